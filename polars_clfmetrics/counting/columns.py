@@ -1,0 +1,165 @@
+"""Reading a call's columns under fixed names, and the checks that the schema alone decides."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from sys import float_info
+
+import polars as pl
+
+from polars_clfmetrics.errors import InputError, check_limit, listing, plural
+from polars_clfmetrics.options import Column, Columns, Frame, Options, as_list
+
+# Slice keys carry this prefix until the result is named, so that they collide with nothing.
+KEY = "by:"
+# A column with this prefix tells whether a value is usable: true, false, or null if missing.
+OK = "ok:"
+MOST_MARGIN_KEYS = 8
+
+
+@dataclass
+class Selection:
+    """The columns that one call reads, gathered as expressions, and the checks on their values."""
+
+    source: pl.LazyFrame
+    options: Options
+    columns: dict[str, pl.Expr] = field(default_factory=dict)
+    keys: list[str] = field(default_factory=list)
+    # The keys that `margins` rolls up: those added last.
+    rolled_up: list[str] = field(default_factory=list)
+    key_columns: list[pl.Expr] = field(default_factory=list)
+    # How messages name each checked column, and what is wrong when its OK flag is false.
+    subjects: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def start(cls, frame: Frame, options: Options, *, squares: bool = False) -> "Selection":
+        """The slice keys, weights and counts. `squares` asks for `weight_sq` where it exists."""
+        self = cls(frame.lazy(), options)
+        self.add_keys("by", options.by)
+        if options.count is not None:
+            n, dtype = self.number("count", options.count)
+            whole = n >= 0 if dtype.is_integer() else (n == n.floor()) & n.is_between(0, 2**62)
+            self.check("count", n, dtype, whole, "a negative or fractional count")
+            # A row with a bad count stands for itself, so that it can be reported.
+            self.columns["n"] = pl.when(whole).then(n).otherwise(1).cast(pl.Int64)
+        if options.weight is not None:
+            self._add_weight("weight", options.weight)
+            if squares or options.confidence is not None:
+                self._add_squares()
+        return self
+
+    def add_keys(self, role: str, columns: Columns | None) -> list[str]:
+        exprs = [as_expr(role, column).name.prefix(KEY) for column in as_list(columns)]
+        names = [name for expr in exprs for name in self.source.select(expr).collect_schema()]
+        self.keys += names
+        self.rolled_up = names
+        self.key_columns += exprs
+        if len(set(self.keys)) < len(self.keys):
+            shown = listing(key.removeprefix(KEY) for key in self.keys)
+            raise InputError(f"a slice key is repeated in {shown}; name each once, or alias it")
+        if self.options.margins:
+            check_limit(len(names), MOST_MARGIN_KEYS, "keys rolled up", "pass fewer keys")
+        return names
+
+    def column(self, role: str, column: Column) -> tuple[pl.Expr, pl.DataType]:
+        """One of the user's columns, and its dtype."""
+        expr = as_expr(role, column)
+        schema = self.source.select(expr).collect_schema()
+        if len(schema) != 1:
+            raise InputError(f"`{role}` must be one column, got {plural(len(schema), 'column')}")
+        ((name, dtype),) = schema.items()
+        self.subjects[role] = f"{role} column {name!r}"
+        return self._nan_as_null(expr), dtype
+
+    def name_of(self, column: Column) -> str:
+        return self.source.select(column).collect_schema().names()[0]
+
+    def number(self, role: str, column: Column) -> tuple[pl.Expr, pl.DataType]:
+        expr, dtype = self.column(role, column)
+        if dtype in (pl.Boolean, pl.Null):
+            return expr.cast(pl.UInt8), pl.UInt8()
+        if not dtype.is_numeric():
+            raise InputError(f"{self.subjects[role]} is {dtype}; cast it to a number")
+        return (expr.cast(pl.Float64), pl.Float64()) if dtype.is_decimal() else (expr, dtype)
+
+    def check(self, role: str, value: pl.Expr, dtype: pl.DataType, ok: pl.Expr, fault: str) -> None:
+        """Flag the rows where `value` is missing or not `ok`, for `clean` to act on."""
+        self.columns[OK + role] = pl.when(value.is_not_nan()).then(ok) if dtype.is_float() else ok
+        self.faults[role] = fault
+
+    def read(self, frame: Frame) -> Frame:
+        return frame.select(*self.key_columns, **self.columns)
+
+    def clean(self, cells: pl.DataFrame, predictions: Sequence[str] = ()) -> pl.DataFrame:
+        """Raise for bad values and apply `nulls`, on rows or on their counts."""
+        if "n" in self.columns:
+            cells = cells.filter(pl.col("n") > 0)
+        for role, subject in self.subjects.items():
+            name = OK + role if role in self.faults else role
+            if name not in cells:
+                continue
+            if role in self.faults and not cells[name].all():
+                faulty = rows_in(cells.filter(~pl.col(name)))
+                raise InputError(
+                    f"{subject} has {self.faults[role]} in {faulty}; fix or filter them"
+                )
+            if cells[name].has_nulls() and not (
+                self.options.nulls == "wrong" and role in predictions
+            ):
+                if self.options.nulls != "drop":
+                    missing = rows_in(cells.filter(pl.col(name).is_null()))
+                    way_out = 'pass nulls="drop" to leave them out'
+                    if role in predictions:
+                        way_out += ', or nulls="wrong" to count them as errors'
+                    raise InputError(f"{subject} is null or NaN in {missing}; {way_out}")
+                cells = cells.drop_nulls(name)
+        return cells.drop(OK + role for role in self.faults) if self.faults else cells
+
+    def _add_weight(self, role: str, column: Column) -> None:
+        weight = self.number(role, column)[0].cast(pl.Float64)
+        usable = weight.is_between(0, float_info.max)
+        self.check(role, weight, pl.Float64(), usable, "a negative or infinite value")
+        self.columns[role] = weight
+
+    def _add_squares(self) -> None:
+        if self.options.count is None:
+            self.columns["weight_sq"] = self.columns["weight"] * self.columns["weight"]
+        elif "weight_sq" in self.source.collect_schema():
+            self._add_weight("weight_sq", "weight_sq")
+        elif self.options.confidence is not None:
+            raise InputError(
+                "intervals on weighted counts need a 'weight_sq' column, the sum of the squared "
+                "weights; `counts` writes it, and in SQL it is SUM(weight * weight)"
+            )
+
+    def _nan_as_null(self, expr: pl.Expr) -> pl.Expr:
+        """Polars holds that NaN >= 0.5, which would turn a missing score into a prediction."""
+        if expr.meta.is_column_selection(allow_aliasing=True) or _HANDLES_NAN.search(str(expr)):
+            return expr
+        schema: Mapping[str, pl.DataType] = self.source.collect_schema()
+        floats = [
+            name for name in expr.meta.root_names() if name in schema and schema[name].is_float()
+        ]
+        if not floats:
+            return expr
+        has_nan = pl.any_horizontal(pl.col(name).is_nan() for name in floats)
+        return pl.when(has_nan).then(None).otherwise(expr)
+
+
+_HANDLES_NAN = re.compile(r"\.(is_nan|is_not_nan|is_finite)\(")
+
+
+def as_expr(role: str, column: object) -> pl.Expr:
+    if isinstance(column, str):
+        return pl.col(column)
+    if isinstance(column, pl.Expr):
+        return column
+    raise InputError(
+        f"`{role}` must be a column name or an expression, got {type(column).__name__}"
+    )
+
+
+def rows_in(cells: pl.DataFrame) -> str:
+    """How many of the user's rows these stand for, in words."""
+    return plural(int(cells["n"].sum()) if "n" in cells else cells.height, "row")

@@ -1,0 +1,209 @@
+"""Label columns: how they are read, checked, and turned into class codes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.counting.classes import (
+    Classes,
+    cast_labels,
+    common_dtype,
+    find_classes,
+    is_number,
+    is_text,
+)
+from polars_clfmetrics.counting.columns import Selection, rows_in
+from polars_clfmetrics.counting.group import count
+from polars_clfmetrics.counting.slices import Slices, per_slice
+from polars_clfmetrics.errors import InputError, listing, plural
+from polars_clfmetrics.options import Columns, Frame, as_list
+
+
+@dataclass(frozen=True)
+class LabelColumns:
+    """The truth and the predictions of one call: single labels, lists of labels, or indicators."""
+
+    selection: Selection
+    roles: tuple[str, ...]
+    multilabel: bool
+    # The class that each indicator stands for, when the columns are indicators.
+    indicated: Sequence[Any] | None
+
+    @classmethod
+    def add(cls, selection: Selection, columns: Mapping[str, Columns]) -> "LabelColumns":
+        """Add label columns to a selection, the truth first."""
+        dtypes = {role: _add(selection, role, column) for role, column in columns.items()}
+        shapes = {selection.subjects[role]: _shape(dtype) for role, dtype in dtypes.items()}
+        if len(set(shapes.values())) > 1:
+            found = ", but ".join(f"{subject} holds {shape}" for subject, shape in shapes.items())
+            raise InputError(f"{found}; give them the same form")
+        truth, indicated = next(iter(dtypes.values())), None
+        if isinstance(truth, pl.Array):
+            names = as_list(next(iter(columns.values())))
+            indicated = selection.options.labels or (
+                [selection.name_of(name) for name in names] if len(names) > 1 else range(truth.size)
+            )
+            if len(indicated) != truth.size:
+                raise InputError(
+                    f"`labels` names {plural(len(indicated), 'class')} for {_shape(truth)}; "
+                    "name each indicator, in order"
+                )
+        else:
+            common_dtype({selection.subjects[role]: _inner(d) for role, d in dtypes.items()})
+        return cls(selection, tuple(columns), truth.is_nested(), indicated)
+
+    def count(self, frame: Frame) -> Frame:
+        rows = self.selection.read(frame)
+        # A row is a cell too. Grouping costs more than it saves on a few rows, and on sets of
+        # labels, which seldom repeat.
+        if isinstance(rows, pl.DataFrame) and (self.multilabel or rows.height <= 2000):
+            return rows if "n" in rows else rows.hstack([pl.Series("n", np.ones(len(rows), int))])
+        return count(rows)
+
+    def counts_table(self, counted: pl.DataFrame) -> pl.DataFrame:
+        """The public table of counts: checked, merged and sorted, with the user's own labels."""
+        cells = self.clean(counted)
+        if self.multilabel:
+            cells = cells.with_columns(pl.col(self.roles).list.unique().list.sort())
+        codes = self.encode(cells)[0].select(pl.col(self.roles).name.prefix("code:"))
+        cells = cells.hstack(codes)
+
+        def table(slices: Slices) -> pl.DataFrame:
+            rows = cells.drop(self.selection.keys).with_columns(slice=slices.ids)
+            return count(rows).sort("slice", *codes.columns, nulls_last=True).drop(codes.columns)
+
+        return per_slice(cells, self.selection, table)
+
+    def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Check the labels and apply `nulls`. Indicators become lists of labels."""
+        cells = self.selection.clean(cells, [role for role in self.roles if role != "y_true"])
+        if self.indicated is not None:
+            return cells.with_columns(_as_lists(cells[role], self.indicated) for role in self.roles)
+        for role in self.roles:
+            self._refuse_scores(cells, role)
+        if self.selection.options.labels is None:
+            for role in self.roles[1:]:
+                self._refuse_near_misses(cells, role)
+        return cells
+
+    def encode(
+        self, cells: pl.DataFrame, *, positive: bool = False
+    ) -> tuple[pl.DataFrame, Classes]:
+        """Replace the labels of clean cells with class codes."""
+        options = self.selection.options
+        if self.indicated is not None:
+            options = replace(options, labels=self.indicated)
+        columns = [cells[role] for role in self.roles]
+        values = {
+            self.selection.subjects[column.name]: _flat(column).unique()
+            if self.multilabel
+            else column
+            for column in columns
+        }
+        classes, codes = find_classes(values, options, needs_positive=positive)
+        if self.multilabel:
+            coded = map(_recode_lists, columns, values.values(), codes)
+        else:
+            coded = map(pl.Series, self.roles, codes)
+        return pl.DataFrame([*(c for c in cells if c.name not in self.roles), *coded]), classes
+
+    def _refuse_scores(self, cells: pl.DataFrame, role: str) -> None:
+        dtype = _inner(cells.schema[role])
+        if not (dtype.is_float() or dtype.is_decimal()):
+            return
+        label = (pl.element() if self.multilabel else pl.col(role)).cast(pl.Float64)
+        is_score = (label != label.floor()) | (label.abs() > 2.0**62)
+        scores = cells.filter(
+            pl.col(role).list.eval(is_score).list.any() if self.multilabel else is_score
+        )
+        if scores.height:
+            raise InputError(
+                f"{self.selection.subjects[role]} holds scores, not labels: it is not a whole "
+                f"number in {rows_in(scores)}; apply a threshold, as in pl.col('score') >= 0.5, "
+                "or use score_summary"
+            )
+
+    def _refuse_near_misses(self, cells: pl.DataFrame, role: str) -> None:
+        if not is_text(_inner(cells.schema[role])):
+            return
+        truth, other = ({*_flat(cells[name]).unique()} - {None} for name in (self.roles[0], role))
+        if truth.isdisjoint(other):
+            folded = {label.strip().casefold(): label for label in truth}
+            for label in sorted(other):
+                if (twin := folded.get(label.strip().casefold())) is not None:
+                    subjects = self.selection.subjects
+                    raise InputError(
+                        f"{subjects[self.roles[0]]} and {subjects[role]} share no class in "
+                        f"{rows_in(cells)}, yet {listing([twin, label])} differ only in case or "
+                        "spaces; normalise them, or pass `labels` to compare them as written"
+                    )
+
+
+def _add(selection: Selection, role: str, columns: Columns) -> pl.DataType:
+    if not as_list(columns):
+        raise InputError(f"`{role}` names no column")
+    if len(as_list(columns)) > 1:
+        parts = [selection.number(role, column)[0].cast(pl.Float32) for column in as_list(columns)]
+        selection.subjects[role] = f"{role} (indicator columns)"
+        expr, dtype = pl.concat_arr(parts), pl.Array(pl.Float32, len(parts))
+    else:
+        expr, dtype = selection.column(role, as_list(columns)[0])
+    inner = _inner(dtype)
+    if inner.is_nested() or inner == pl.Object or (dtype == pl.Array and not is_number(inner)):
+        raise InputError(
+            f"{selection.subjects[role]} is {dtype}; labels are single values, Lists of values, "
+            "or Arrays of 0/1 indicators"
+        )
+    if isinstance(dtype, pl.Array):
+        expr = _indicators(selection, role, expr, dtype.size)
+    elif isinstance(dtype, pl.List):
+        # A null inside a list is a missing label, and so makes the row missing.
+        item = pl.element().fill_nan(None) if inner.is_float() else pl.element()
+        expr = pl.when(~expr.list.eval(item.is_null()).list.any()).then(expr)
+    elif dtype.is_float():
+        # Scores passed by mistake fall into one cell, not into one cell a row.
+        expr = pl.when(expr != expr.floor()).then(0.5).otherwise(expr.fill_nan(None))
+    selection.columns[role] = expr
+    return dtype
+
+
+def _indicators(selection: Selection, role: str, flags: pl.Expr, size: int) -> pl.Expr:
+    flag = pl.element().cast(pl.Float32).fill_nan(None)
+    whole = ~flags.arr.eval(flag.is_null()).arr.any()
+    binary = flags.arr.eval((flag == 0) | (flag == 1)).arr.all()
+    selection.subjects[f"{role} flags"] = selection.subjects[role]
+    fault = "an indicator other than 0 or 1"
+    selection.check(f"{role} flags", flags, pl.Boolean(), binary.fill_null(True), fault)
+    return pl.when(whole).then(flags.arr.eval(flag == 1)).cast(pl.Array(pl.Boolean, size))
+
+
+def _as_lists(flags: pl.Series, names: Sequence[Any]) -> pl.Series:
+    labels = pl.Series(list(names))
+    return flags.arr.to_list().list.eval(pl.lit(labels).gather(pl.element().arg_true()))
+
+
+def _recode_lists(column: pl.Series, values: pl.Series, codes: Array) -> pl.Series:
+    if values.is_empty():
+        return column.list.eval(pl.element().is_null().cast(pl.Int64))
+    dtype = pl.String() if is_text(values.dtype) else values.dtype
+    old = cast_labels(values, dtype)
+    recode = pl.element().cast(dtype).replace_strict(old, pl.Series(codes), return_dtype=pl.Int64)
+    return column.list.eval(recode)
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    return column.explode(keep_nulls=False) if column.dtype == pl.List else column
+
+
+def _inner(dtype: pl.DataType) -> pl.DataType:
+    return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype
+
+
+def _shape(dtype: pl.DataType) -> str:
+    if isinstance(dtype, pl.Array):
+        return plural(dtype.size, "indicator")
+    return "lists of labels" if isinstance(dtype, pl.List) else "single labels"

@@ -1,0 +1,44 @@
+"""The exceptions, and the wording that their messages share."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+import polars as pl
+
+
+class ClfError(Exception):
+    """Base class of every error that this package raises."""
+
+
+class InputError(ClfError, ValueError):
+    """The data or the arguments cannot give a correct result."""
+
+
+class RequirementError(ClfError):
+    """A table fails `require`. `failures` holds each failing row beside its condition."""
+
+    def __init__(self, message: str, failures: pl.DataFrame | None = None) -> None:
+        super().__init__(message)
+        self.failures = pl.DataFrame() if failures is None else failures
+
+
+def plural(count: int, noun: str) -> str:
+    """`3 rows`, `1 class`."""
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """The first few values. Their reprs keep control characters from reaching a terminal."""
+    shown = [repr(value) for value in islice(values, most + 1)]
+    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def check_choice(name: str, value: object, allowed: Iterable[object]) -> None:
+    if value not in (allowed := list(allowed)):
+        raise InputError(f"`{name}` must be one of {listing(allowed)}, got {value!r}")
+
+
+def check_limit(size: int, limit: int, what: str, way_out: str) -> None:
+    if size > limit:
+        raise InputError(f"this needs {size:,} {what}, past the limit of {limit:,}; {way_out}")

@@ -1,0 +1,1 @@
+"""The public `.clf` namespaces: signatures and docstrings."""

@@ -1,0 +1,141 @@
+"""Methods on predicted labels."""
+
+from typing import Any
+
+import polars as pl
+
+from polars_clfmetrics.namespace.base import Namespace, explains_refusals
+from polars_clfmetrics.options import Column, Columns, Frame, Labels, Metrics, Nulls, Options
+from polars_clfmetrics.tables import matrix, report, text
+
+
+class LabelMethods(Namespace[Frame]):
+    @explains_refusals
+    def report(
+        self,
+        y_true: Columns,
+        y_pred: Columns,
+        *,
+        by: Columns | None = None,
+        margins: bool = False,
+        metrics: Metrics | None = None,
+        labels: Labels | None = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+        zero_division: float | None = None,
+        confidence: float | None = None,
+        seed: int = 0,
+    ) -> Frame:
+        """Per-class metrics, one row for each slice and class.
+
+        Columns: the slice keys, `label`, the metrics (`precision, recall, f1`), `support`.
+
+        >>> df = pl.DataFrame({"y": [0, 1, 1, 1], "p": [0, 0, 1, 1]})
+        >>> df.clf.report("y", "p", metrics=["precision", "tp"]).rows()
+        [(0, 0.5, 1, 1), (1, 1.0, 2, 3)]
+        """
+        return report.report(self._frame, y_true, y_pred, Options.pick(locals()))
+
+    @explains_refusals
+    def summary(
+        self,
+        y_true: Columns,
+        y_pred: Columns,
+        *,
+        by: Columns | None = None,
+        margins: bool = False,
+        metrics: Metrics | None = None,
+        labels: Labels | None = None,
+        positive: Any = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+        zero_division: float | None = None,
+        confidence: float | None = None,
+        seed: int = 0,
+    ) -> Frame:
+        """Whole-slice metrics and averages, one row for each slice.
+
+        Columns: the slice keys, `n`, `accuracy`, and macro and weighted precision, recall and F1.
+        With `positive`, that class's `precision, recall, f1` take the place of the averages.
+
+        >>> df = pl.DataFrame({"y": [0, 1, 1, 1], "p": [0, 0, 1, 1], "g": list("aabb")})
+        >>> df.clf.summary("y", "p", by="g", metrics=["accuracy", "recall"]).rows()
+        [('a', 2, 0.5, 0.0), ('b', 2, 1.0, 1.0)]
+        """
+        return report.summary(self._frame, y_true, y_pred, Options.pick(locals()))
+
+    @explains_refusals
+    def counts(
+        self,
+        y_true: Columns,
+        y_pred: Columns,
+        *,
+        by: Columns | None = None,
+        margins: bool = False,
+        labels: Labels | None = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+    ) -> Frame:
+        """Confusion counts, one row for each cell that occurs: store them, merge them, reuse them.
+
+        Columns: the slice keys, `y_true, y_pred, n`, and with weights `weight, weight_sq`.
+        `labels` orders the classes, or names indicator columns; it never drops a cell.
+
+        >>> counts = pl.DataFrame({"y": [0, 1, 1], "p": [0, 1, 1]}).clf.counts("y", "p")
+        >>> pl.concat([counts, counts]).clf.counts("y_true", "y_pred", count="n").rows()
+        [(0, 0, 2), (1, 1, 4)]
+        """
+        return report.counts(self._frame, y_true, y_pred, Options.pick(locals()))
+
+    @explains_refusals
+    def confusion_matrix(
+        self,
+        y_true: Column,
+        y_pred: Column,
+        *,
+        normalize: matrix.Normalize | None = None,
+        by: Columns | None = None,
+        margins: bool = False,
+        labels: Labels | None = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+        zero_division: float | None = None,
+    ) -> pl.DataFrame:
+        """The confusion matrix, one row for each slice and true class. Collects.
+
+        Columns: the slice keys, `y_true`, then one for each predicted class. `normalize` divides
+        by the total of each row (`"true"`), column (`"pred"`) or slice (`"all"`).
+
+        >>> df = pl.DataFrame({"y": ["a", "b", "b"], "p": ["a", "a", "b"]})
+        >>> df.clf.confusion_matrix("y", "p").rows()
+        [('a', 1, 0), ('b', 1, 1)]
+        """
+        options = Options.pick(locals())
+        return matrix.confusion_matrix(self._frame, y_true, y_pred, normalize, options)
+
+    @explains_refusals
+    def text_report(
+        self,
+        y_true: Columns,
+        y_pred: Columns,
+        *,
+        digits: int = 2,
+        by: Columns | None = None,
+        margins: bool = False,
+        labels: Labels | None = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+        zero_division: float | None = None,
+    ) -> str:
+        """scikit-learn's `classification_report` text, one titled block for each slice. Collects.
+
+        >>> df = pl.DataFrame({"y": ["a", "b", "b"], "p": ["a", "a", "b"]})
+        >>> df.clf.text_report("y", "p").splitlines()[2]
+        '           a       0.50      1.00      0.67         1'
+        """
+        return text.text_report(self._frame, y_true, y_pred, digits, Options.pick(locals()))

@@ -1,0 +1,90 @@
+"""The options that methods share, as one record."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.errors import InputError, check_choice, listing
+from polars_clfmetrics.metrics import Metric, find_metrics
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+Column: TypeAlias = str | pl.Expr
+Columns: TypeAlias = Column | Sequence[Column]
+Scores: TypeAlias = Columns | Mapping[Any, Column]
+Metrics: TypeAlias = str | Metric | Sequence[str | Metric]
+Labels: TypeAlias = Iterable[Any]
+Nulls: TypeAlias = Literal["raise", "drop", "wrong"]
+
+
+@dataclass(frozen=True)
+class Options:
+    by: Columns | None = None
+    margins: bool = False
+    metrics: Metrics | None = None
+    labels: Sequence[Any] | None = None
+    positive: Any = None
+    weight: Column | None = None
+    count: Column | None = None
+    nulls: Nulls = "raise"
+    zero_division: float | None = None
+    confidence: float | None = None
+    seed: int = 0
+
+    @classmethod
+    def pick(cls, arguments: Mapping[str, Any]) -> "Options":
+        """The options among a method's `locals()`, so that it cannot forget to pass one on."""
+        given = {
+            field.name: arguments[field.name] for field in fields(cls) if field.name in arguments
+        }
+        if given.get("labels") is not None:
+            given["labels"] = _label_list(given["labels"])
+        return cls(**given | {"positive": _plain(given.get("positive"))})
+
+    def __post_init__(self) -> None:
+        check_choice("nulls", self.nulls, ["raise", "drop", "wrong"])
+        check_choice("margins", self.margins, [True, False])
+        if not (isinstance(self.zero_division, float) and math.isnan(self.zero_division)):
+            check_choice("zero_division", self.zero_division, [None, 0, 1, math.nan])
+        if self.confidence is not None:
+            check_fraction("confidence", self.confidence, 0.95)
+        check_whole("seed", self.seed, least=0)
+
+    def metrics_or(self, *default: str) -> list[Metric]:
+        return find_metrics(default if self.metrics is None else self.metrics)
+
+
+def check_fraction(name: str, value: object, example: float) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"`{name}` must lie between 0 and 1, such as {example}, got {value!r}")
+
+
+def check_whole(name: str, value: object, *, least: int, most: float = math.inf) -> None:
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"`{name}` must be a whole number {span}, got {value!r}")
+
+
+def as_list(columns: Columns | None) -> list[Column]:
+    if columns is None:
+        return []
+    if isinstance(columns, str) or not isinstance(columns, Sequence):
+        return [columns]
+    return list(columns)
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _label_list(labels: Labels) -> list[Any]:
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise InputError(f"`labels` must be a list of classes, got {labels!r}")
+    values = [_plain(label) for label in labels]
+    if not values or None in values or len(set(values)) < len(values):
+        raise InputError(f"`labels` must name each class once, got [{listing(values)}]")
+    return values

@@ -1,0 +1,155 @@
+"""Evaluating label metrics on a tally."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.tables.tally import Counts, Tally, View
+
+_VIEWS: dict[str, View] = {
+    "rows": "rows",
+    "matrix": "classes",
+    "positive": "positive",
+    "each": "shown",
+    "macro": "shown",
+    "weighted": "shown",
+    "micro": "micro",
+    "samples": "samples",
+}
+
+
+def view_of(metric: Metric) -> View:
+    return _VIEWS[metric.average if metric.scope == "class" else metric.scope]
+
+
+def check_label_metrics(metrics: Sequence[Metric], *, multilabel: bool) -> None:
+    for metric in metrics:
+        if metric.reads_scores:
+            raise InputError(f"{metric.name!r} needs scores, not labels; use score_summary")
+        if multilabel and metric.scope == "matrix":
+            raise InputError(f"{metric.name!r} needs one label a row, and these are multilabel")
+        if not multilabel and (metric.needs == "multilabel" or metric.average == "samples"):
+            raise InputError(
+                f"{metric.name!r} needs multilabel columns; "
+                "with one label a row, use 'accuracy' or 'error_rate'"
+            )
+
+
+def evaluate(
+    tally: Tally,
+    metrics: Sequence[Metric],
+    zero_division: float | None,
+    weight: Array | None = None,
+) -> dict[str, Array]:
+    """Each metric for each slice, or for each shown class. NaN stands for undefined."""
+    weight = tally.weight if weight is None else weight
+    results = {}
+    for view in dict.fromkeys(map(view_of, metrics)):
+        group = [metric for metric in metrics if view_of(metric) == view]
+        counts = tally.counts(view, weight)
+        if view == "classes":
+            if any(metric.needs == "order" for metric in group):
+                counts |= tally.distances(weight)
+            values = _aggregate(counts, group, tally.slices.size)
+        else:
+            values = apply(counts, [metric.formula for metric in group])
+        for metric, value in zip(group, values, strict=True):
+            if metric.is_count and weight.dtype.kind == "i":
+                value = value.astype(np.int64)
+            elif metric.average in ("macro", "weighted", "samples"):
+                value = _average(tally, counts, weight, metric, value, zero_division)
+            results[metric.name] = value
+    return {metric.name: results[metric.name] for metric in metrics}
+
+
+def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
+    """Formulas over a table of counts, in Float64, since products of counts overflow integers."""
+    read = {name for formula in formulas for name in formula.meta.root_names()}
+    shape = counts["tp" if "tp" in counts else "right"].shape
+    table = _table(counts, sorted(read or {"tp"}), shape)
+    return _arrays(table.with_columns(_numbered(formulas)), len(formulas), shape)
+
+
+def fill_undefined(values: Array, zero_division: float | None) -> Array:
+    if zero_division is None or values.dtype.kind != "f":
+        return values
+    return np.where(np.isnan(values), zero_division, values)
+
+
+def check_order(tally: Tally, metrics: Sequence[Metric]) -> None:
+    """Steps between classes mean nothing for a class that has no place in the order."""
+    for metric in metrics:
+        if metric.needs == "order":
+            codes = np.unique(tally.cells.select("y_true", "y_pred").to_numpy())
+            outside = codes[codes >= (tally.classes.listed or tally.classes.missing)]
+            if len(outside):
+                names = tally.classes.values.extend_constant(None, 1).gather(outside)
+                raise InputError(
+                    f"{metric.name!r} measures errors along the class order, in which "
+                    f"{listing(names)} has no place; list every class in `labels`, and drop nulls"
+                )
+
+
+def _aggregate(counts: Counts, metrics: Sequence[Metric], size: int) -> list[Array]:
+    shape = counts["tp"].shape
+    sets = math.prod(shape[:-1])
+    group = (counts["slice"] + size * np.arange(sets)[:, None]).ravel()
+    table = _table(counts, [name for name in counts if name not in ("slice", "label")], shape)
+    table = table.with_columns(group=pl.Series(group).set_sorted())
+    formulas = _numbered([metric.formula for metric in metrics])
+    values = table.group_by("group", maintain_order=True).agg(formulas)
+    if values.height < sets * size:  # a slice without weight has no classes to aggregate
+        values = pl.DataFrame({"group": np.arange(sets * size)}).join(
+            values, on="group", how="left", maintain_order="left"
+        )
+    return _arrays(values, len(metrics), (*shape[:-1], size))
+
+
+def _average(
+    tally: Tally,
+    counts: Counts,
+    weight: Array,
+    metric: Metric,
+    values: Array,
+    zero_division: float | None,
+) -> Array:
+    """An undefined member counts as 0 unless `zero_division` says otherwise, as in scikit-learn."""
+    members: Array = np.ones(values.shape, bool)
+    if weight.ndim == 2 and metric.average != "samples" and not tally.classes.listed:
+        members = counts["tp"] + counts["fp"] + counts["fn"] > 0  # each set has its own classes
+    defined = members & ~np.isnan(values)
+    if zero_division is not None and math.isnan(zero_division):
+        members, zero_division = defined, None
+    values = np.where(defined, values, zero_division or 0.0)
+
+    def total(terms: Array) -> Array:
+        return sum_by(counts["slice"], terms.astype(float, copy=False), tally.slices.size)
+
+    mean = divide(total(values * members), total(members))
+    if metric.average != "macro":
+        share = members * (weight if metric.average == "samples" else counts["tp"] + counts["fn"])
+        weighted = divide(total(values * share), total(share))
+        mean = np.where(np.isnan(weighted), mean, weighted)
+    return mean if zero_division is not None else np.where(total(defined) > 0, mean, np.nan)
+
+
+def _table(counts: Counts, names: Sequence[str], shape: tuple[int, ...]) -> pl.DataFrame:
+    def column(values: Array) -> Array:
+        values = values if values.shape == shape else np.broadcast_to(values, shape)
+        return values.astype(float, copy=False).ravel()
+
+    return pl.DataFrame([pl.Series(name, column(counts[name])) for name in names])
+
+
+def _numbered(formulas: Sequence[pl.Expr]) -> list[pl.Expr]:
+    return [formula.cast(pl.Float64).alias(str(i)) for i, formula in enumerate(formulas)]
+
+
+def _arrays(table: pl.DataFrame, count: int, shape: tuple[int, ...]) -> list[Array]:
+    columns = (table[str(i)].to_numpy().reshape(shape) for i in range(count))
+    return [np.where(np.isinf(column), np.nan, column) for column in columns]

@@ -1,0 +1,91 @@
+"""`counts`, `report` and `summary`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.counting.columns import Selection
+from polars_clfmetrics.counting.group import count, finish
+from polars_clfmetrics.counting.labels import LabelColumns
+from polars_clfmetrics.counting.slices import per_slice
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.options import Columns, Frame, Options
+from polars_clfmetrics.tables.estimate import metric_columns
+from polars_clfmetrics.tables.evaluate import check_label_metrics
+from polars_clfmetrics.tables.tally import Tally
+
+HEADLINE = ("precision", "recall", "f1")
+
+
+def report(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) -> Frame:
+    metrics = per_class(options.metrics_or(*HEADLINE), "summary")
+    if "support" not in [metric.name for metric in metrics]:
+        metrics += per_class(find_metrics("support"), "summary")
+
+    def table(tally: Tally) -> pl.DataFrame:
+        slice_ids, codes = tally.shown_classes()
+        label = tally.classes.values.gather(codes).alias("label")
+        return result(slice_ids, label, *metric_columns(tally, metrics, options))
+
+    labels = read_labels(frame, {"y_true": y_true, "y_pred": y_pred}, options)
+    return from_tallies(frame, labels, metrics, table)
+
+
+def summary(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) -> Frame:
+    averages = [f"{name}_{average}" for average in ("macro", "weighted") for name in HEADLINE]
+    metrics = options.metrics_or("accuracy", *(averages if options.positive is None else HEADLINE))
+
+    def table(tally: Tally) -> pl.DataFrame:
+        n = pl.Series("n", tally.total(tally.n))
+        return result(np.arange(len(n)), n, *metric_columns(tally, metrics, options))
+
+    labels = read_labels(frame, {"y_true": y_true, "y_pred": y_pred}, options)
+    return from_tallies(frame, labels, metrics, table)
+
+
+def counts(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) -> Frame:
+    labels = LabelColumns.add(
+        Selection.start(frame, options, squares=True), {"y_true": y_true, "y_pred": y_pred}
+    )
+    return finish(count(labels.selection.read(frame)), labels.counts_table)
+
+
+def read_labels(frame: Frame, columns: Mapping[str, Columns], options: Options) -> LabelColumns:
+    return LabelColumns.add(Selection.start(frame, options), columns)
+
+
+def from_tallies(
+    frame: Frame,
+    labels: LabelColumns,
+    metrics: Sequence[Metric],
+    table: Callable[[Tally], pl.DataFrame],
+    then: Callable[[pl.DataFrame], pl.DataFrame] = lambda table: table,
+) -> Frame:
+    """The road that every label method takes: count, check, encode, and tabulate each slice."""
+    check_label_metrics(metrics, multilabel=labels.multilabel)
+
+    def derive(counted: pl.DataFrame) -> pl.DataFrame:
+        cells, classes = labels.encode(
+            labels.clean(counted), positive=any(m.is_binary for m in metrics)
+        )
+        return then(per_slice(cells, labels.selection, lambda s: table(Tally(cells, s, classes))))
+
+    return finish(labels.count(frame), derive)
+
+
+def per_class(metrics: Sequence[Metric], elsewhere: str) -> list[Metric]:
+    for metric in metrics:
+        if metric.is_averaged or metric.scope in ("rows", "matrix") or metric.needs == "classes":
+            raise InputError(f"{metric.name!r} describes a slice, not a class; use {elsewhere}")
+    return [replace(metric, average="each") for metric in metrics]
+
+
+def result(slice_ids: Array, *columns: pl.Series) -> pl.DataFrame:
+    names = ["slice", *(column.name for column in columns)]
+    if taken := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"the metric {taken[0]!r} has the name of a result column; rename it")
+    return pl.DataFrame([pl.Series("slice", slice_ids), *columns])

@@ -1,0 +1,101 @@
+"""`text_report`: the layout of scikit-learn's `classification_report`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.metrics import find_metrics
+from polars_clfmetrics.options import Columns, Frame, Options, check_whole
+from polars_clfmetrics.tables.evaluate import evaluate, fill_undefined
+from polars_clfmetrics.tables.report import HEADLINE, from_tallies, per_class, read_labels
+from polars_clfmetrics.tables.tally import Tally
+
+_TEXT = "text:"
+
+
+def text_report(
+    frame: Frame, y_true: Columns, y_pred: Columns, digits: int, options: Options
+) -> str:
+    check_whole("digits", digits, least=0, most=20)
+    options = replace(options, zero_division=options.zero_division or 0)
+    labels = read_labels(frame, {"y_true": y_true, "y_pred": y_pred}, options)
+    table = from_tallies(frame, labels, [], lambda tally: _blocks(tally, digits, options))
+    blocks = []
+    for row in table.lazy().collect().iter_rows(named=True):
+        text = row.pop(_TEXT)
+        title = ", ".join(f"{key} = {'null' if v is None else v}" for key, v in row.items())
+        blocks.append(f"{printable(title)}\n{text}" if row else text)
+    return "\n".join(blocks)
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a terminal does not obey them."""
+    return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
+
+
+def _blocks(tally: Tally, digits: int, options: Options) -> pl.DataFrame:
+    def values(suffix: str) -> Array:
+        metrics = find_metrics([name + suffix for name in HEADLINE])
+        found = evaluate(
+            tally, metrics if suffix else per_class(metrics, ""), options.zero_division
+        )
+        return fill_undefined(np.column_stack([*found.values()]), options.zero_division)
+
+    slice_ids, codes = tally.shown_classes()
+    names = [printable(str(name)) for name in options.labels or tally.classes.values]
+    each, micro = values(""), values("_micro")
+    samples = values("_samples") if tally.multilabel else None
+    shown, everything = (tally.counts(view, tally.weight) for view in ("shown", "classes"))
+    support = shown["tp"] + shown["fn"]
+    # The pooled line is the accuracy only when every class is shown.
+    partial = set(everything["slice"][~tally.shown])
+    any_right = tally.total(tally.n * tally.right) > 0
+
+    texts = []
+    bounds = np.searchsorted(slice_ids, np.arange(tally.slices.size + 1))
+    for i in range(tally.slices.size):
+        rows = slice(bounds[i], bounds[i + 1])
+        # scikit-learn prints whole supports as floats when no row is right.
+        sizes = support[rows] if any_right[i] or tally.multilabel else support[rows].astype(float)
+        pooled = tally.multilabel or i in partial
+        averages = [
+            ("micro avg", micro[i]) if pooled else ("accuracy", [None, None, micro[i, 2]]),
+            ("macro avg", [_mean(column, np.ones(len(sizes))) for column in each[rows].T]),
+            ("weighted avg", [_mean(column, sizes) for column in each[rows].T]),
+            *([] if samples is None else [("samples avg", samples[i])]),
+        ]
+        classes = list(zip([names[code] for code in codes[rows]], each[rows], sizes, strict=True))
+        texts.append(_layout(classes, [(*line, sizes.sum()) for line in averages], digits))
+    return pl.DataFrame({"slice": np.arange(len(texts)), _TEXT: pl.Series(texts, dtype=pl.String)})
+
+
+def _mean(values: Array, weights: Array) -> float:
+    """NumPy's order of addition decides which way a printed half rounds, so NumPy averages."""
+    defined = ~np.isnan(values)
+    if not defined.any():
+        return math.nan
+    weights = weights * defined if weights[defined].any() else defined
+    return float(np.average(values[defined], weights=weights[defined]))
+
+
+_Line = tuple[str, Sequence[float | None] | Array, object]
+
+
+def _layout(classes: Sequence[_Line], averages: Sequence[_Line], digits: int) -> str:
+    width = max(digits, *(len(name) for name, _, _ in [*classes, *averages]))
+
+    def line(name: str, cells: Sequence[str]) -> str:
+        return name.rjust(width) + " " + "".join(f" {cell:>9}" for cell in cells) + "\n"
+
+    def section(lines: Sequence[_Line]) -> str:
+        return "".join(
+            line(name, [*("" if v is None else f"{v:.{digits}f}" for v in values), f"{support}"])
+            for name, values, support in lines
+        )
+
+    header = line("", ["precision", "recall", "f1-score", "support"])
+    return "\n".join([header, section(classes), section(averages)])

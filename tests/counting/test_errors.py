@@ -1,0 +1,94 @@
+"""Bad input is refused with its cause, eagerly and lazily."""
+
+import math
+
+import polars as pl
+import pytest
+
+from polars_clfmetrics import Clf, ClfError, InputError, Metric
+from tests.helpers import assert_refused
+
+NINE_KEYS = [pl.col("g").alias(str(i)) for i in range(9)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({"y": ["1", "0"]}, {}, r"'y' is text \(String\), but y_pred column 'p' is numbers"),
+        ({"p": [0.9, 0.2]}, {}, "'p' holds scores, not labels.* 2 rows; apply a threshold"),
+        ({"p": [math.inf, 1.0]}, {}, "'p' holds scores, not labels.* 1 row"),
+        ({"p": [1, None]}, {}, "'p' is null or NaN in 1 row.*drop.*wrong"),
+        ({"p": [None, None]}, {}, "'p' is null or NaN in 2 rows"),
+        ({"y": [1.0, math.nan]}, {"nulls": "wrong"}, "'y' is null or NaN in 1 row"),
+        ({"w": [2, -1]}, {"weight": "w"}, "'w' has a negative or infinite value in 1 row"),
+        ({"w": [2, math.inf]}, {"weight": "w", "nulls": "drop"}, "negative or infinite"),
+        ({"w": [2, None]}, {"weight": "w", "nulls": "wrong"}, "'w' is null or NaN in 1 row"),
+        ({"w": ["2", "1"]}, {"weight": "w"}, "'w' is String; cast it to a number"),
+        ({"c": [2.5, 1]}, {"count": "c"}, "'c' has a negative or fractional count in 1 row"),
+        ({"c": [-2, 1]}, {"count": "c"}, "negative or fractional"),
+        ({"c": [None, 1]}, {"count": "c"}, "'c' is null or NaN in 1 row"),
+        ({"y": ["Cat", "Dog"], "p": ["cat ", "dog"]}, {}, "'Cat', 'cat ' differ only in case"),
+        ({"y": [{"a": 1}] * 2}, {}, "labels are single values"),
+        ({}, {"metrics": ["precission"]}, "did you mean 'precision'"),
+        ({}, {"metrics": ["f1", "f1"]}, "each metric once"),
+        ({}, {"metrics": []}, "each metric once"),
+        ({}, {"metrics": ["roc_auc"]}, "needs scores"),
+        ({}, {"metrics": ["f1_samples"]}, "needs multilabel"),
+        ({}, {"metrics": [Metric("n", pl.col("tp"))]}, "'n' has the name of a result column"),
+        ({}, {"metrics": [Metric("odd", pl.col("y"))]}, "may read only"),
+        ({"n": [1, 2]}, {"by": "n"}, "key 'n' has the name of a result column"),
+        ({}, {"by": ["g", "g"]}, "key is repeated"),
+        ({}, {"by": 3}, "must be a column name or an expression"),
+        ({}, {"by": NINE_KEYS, "margins": True}, "9 keys rolled up, past the limit of 8"),
+        ({}, {"nulls": "skip"}, "`nulls` must be one of"),
+        ({}, {"zero_division": 2}, "`zero_division` must be one of"),
+        ({}, {"confidence": 95}, "between 0 and 1"),
+        ({}, {"labels": ["0", "1"]}, "label columns are Int64"),
+        ({}, {"labels": [0.5]}, "label columns are Int64"),
+        ({}, {"labels": [1, 1]}, "each class once"),
+        ({}, {"labels": [1], "metrics": "kappa_linear"}, "0 has no place"),
+        ({}, {"positive": 2}, "not among the classes 0, 1"),
+        ({"y": [1, 2]}, {"metrics": "recall"}, "classes are 0, 1, 2, so the positive class"),
+        ({"y": ["a", "b"], "p": ["a", "b"]}, {"metrics": "recall"}, "name it with `positive`"),
+    ],
+)
+def test_bad_input(columns, options, message):
+    df = pl.DataFrame({"y": [1, 0], "p": [1, 0], "g": ["u", "v"]} | columns, strict=False)
+    assert_refused(df, message, lambda clf: clf.summary("y", "p", **options))
+
+
+@pytest.mark.parametrize(
+    "pred", [pl.col("s") >= 0.5, pl.when(pl.col("s") >= 0.5).then(1).otherwise(0)]
+)
+def test_a_nan_score_is_not_a_prediction(pred):
+    df = pl.DataFrame({"y": [1, 0, 0], "s": [0.9, 0.1, math.nan]})
+    assert_refused(df, "null or NaN in 1 row", lambda clf: clf.report("y", pred))
+    assert df.clf.summary("y", pred, nulls="drop").row(0)[:2] == (2, 1)
+
+
+def test_labels_override_the_case_check():
+    df = pl.DataFrame({"y": ["A"], "p": ["a"]})
+    assert df.clf.summary("y", "p", labels=["A", "a"])["accuracy"].item() == 0
+
+
+def test_averages_do_not_go_in_a_report():
+    df = pl.DataFrame({"y": [1]})
+    for name in ("accuracy", "f1_macro"):
+        assert_refused(df, "use summary", lambda clf, name=name: clf.report("y", "y", metrics=name))
+
+
+def test_a_matrix_refuses_clashing_names_and_absurd_sizes():
+    df = pl.DataFrame({"y": ["y_true", "g"], "g": 1})
+    assert_refused(df, "name of a result column", lambda clf: clf.confusion_matrix("y", "y"))
+    assert_refused(df[1:], "name of a class", lambda clf: clf.confusion_matrix("y", "y", by="g"))
+    many = pl.DataFrame({"y": range(20_000)})
+    assert_refused(many, "past the limit", lambda clf: clf.confusion_matrix("y", "y"))
+
+
+def test_error_types():
+    assert issubclass(InputError, ClfError)
+    assert issubclass(InputError, ValueError)
+    with pytest.raises(pl.exceptions.ColumnNotFoundError):
+        pl.DataFrame({"y": [1]}).clf.report("y", "nope")
+    with pytest.raises(InputError, match="got dict"):
+        Clf({"y": [1]})
