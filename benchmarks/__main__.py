@@ -8,7 +8,7 @@ from importlib import metadata
 
 from benchmarks.harness import CASES
 
-MODULES = ["core"]
+MODULES = ["core", "parquet"]
 PACKAGES = """polars numpy pyarrow duckdb scikit-learn fairlearn polars-ds polarbearings rapidstats
 scors sliceline divexplorer""".split()  # noqa: SIM905
 

@@ -3,5 +3,6 @@
 from polars_clfmetrics.errors import ClfError, InputError, RequirementError
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.namespace.frame import Clf
+from polars_clfmetrics.namespace.parquet import count_parquet
 
-__all__ = ["Clf", "ClfError", "InputError", "Metric", "RequirementError"]
+__all__ = ["Clf", "ClfError", "InputError", "Metric", "RequirementError", "count_parquet"]

@@ -1,9 +1,13 @@
 """The exceptions, and the wording that their messages share."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 
 import polars as pl
+
+# C0 and C1 controls, line separators, and the marks that reorder text.
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class ClfError(Exception):
@@ -32,6 +36,11 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     """The first few values. Their reprs keep control characters from reaching a terminal."""
     shown = [repr(value) for value in islice(values, most + 1)]
     return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a terminal does not obey them."""
+    return CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def check_choice(name: str, value: object, allowed: Iterable[object]) -> None:

@@ -1,15 +1,22 @@
 """Seeded data and comparisons that the tests share."""
 
+import json
 import math
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 from polars_clfmetrics import InputError
+from polars_clfmetrics.cli.app import app
 from polars_clfmetrics.metrics import TABLE, averages_of
 
+ROOT = Path(__file__).parent.parent
 CLASS_METRICS = [m.name for m in TABLE if m.scope == "class" and not m.needs] + ["f2", "f0.5"]
 SLICE_METRICS = [m.name for m in TABLE if m.scope in ("rows", "matrix")] + [
     f"{m.name}_{average}"
@@ -63,3 +70,11 @@ def counting_source(df):
         yield rows.select(columns or df.columns)
 
     return pl.io.plugins.register_io_source(source, schema=df.schema), reads
+
+
+def cli(line, *, as_json=True):
+    """Run a command in this process. `rows` is its JSON output, if it wrote any."""
+    words = shlex.split(line) + (["--format", "json"] if as_json else [])
+    done = CliRunner().invoke(app, words, catch_exceptions=False)
+    rows = json.loads(done.stdout) if as_json and done.stdout else None
+    return SimpleNamespace(code=done.exit_code, out=done.stdout, err=done.stderr, rows=rows)

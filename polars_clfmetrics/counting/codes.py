@@ -1,5 +1,7 @@
 """Columns as integer codes, and back."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -17,7 +19,7 @@ def to_codes(column: pl.Series) -> Array:
     """The stored integers of a column without nulls."""
     if column.dtype == pl.Boolean and len(column) >= BLOCK // 2:
         # NumPy unpacks bits over ten times faster than Polars does.
-        flags = column.rechunk().to_arrow()
+        flags: Any = column.rechunk().to_arrow()
         packed = np.frombuffer(flags.buffers()[1], np.uint8)[flags.offset // 8 :]
         skip = flags.offset % 8
         return np.unpackbits(packed, count=skip + len(column), bitorder="little")[skip:]

@@ -160,6 +160,20 @@ def as_expr(role: str, column: object) -> pl.Expr:
     )
 
 
+def as_condition(condition: pl.Expr | str) -> pl.Expr:
+    if isinstance(condition, pl.Expr):
+        return condition
+    if not isinstance(condition, str):
+        raise InputError(f"a condition must be an expression or SQL, got {condition!r}")
+    try:
+        expr = pl.sql_expr(condition)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"cannot read {condition!r} as an SQL condition: {error}") from error
+    if not expr.meta.undo_aliases().meta.eq(expr):  # SQL reads a stray last word as a name
+        raise InputError(f"the SQL condition {condition!r} ends in a word that means nothing")
+    return expr
+
+
 def rows_in(cells: pl.DataFrame) -> str:
     """How many of the user's rows these stand for, in words."""
     return plural(int(cells["n"].sum()) if "n" in cells else cells.height, "row")

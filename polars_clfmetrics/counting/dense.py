@@ -32,9 +32,16 @@ class Grid:
 
     def add(self, keys: Sequence[Array], sums: Sequence[Array]) -> None:
         """Count one block of rows."""
-        lows = self.lows or [None] * len(keys)
-        spans = [span_of(key, from_zero=low == 0) for key, low in zip(keys, lows, strict=True)]
+        spans = [self.span(axis, key) for axis, key in enumerate(keys)]
         self.merge(spans, count_block(keys, spans, sums, self.most_cells))
+
+    def span(self, axis: int, codes: Array) -> range:
+        """A range that holds the codes. On an axis that starts at zero, one pass finds it."""
+        if self.lows and self.lows[axis] == 0:
+            high = int(codes.view(f"u{codes.itemsize}").max())  # a negative code reads as huge
+            if high < 1 << 8 * codes.itemsize - 1:
+                return range(high + 1)
+        return range(int(codes.min()), int(codes.max()) + 1)
 
     def merge(self, axes: Sequence[range | Array], totals: Sequence[Array]) -> None:
         """Add totals whose axes hold these codes, without repeats."""
@@ -71,15 +78,6 @@ class Grid:
         self.totals = [np.zeros(shape, total.dtype) for total in like]
         for total, kept in zip(self.totals, old_totals, strict=False):
             total[self._window(old)] = kept
-
-
-def span_of(codes: Array, *, from_zero: bool) -> range:
-    """A range that holds the codes. Where they start at zero, one pass finds it instead of two."""
-    if from_zero:
-        high = int(codes.view(f"u{codes.itemsize}").max())  # a negative code reads as huge
-        if high < 1 << 8 * codes.itemsize - 1:
-            return range(high + 1)
-    return range(int(codes.min()), int(codes.max()) + 1)
 
 
 def count_block(

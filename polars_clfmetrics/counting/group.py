@@ -24,7 +24,8 @@ def count(rows: Frame, sums: Sequence[str] = ("weight", "weight_sq")) -> Frame:
     if rows.height and keys and "n" not in schema and all(map(has_codes, keys.values())):
         with suppress(TooSparse):
             return count_dense(rows, list(keys), sums)
-    return collect(_group_by(rows.lazy(), keys, sums), rows.height)
+    plan = _group_by(rows.lazy(), keys, sums)
+    return plan.collect(engine="in-memory" if rows.height < _FEW_ROWS else "streaming")
 
 
 def finish(counted: Frame, derive: Callable[[pl.DataFrame], pl.DataFrame]) -> Frame:
@@ -37,8 +38,8 @@ def finish(counted: Frame, derive: Callable[[pl.DataFrame], pl.DataFrame]) -> Fr
     return counted.map_batches(derive, schema=schema)
 
 
-def collect(plan: pl.LazyFrame, height: int) -> pl.DataFrame:
-    return plan.collect(engine="in-memory" if height < _FEW_ROWS else "streaming")
+def collected(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    return frame if isinstance(frame, pl.DataFrame) else frame.collect()
 
 
 def _group_by(

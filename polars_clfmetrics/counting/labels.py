@@ -146,6 +146,7 @@ class LabelColumns:
 def _add(selection: Selection, role: str, columns: Columns) -> pl.DataType:
     if not as_list(columns):
         raise InputError(f"`{role}` names no column")
+    dtype: pl.DataType
     if len(as_list(columns)) > 1:
         parts = [selection.number(role, column)[0].cast(pl.Float32) for column in as_list(columns)]
         selection.subjects[role] = f"{role} (indicator columns)"

@@ -33,7 +33,7 @@ class Share(NamedTuple):
 
     @property
     def successes(self) -> Array:
-        return np.nan_to_num(divide(self.part, self.whole)) * self.trials
+        return np.where(self.whole > 0, divide(self.part * self.trials, self.whole), 0)
 
 
 def metric_columns(tally: Tally, metrics: Sequence[Metric], options: Options) -> list[pl.Series]:
@@ -60,7 +60,7 @@ def as_columns(
 def intervals(
     tally: Tally, metrics: Sequence[Metric], values: dict[str, Array], options: Options
 ) -> dict[str, Estimate]:
-    estimates = {}
+    estimates: dict[str, Estimate] = {}
     alone = [m for m in metrics if m.is_proportion or (m.scope == "class" and not m.is_averaged)]
     for view in dict.fromkeys(map(view_of, alone)):
         counts = tally.counts(view, tally.weight)

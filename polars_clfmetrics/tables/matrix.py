@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import divide, sum_by
+from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, check_choice, check_limit
 from polars_clfmetrics.options import Column, Frame, Options
+from polars_clfmetrics.tables.evaluate import fill_undefined
 from polars_clfmetrics.tables.report import read_labels
 from polars_clfmetrics.tables.tally import Tally
 
@@ -27,7 +29,7 @@ def confusion_matrix(
             "a confusion matrix needs one label a row, and these are multilabel; "
             "use report(metrics=['tp', 'fp', 'fn', 'tn'])"
         )
-    cells, classes = labels.encode(labels.clean(labels.count(frame).lazy().collect()))
+    cells, classes = labels.encode(labels.clean(collected(labels.count(frame))))
 
     # Every slice has the same columns: the listed classes, or all those that occur.
     occurring = np.unique(cells.select("y_true", "y_pred").to_numpy())
@@ -58,10 +60,9 @@ def confusion_matrix(
         elif normalize is not None:
             totals = sum_by(slice_ids, matrix, slices.size)[:, slice_ids]
             matrix = divide(matrix, totals if normalize == "pred" else totals.sum(axis=0))
-        undefined = {} if options.zero_division is None else {"nan": options.zero_division}
-        matrix = np.nan_to_num(matrix, **undefined) if undefined else matrix
+        matrix = fill_undefined(matrix, options.zero_division)
         columns = (
-            pl.Series(f"class:{name}", values, nan_to_null=not undefined)
+            pl.Series(f"class:{name}", values, nan_to_null=options.zero_division is None)
             for name, values in zip(names, matrix, strict=True)
         )
         truths = classes.values.gather(true_codes).alias("y_true")

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.counting.group import collected
+from polars_clfmetrics.errors import printable
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.options import Columns, Frame, Options, check_whole
 from polars_clfmetrics.tables.evaluate import evaluate, fill_undefined
@@ -25,16 +27,11 @@ def text_report(
     labels = read_labels(frame, {"y_true": y_true, "y_pred": y_pred}, options)
     table = from_tallies(frame, labels, [], lambda tally: _blocks(tally, digits, options))
     blocks = []
-    for row in table.lazy().collect().iter_rows(named=True):
+    for row in collected(table).iter_rows(named=True):
         text = row.pop(_TEXT)
         title = ", ".join(f"{key} = {'null' if v is None else v}" for key, v in row.items())
         blocks.append(f"{printable(title)}\n{text}" if row else text)
     return "\n".join(blocks)
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelled out, so that a terminal does not obey them."""
-    return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
 
 
 def _blocks(tally: Tally, digits: int, options: Options) -> pl.DataFrame:

@@ -1,0 +1,1 @@
+"""Fairness, worst slices, model comparison and requirements."""

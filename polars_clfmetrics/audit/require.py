@@ -1,0 +1,79 @@
+"""`require`: conditions that every row of a table must meet."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from polars_clfmetrics.counting.columns import as_condition
+from polars_clfmetrics.errors import InputError, RequirementError, plural
+
+_MOST_LISTED = 20
+
+
+def require(table: pl.DataFrame, conditions: Sequence[pl.Expr | str]) -> pl.DataFrame:
+    if not conditions:
+        raise InputError("require needs a condition, such as 'recall >= 0.8'")
+    lines, failures = [], []
+    for condition in conditions:
+        failing = failing_rows(table, condition)
+        text = describe(condition)
+        if table.is_empty():
+            lines.append(f"{text} fails, because the table has no rows")
+        elif failing.height:
+            lines.append(f"{text} fails in {failing.height:,} of {plural(table.height, 'row')}:")
+            lines += [
+                f"  {_row(row)}" for row in _telling(failing, condition).iter_rows(named=True)
+            ]
+            if failing.height > _MOST_LISTED:
+                lines.append(f"  and {failing.height - _MOST_LISTED:,} more")
+        failures.append(failing.with_columns(failed_condition=pl.lit(text)))
+    if lines:
+        raise RequirementError("\n".join(lines), pl.concat(failures))
+    return table
+
+
+def failing_rows(table: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:
+    """The rows where the condition is not known to hold."""
+    # Polars holds that NaN >= 0.8, so NaN is made null. Aggregates such as min() skip nulls,
+    # so a condition that aggregates fails if any value that it reads is missing.
+    expr, known = as_condition(condition), table.with_columns(pl.selectors.float().fill_nan(None))
+    verdicts = known.select(expr)
+    if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):
+        raise InputError(f"the condition {describe(condition)} is not true or false; compare it")
+    if expr.meta.is_row_separable(schema=known.schema):
+        defined = [~part.is_nan().fill_null(False) for part in _float_parts(expr, known)]
+    else:
+        defined = [pl.col(name).is_not_null() for name in expr.meta.root_names()]
+    holds = pl.all_horizontal(expr, *defined)
+    return table.filter(~known.with_columns(holds.fill_null(False).alias("holds"))["holds"])
+
+
+def describe(condition: pl.Expr | str) -> str:
+    return condition if isinstance(condition, str) else str(condition)
+
+
+def _float_parts(expr: pl.Expr, table: pl.DataFrame) -> Iterator[pl.Expr]:
+    """The numbers that a condition compares. It can make a NaN itself, as in `tp / fp >= 2`."""
+    for part in expr.meta.pop():
+        try:
+            dtypes = table.lazy().select(part).collect_schema().dtypes()
+        except pl.exceptions.PolarsError:
+            continue  # a part that means nothing outside its parent
+        if dtypes == [pl.Boolean]:
+            yield from _float_parts(part, table)
+        elif len(dtypes) == 1 and dtypes[0].is_float():
+            yield part
+
+
+def _telling(failing: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:
+    """The columns that identify a row, and those that the condition reads."""
+    read = as_condition(condition).meta.root_names() or failing.columns
+    names = [name for name, dtype in failing.schema.items() if name in read or not dtype.is_float()]
+    return failing.select(pl.selectors.by_name(names)).head(_MOST_LISTED)
+
+
+def _row(row: dict[str, object]) -> str:
+    def shown(value: object) -> str:
+        return "null" if value is None else repr(value) if isinstance(value, str) else str(value)
+
+    return ", ".join(f"{name}={shown(value)}" for name, value in row.items())

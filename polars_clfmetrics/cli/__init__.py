@@ -1,0 +1,1 @@
+"""The `clfmetrics` command."""

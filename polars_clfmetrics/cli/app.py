@@ -1,0 +1,135 @@
+"""The commands, and how a run ends."""
+
+import inspect
+import re
+import sys
+from typing import Annotated, Any, NamedTuple
+
+import polars as pl
+import typer
+
+from polars_clfmetrics import Clf, ClfError, RequirementError
+from polars_clfmetrics.cli.flags import FILES, FLAGS
+from polars_clfmetrics.errors import printable
+
+
+class Command(NamedTuple):
+    method: str
+    about: str
+    examples: list[str]
+    # Whether a table of counts is all that the method needs.
+    from_counts: bool = True
+
+
+COMMANDS = {
+    "report": Command(
+        "report",
+        "Precision, recall and F1 for each slice and class.",
+        [
+            "predictions.csv --true diagnosis --pred forest --by size",
+            "predictions.csv --true diagnosis --score forest_score --threshold 0.3 --positive malignant",
+        ],
+    ),
+    "summary": Command(
+        "summary",
+        "Accuracy and averages for each slice.",
+        ["predictions.csv --true diagnosis --pred forest --by size --require 'accuracy >= 0.8'"],
+    ),
+    "confusion": Command(
+        "confusion_matrix",
+        "The confusion matrix of each slice.",
+        ["predictions.csv --true diagnosis --pred forest --normalize true"],
+    ),
+    "counts": Command(
+        "counts",
+        "Confusion counts, to store and merge later with --count n.",
+        ["predictions.csv --true diagnosis --pred forest --by size --output counts.parquet"],
+    ),
+}
+
+app = typer.Typer(
+    help="Evaluate classifiers, slice by slice. "
+    "Exits 0 on success, 1 when a --require fails, and 2 on bad input.",
+    epilog="Example: clfmetrics report " + COMMANDS["report"].examples[0],
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"clfmetrics {version('polars-clfmetrics')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def flags_of(command: Command) -> dict[str, bool]:
+    """The options of a command, and whether each is required."""
+    parameters = inspect.signature(getattr(Clf, command.method)).parameters
+    names = {*parameters, "require", "filter", "output", "encoding", "date_format", "keep_case"}
+    names |= set() if "path" in parameters else {"format"}
+    names |= {"y_score", "threshold", "positive"} if "y_pred" in parameters else set()
+    names |= {"dask"} if command.from_counts else set()
+    required = {name for name, p in parameters.items() if p.default is p.empty} - {"y_pred"}
+    required -= {"y_true"} if "groups" in required else set()
+    return {name: name in required for name in FLAGS if name in names}
+
+
+def _register(name: str, command: Command) -> None:
+    def invoke(files: list[str], **flags: Any) -> None:
+        from polars_clfmetrics.cli.run import run
+
+        given = {flag: value for flag, value in flags.items() if value is not None}
+        try:
+            run(command.method, files, given, from_counts=command.from_counts)
+        except RequirementError as error:
+            _fail("requirement failed", str(error), 1)
+        except ClfError as error:
+            _fail("error", _in_flags(str(error)), 2)
+        except (OSError, pl.exceptions.PolarsError) as error:
+            _fail("error", str(error).split("\n\n")[0], 2)
+
+    keyword, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
+    parameters = [inspect.Parameter("files", keyword, annotation=FILES)] + [
+        inspect.Parameter(
+            flag, keyword, annotation=FLAGS[flag].annotation, default=empty if required else None
+        )
+        for flag, required in flags_of(command).items()
+    ]
+    invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    examples = "\n\n".join(f"Example: clfmetrics {name} {example}" for example in command.examples)
+    app.command(name, help=command.about, epilog=examples)(invoke)
+
+
+def _in_flags(message: str) -> str:
+    """Respell the library's advice, so that `positive` becomes --positive."""
+    message = re.sub(r'\bnulls="(\w+)"', r"--nulls \1", message)
+    message = message.replace("as in pl.col('score') >= 0.5", "with --score and --threshold")
+    for name, command in COMMANDS.items():
+        message = re.sub(rf"\buse `?{command.method}\b`?", f"use `clfmetrics {name}`", message)
+    return re.sub(r"`(\w+)`", lambda m: FLAGS[m[1]].name if m[1] in FLAGS else m[0], message)
+
+
+def _fail(kind: str, message: str, code: int) -> None:
+    print(f"{kind}: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    raise typer.Exit(code)
+
+
+def main() -> None:
+    app(prog_name="clfmetrics")
+
+
+for _name, _command in COMMANDS.items():
+    _register(_name, _command)

@@ -1,0 +1,116 @@
+"""CSV and TSV as people save them: finding the separator and the header, and reading text."""
+
+import csv
+import io
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import polars as pl
+
+from polars_clfmetrics import InputError
+from polars_clfmetrics.cli.names import columns_for, fold, names_in
+from polars_clfmetrics.counting.files import File
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 100
+
+
+@dataclass(frozen=True)
+class Text:
+    """The wanted columns of one file, as written."""
+
+    file: File
+    rows: pl.LazyFrame
+    # Each column's name, and the header as the file spells it.
+    columns: dict[str, str]
+    separator: str
+    # Whether a space comes between separator and quote, which hides the quote from the parser.
+    late_quotes: bool
+
+
+def scan_delimited(
+    file: File, words: Sequence[str], optional: Sequence[str], encoding: str | None, scratch: Path
+) -> Text:
+    with reading_text(file), _open(file, encoding) as stream:
+        lines = list(islice(iter(lambda: stream.readline(1 << 20), ""), _MOST_TITLE_LINES))
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{file.name!r} is empty: it has no header")
+    skip, separator, header = _find_header(lines, words)
+    places = columns_for(words, optional, header, file, exact=False)
+
+    path = file.path
+    if encoding:  # Polars reads only UTF-8
+        with (
+            reading_text(file),
+            _open(file, encoding) as stream,
+            NamedTemporaryFile(
+                "w", encoding="utf-8", newline="", dir=scratch, delete=False
+            ) as copy,
+        ):
+            shutil.copyfileobj(stream, copy)
+        path = copy.name
+    # One column more than the header takes a trailing separator, and shows any further field.
+    names = [str(place) for place in range(len(header) + 1)]
+    fields = pl.scan_csv(
+        path,
+        has_header=False,
+        skip_lines=skip + 1,
+        separator=separator,
+        eol_char="\r" if lines[skip].endswith("\r") else "\n",
+        schema=dict.fromkeys(names, pl.String),
+        missing_columns="insert",
+        raise_if_empty=False,
+        glob=False,
+    )
+    blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+    rows = fields.select(
+        *(pl.nth(place).alias(name) for name, place in places.items()),
+        (pl.nth(len(header)).str.strip_chars() != "").fill_null(False).alias(OVERFULL),
+        blank.alias(BLANK),
+    )
+    spelled = {name: header[place] for name, place in places.items()}
+    return Text(file, rows, spelled, separator, any(f'{separator} "' in line for line in lines))
+
+
+OVERFULL, BLANK = "overfull:", "blank:"
+
+
+@contextmanager
+def reading_text(file: File) -> Iterator[None]:
+    try:
+        yield
+    except (UnicodeError, LookupError, pl.exceptions.ComputeError) as error:
+        cause = str(error).strip().splitlines()[0]
+        if isinstance(error, UnicodeError) or "utf-8" in cause.lower().replace("utf8", "utf-8"):
+            expected = (
+                getattr(error, "encoding", "utf-8").upper().replace("CHARMAP", "in that encoding")
+            )
+            cause = f"it is not {expected}; name its encoding, as in --encoding cp1252 or utf-16"
+        raise InputError(f"cannot read {file.name!r}: {cause}") from error
+
+
+def _open(file: File, encoding: str | None) -> io.TextIOWrapper:
+    stream = file.system.open_input_stream(file.path)
+    return io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
+
+
+def _find_header(lines: Sequence[str], words: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The line and the separator that give the most of the wanted columns."""
+    wanted = {fold(name) for word in words for name in (word, *names_in(word))}
+
+    def fields(line: str, separator: str) -> list[str]:
+        try:
+            found = next(
+                csv.reader([line.lstrip("\ufeff")], delimiter=separator, skipinitialspace=True)
+            )
+        except csv.Error:
+            return []
+        return [field.strip() for field in found]
+
+    choices = [(i, s, fields(line, s)) for i, line in enumerate(lines) for s in _SEPARATORS]
+    return max(choices, key=lambda c: (len(wanted & {*map(fold, c[2])}), len(c[2]), -c[0]))

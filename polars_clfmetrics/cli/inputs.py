@@ -1,0 +1,160 @@
+"""Opening a command's files, whatever their format, as one frame of the columns that it names."""
+
+import glob
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from polars_clfmetrics import InputError
+from polars_clfmetrics.cli.delimited import scan_delimited
+from polars_clfmetrics.cli.names import columns_for, expr_for
+from polars_clfmetrics.cli.text_types import Typing, with_types
+from polars_clfmetrics.counting.columns import as_condition
+from polars_clfmetrics.counting.dataset import Dataset, Found, conform, note, reading, unify
+from polars_clfmetrics.counting.files import File
+
+_LABELS = ("y_true", "y_pred", "baseline", "candidate")
+_KEYS = ("by", "groups")
+_NUMBERS = ("y_score", "weight", "count")
+COLUMN_ROLES = {*_LABELS, *_KEYS, *_NUMBERS, "features"}
+
+_FORMATS = {
+    **dict.fromkeys([".parquet", ".parq", ".pq", ""], "Parquet"),
+    **dict.fromkeys([".arrow", ".ipc", ".feather", ".arrows"], "Arrow IPC"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
+    **dict.fromkeys([".xls", ".xlsx", ".ods", ".zip"], "unsupported"),
+}
+_ROWS = "rows:"
+
+
+@dataclass(frozen=True)
+class Input:
+    schema: Mapping[str, pl.DataType]
+    scan: Callable[[], pl.LazyFrame]
+    where: pl.Expr | None
+    dataset: Dataset | None = None
+    # The column that holds row counts, when the rows were grouped as they were read.
+    count: str | None = None
+
+    def rows(self) -> pl.LazyFrame:
+        return self.scan() if self.where is None else self.scan().filter(self.where)
+
+    def empty(self) -> pl.LazyFrame:
+        return pl.LazyFrame(schema=self.schema)
+
+    def expr(self, word: str) -> pl.Expr:
+        return expr_for(word, self.schema)
+
+    def dtype(self, expr: pl.Expr | None) -> pl.DataType:
+        """Of an expression's values, or of the items in its lists."""
+        column = self.empty().select(expr).collect().to_series()
+        return column.explode().dtype if column.dtype == pl.List else column.dtype
+
+
+def read_input(
+    files: Sequence[File], flags: dict[str, Any], scratch: Path, *, from_counts: bool
+) -> Input:
+    """Open the files. The flags that concern only reading are taken out of `flags`."""
+    sql, encoding = flags.pop("filter", None), flags.pop("encoding", None)
+    where = None if sql is None else as_condition(sql)
+    words = _words(flags, *sorted(COLUMN_ROLES)) + ([] if sql is None else [f"({sql})"])
+    typing = Typing(
+        labels=_words(flags, *_LABELS),
+        keys=_words(flags, *_KEYS),
+        numbers=[*_words(flags, *_NUMBERS), "weight_sq"],
+        date_format=flags.pop("date_format", None),
+        keep_case=flags.pop("keep_case", False),
+        keep_label_case="labels" in flags,
+    )
+    optional = ["weight_sq"] if {"count", "weight"} <= flags.keys() else []
+    formats = {_format(file): file for file in files}
+    if len(formats) > 1:
+        found = " and ".join(f"{file.name!r} is {kind}" for kind, file in formats.items())
+        raise InputError(f"{found}; give files of one format")
+
+    if "Parquet" in formats:
+        dataset = Dataset.of(files)
+        schema = dataset.schema(files[0])
+        needed = list(columns_for(words, optional, list(schema), files[0], exact=True))
+        return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
+    if "CSV" not in formats:
+        frame = _scan_typed(files, words, optional, encoding)
+        return Input(frame.collect_schema(), lambda: frame, where)
+
+    texts = [scan_delimited(file, words, optional, encoding, scratch) for file in files]
+    plain = {*typing.labels, *typing.keys}
+    # Where labels and keys are all there is, one pass groups the text and only cells are typed.
+    group = (
+        from_counts
+        and plain >= {*words}
+        and plain <= {*texts[0].columns}
+        and "baseline" not in flags
+    )
+    frame = with_types(texts, typing, _ROWS if group else None)
+    return Input(frame.collect_schema(), lambda: frame, where, count=_ROWS if group else None)
+
+
+def split_score(word: str) -> tuple[str | None, str]:
+    """`CLASS=COL`, or a column alone."""
+    name, equals, column = word.rpartition("=")
+    return (name, column) if equals and name and name[-1] not in "<>!= " else (None, word)
+
+
+def _words(flags: Mapping[str, Any], *roles: str) -> list[str]:
+    words = []
+    for role in roles:
+        values = flags.get(role, [])
+        values = [values] if isinstance(values, str) else values
+        words += [split_score(value)[1] for value in values] if role == "y_score" else values
+    return words
+
+
+def _format(file: File) -> str:
+    kind = _FORMATS.get(PurePosixPath(file.path.lower().removesuffix(".gz")).suffix, "CSV")
+    if kind == "unsupported":
+        raise InputError(f"cannot read {file.name!r}; save it as CSV or Parquet")
+    if file.scheme and kind != "Parquet":
+        raise InputError(f"only Parquet is read from object stores, and {file.name!r} is {kind}")
+    return kind
+
+
+def _scan_typed(
+    files: Sequence[File], words: Sequence[str], optional: Sequence[str], encoding: str | None
+) -> pl.LazyFrame:
+    if encoding:
+        raise InputError(f"--encoding is for CSV and TSV, and {files[0].name!r} is neither")
+    found: Found = {}
+    frames = []
+    for file in files:
+        with reading(file, _format(file)):
+            frame = _scan_json(file) if _format(file) == "JSON" else _scan_ipc(file)
+            names = frame.collect_schema().names()
+        if names or (file is files[-1] and not frames):  # a table of no rows is `[]` in JSON
+            columns = columns_for(words, optional, names, file, exact=False)
+            frames.append(
+                frame.select(pl.nth(place).alias(name) for name, place in columns.items())
+            )
+            note(found, frames[-1].collect_schema(), file)
+    schema = {
+        name: dtype
+        for name, dtype in unify(found).items()
+        if all(name in f.collect_schema() for f in frames)
+    }
+    return pl.concat([conform(frame, schema) for frame in frames])
+
+
+def _scan_json(file: File) -> pl.LazyFrame:
+    with file.system.open_input_stream(file.path) as stream:
+        is_array = stream.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+    if is_array:
+        return pl.read_json(file.path, infer_schema_length=None).lazy()
+    return pl.scan_ndjson(glob.escape(file.path), infer_schema_length=None)
+
+
+def _scan_ipc(file: File) -> pl.LazyFrame:
+    if file.path.endswith(".arrows"):
+        return pl.read_ipc_stream(file.path).lazy()
+    return pl.scan_ipc(file.path, glob=False)

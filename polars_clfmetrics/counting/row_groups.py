@@ -1,0 +1,195 @@
+"""The tuned Parquet path: count the codes that row groups store, and decode only the cells."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from threading import Event
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from polars_clfmetrics.arrays import BLOCK, Array
+from polars_clfmetrics.counting.classes import is_text
+from polars_clfmetrics.counting.codes import from_codes, has_codes
+from polars_clfmetrics.counting.columns import OK
+from polars_clfmetrics.counting.dataset import Dataset, Found, Piece, check_columns, note, reading
+from polars_clfmetrics.counting.dense import Grid, TooSparse, count_block
+from polars_clfmetrics.counting.files import File
+
+_MOST_CELLS = 1 << 21
+_MOST_WORDS = 5000
+
+
+class Unsuited(Exception):
+    """These files need the lazy group-by."""
+
+
+def count_row_groups(
+    dataset: Dataset, keys: Mapping[str, str], weight: str | None, stop: Event | None
+) -> tuple[list[pl.DataFrame], Found]:
+    """Cells as the group-by would name them. `keys` maps those names to the files' columns."""
+    columns = list(dict.fromkeys([*keys.values(), *([weight] if weight else [])]))
+    stored = [name for name in columns if name not in dataset.partition_schema]
+    stored_keys = [name for name in stored if name in keys.values()]
+    if not stored_keys or weight in dataset.partition_schema:
+        raise Unsuited
+    found: Found = {}
+    counters: dict[object, _Counter] = {}
+    known, schema = None, {}
+    for piece in dataset.pieces:
+        with open_parquet(piece.file, stored) as parquet:
+            if not parquet.metadata.num_rows:
+                continue
+            arrow = parquet.schema_arrow
+            if known is None or not arrow.equals(known, check_metadata=True):
+                known, schema = arrow, dataset.schema(piece.file)
+                schema = {name: schema[name] for name in columns}
+                note(found, schema, piece.file)
+                if not all(has_codes(schema[k]) or is_text(schema[k]) for k in stored_keys):
+                    raise Unsuited
+            shared = {name: value for name, value in piece.partition.items() if name in schema}
+            for batch in _batches(parquet, piece, stored):
+                if stop is not None and stop.is_set():
+                    return [], found
+                arrays = [batch.column(name) for name in stored_keys]
+                nullable = tuple(a.null_count > 0 for a in arrays)
+                kind = (*schema.values(), *shared.values(), nullable)
+                if kind not in counters:
+                    counters[kind] = _Counter(stored_keys, schema, shared, nullable)
+                try:
+                    counters[kind].add(arrays, _weights(batch.column(weight)) if weight else [])
+                except TooSparse:
+                    raise Unsuited from None
+    return [counter.cells(keys) for counter in counters.values()], found
+
+
+@contextmanager
+def open_parquet(file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
+    """Open a file so that the text among `columns` is read as dictionary codes."""
+    remote = bool(file.scheme)
+    with reading(file), file.system.open_input_file(file.path) as handle:
+        try:
+            # A local file is read a buffer at a time, however large its row groups are.
+            parquet = pq.ParquetFile(
+                handle,
+                read_dictionary=columns,
+                pre_buffer=remote,
+                buffer_size=0 if remote else 1 << 20,
+            )
+        except KeyError:
+            check_columns(file, pq.ParquetFile(handle).schema_arrow.names, columns)
+            raise Unsuited from None  # a nested column
+        yield parquet
+
+
+class _Counter:
+    """One grid, and the words that its text codes stand for."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        schema: Mapping[str, pl.DataType],
+        partition: Mapping[str, Any],
+        nullable: Sequence[bool],
+    ) -> None:
+        self.names, self.schema, self.partition, self.nullable = names, schema, partition, nullable
+        self.words: list[dict[str | None, int]] = [{} for _ in names]
+        self.grid = Grid(_MOST_CELLS)
+
+    def add(self, arrays: Sequence[Any], sums: Sequence[Array]) -> None:
+        codes, flags, spans = [], [], []
+        axes: list[range | Array] = []
+        for i, array in enumerate(arrays):
+            if pa.types.is_dictionary(array.type):
+                words = self._words(array, i)
+                codes.append(_filled(array.indices, len(words) - 1))
+                spans.append(range(len(words)))
+                axes.append(words)
+                continue
+            if array.null_count:
+                flags.append(_filled(array.is_null(), 0))
+            codes.append(_filled(array, None))
+            spans.append(self.grid.span(i, codes[-1]))
+            axes.append(spans[-1])
+        either = [range(2)] * len(flags)
+        totals = count_block([*codes, *flags], [*spans, *either], sums, _MOST_CELLS)
+        self.grid.merge([*axes, *either], totals)
+
+    def cells(self, keys: Mapping[str, str]) -> pl.DataFrame:
+        offsets, totals = self.grid.cells()
+        flags = iter(offsets[len(self.names) :])
+        columns = {}
+        for i, name in enumerate(self.names):
+            like = pl.Series(dtype=self.schema[name])
+            if self.words[i]:
+                columns[name] = pl.Series([*self.words[i]], dtype=like.dtype).gather(offsets[i])
+            else:
+                columns[name] = from_codes(offsets[i], self.grid.lows[i], like)
+                if self.nullable[i]:
+                    columns[name].scatter(np.flatnonzero(next(flags)), None)
+        for name, value in self.partition.items():
+            columns[name] = pl.repeat(value, len(totals[0]), dtype=self.schema[name], eager=True)
+        cells = pl.DataFrame(
+            {key: columns[name] for key, name in keys.items()}
+            | dict(zip(["n", "weight", "weight_sq"], totals, strict=False))
+        )
+        return cells.with_columns(pl.lit(True).alias(OK + "weight")) if len(totals) > 1 else cells
+
+    def _words(self, array: Any, i: int) -> Array:
+        """This counter's code for each entry of a row group's dictionary, then for null."""
+        if len(array.dictionary) > _MOST_WORDS or not is_text(self.schema[self.names[i]]):
+            raise Unsuited
+        entries = array.dictionary.to_numpy(zero_copy_only=False).tolist()
+        known = self.words[i]
+        return np.array(
+            [known.setdefault(w, len(known)) for w in entries + [None] * self.nullable[i]]
+        )
+
+
+def _batches(parquet: Any, piece: Piece, columns: Sequence[str]) -> Iterator[Any]:
+    """Record batches. Those of small row groups are joined, as each costs a fixed time."""
+    waiting, rows = [], 0
+    for batch in parquet.iter_batches(2 * BLOCK, piece.row_groups, columns, use_threads=False):
+        waiting.append(batch)
+        rows += batch.num_rows
+        if rows >= BLOCK // 2:
+            yield from _joined(waiting)
+            waiting, rows = [], 0
+    if rows:
+        yield from _joined(waiting)
+
+
+def _joined(batches: list[Any]) -> list[Any]:
+    if len(batches) > 1:
+        batches = pa.Table.from_batches(batches).unify_dictionaries().combine_chunks().to_batches()
+    return batches
+
+
+def _filled(array: Any, stand_in: int | None) -> Array:
+    """The stored integers. By default the smallest of them stands in for a null."""
+    if pa.types.is_boolean(array.type):
+        array = array.cast(pa.uint8())
+    elif pa.types.is_date32(array.type):
+        array = array.view(pa.int32())
+    elif not pa.types.is_integer(array.type):
+        raise Unsuited
+    if array.null_count:
+        import pyarrow.compute as pc
+
+        array = array.fill_null(stand_in if stand_in is not None else pc.min(array).as_py() or 0)
+    codes: Array = array.to_numpy()
+    return codes
+
+
+def _weights(array: Any) -> list[Array]:
+    """The weights and their squares. The group-by reports or drops those that are unusable."""
+    if array.null_count or not (
+        pa.types.is_floating(array.type) or pa.types.is_integer(array.type)
+    ):
+        raise Unsuited
+    weight = array.to_numpy().astype(float, copy=False)
+    if not (weight.min() >= 0 and weight.max() < np.inf):
+        raise Unsuited
+    return [weight, weight * weight]

@@ -1,0 +1,1 @@
+"""Charts and the HTML report. They draw result tables and compute no metric."""

@@ -1,0 +1,181 @@
+"""The commands' results, formats, exit codes and files."""
+
+import csv
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tests.helpers import assert_same, cli, predictions
+
+DF = predictions(0, rows=200, classes=3, accuracy=0.7)
+COMMAND = str(Path(sys.executable).with_name("clfmetrics"))
+WRITERS = {
+    "csv": pl.DataFrame.write_csv,
+    "tsv": lambda df, path: df.write_csv(path, separator="\t"),
+    "parquet": pl.DataFrame.write_parquet,
+    "jsonl": pl.DataFrame.write_ndjson,
+    "json": pl.DataFrame.write_json,
+    "arrow": pl.DataFrame.write_ipc,
+}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DF.write_csv("in.csv")
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize(
+    ("line", "call"),
+    [
+        ("report --pred p --by g --by h", lambda clf: clf.report("y", "p", by=["g", "h"])),
+        (
+            "report --pred p --labels 2,0 --metrics tp,f2 --weight w",
+            lambda clf: clf.report("y", "p", labels=[2, 0], metrics=["tp", "f2"], weight="w"),
+        ),
+        (
+            "summary --pred p --by g --margins --positive 2 --confidence 0.9",
+            lambda clf: clf.summary("y", "p", by="g", margins=True, positive=2, confidence=0.9),
+        ),
+        (
+            "summary --pred 'w >= 1' --by 'h + 1 AS next' --count h",
+            lambda clf: clf.summary(
+                "y", pl.col("w") >= 1, by=(pl.col("h") + 1).alias("next"), count="h"
+            ),
+        ),
+        (
+            "confusion --pred p --normalize true",
+            lambda clf: clf.confusion_matrix("y", "p", normalize="true"),
+        ),
+        ("counts --pred p --by g --weight w", lambda clf: clf.counts("y", "p", by="g", weight="w")),
+    ],
+)
+def test_commands_match_the_methods(kind, line, call):
+    for i, part in enumerate(DF.iter_slices(120)):
+        WRITERS[kind](part, f"part{i}.{kind}")
+    done = cli(
+        f"{line} 'part*' part0.{kind} --true y --where 'w < 2.5' --output out.parquet",
+        as_json=False,
+    )
+    assert (done.code, done.out, done.err) == (0, "", "")
+    assert_same(pl.read_parquet("out.parquet"), call(DF.filter(pl.col("w") < 2.5).clf))
+
+
+@pytest.mark.parametrize(
+    ("truth", "option"), [([-1, 1, 1], ""), (["no", "yes", "yes"], "--positive yes")]
+)
+def test_a_threshold_predicts_the_truths_own_classes(truth, option):
+    pl.DataFrame({"y": truth, "s": [0.1, 0.5, 0.2]}).write_parquet("s.parquet")
+    rows = cli(f"report s.parquet --true y --score s --threshold 0.5 {option}").rows
+    assert [(row["label"], row["recall"]) for row in rows] == [(truth[0], 1), (truth[1], 0.5)]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "json"])
+def test_stored_counts_merge(kind):
+    named = DF.with_columns(pl.col("y", "p").replace_strict({0: "07", 1: "7", 2: "=x"}))
+    for i, part in enumerate(named.iter_slices(120)):
+        part.write_parquet("rows.parquet")
+        cli(
+            f"counts rows.parquet --true y --pred p --by g --weight w --output c{i}.{kind}",
+            as_json=False,
+        )
+    options = "--true y_true --pred y_pred --count n --weight weight --confidence 0.95"
+    found = pl.DataFrame(cli(f"report c0.{kind} c1.{kind} {options}").rows)
+    assert_same(found, named.clf.report("y", "p", weight="w", confidence=0.95))
+
+
+def test_a_failed_requirement_still_writes_the_table():
+    line = "summary in.csv --true y --pred p --by g --require 'n > 1' --require 'accuracy >= {}'"
+    assert cli(line.format(0.1)).code == 0
+    failed = cli(line.format(0.99))
+    assert (failed.code, len(failed.rows)) == (1, 3)
+    assert "accuracy >= 0.99 fails in 3 of 3 rows" in failed.err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("missing.csv --pred p", "no data file at 'missing.csv'"),
+        ("--pred nope", "no column 'nope'"),
+        ("--pred w", "holds scores"),
+        ("", "either --pred"),
+        ("--pred p --threshold 0.5", "either --pred"),
+        ("--score w --threshold 0.5 --positive 1", "separates two classes"),
+        ("--pred p --positive 1", "does not take --positive"),
+        ("--pred p --metrics accuracy", "use `clfmetrics summary`"),
+        ("--pred p --require 'nope > 1'", "nope"),
+        ("--pred p --where 'g >'", "SQL condition"),
+        ("--pred p --encoding klingon", "klingon"),
+        ("--pred p --dask 127.0.0.1:1", "Parquet files only"),
+        ("--pred p --output in.csv", "also an input"),
+        ("--pred p --output no/such/folder.csv", "folder that exists"),
+    ],
+)
+def test_bad_input_exits_2_and_loses_nothing(options, message):
+    Path("old.json").write_text("old")
+    done = cli(f"report in.csv --true y --output old.json {options}")
+    assert (done.code, done.out, done.err.count("error:")) == (2, "", 1)
+    assert message in done.err
+    assert Path("old.json").read_text() == "old"
+    assert pl.read_csv("in.csv").equals(DF)
+
+
+def test_a_write_that_fails_leaves_the_old_file(monkeypatch):
+    def disk_full(descriptor):
+        raise OSError("No space left on device")
+
+    Path("old.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", disk_full)
+    assert cli("report in.csv --true y --pred p --output old.json").code == 2
+    assert {path.name: path.read_text()[:3] for path in Path().glob("*[np]")} == {"old.json": "old"}
+
+
+def test_labels_stay_text():
+    hostile = ["\x1b[31mred", "\x9b2J", "[bold]x[/bold]", "=1+1", " @sum(A1)", "-2+3", "a\nb"]
+    pl.DataFrame({"y": hostile}).write_parquet("odd.parquet")
+    line = "confusion odd.parquet --true y --pred y --format "
+    table, text, exact = (cli(line + form, as_json=False).out for form in ("table", "csv", "json"))
+    assert not {"\x1b", "\x9b"} & {*table, *text, *exact}
+    assert "[bold]x[/bold]" in table
+    cells = [cell for row in csv.reader(io.StringIO(text)) for cell in row]
+    assert "'=1+1" in cells
+    assert not any(cell.strip().startswith(tuple("=+-@")) for cell in cells)
+    assert [row["y_true"] for row in json.loads(exact)] == sorted(hostile)
+
+
+def test_version_and_help():
+    assert cli("--version", as_json=False).out.startswith("clfmetrics 0.")
+    assert "Example: clfmetrics report" in cli("report --help", as_json=False).out
+
+
+def test_a_closed_pipe_is_quiet():
+    pl.DataFrame({"y": range(20_000)}).write_csv("many.csv")
+    line = f"{COMMAND} report many.csv --true y --pred y | head -1"
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", line], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()[0], done.stderr) == (0, "label", "")
+
+
+def test_a_terminal_shows_progress_and_ctrl_c_stops_the_run():
+    Path("big").mkdir()
+    pl.select(y=pl.int_range(5_000_000) % 7).write_parquet("big/0.parquet")
+    for i in range(1, 5000):  # minutes of work
+        Path(f"big/{i}.parquet").hardlink_to("big/0.parquet")
+    screen, terminal = os.openpty()
+    words = [COMMAND, "report", "big", "--true", "y", "--pred", "y"]
+    with subprocess.Popen(words, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        seen = b""
+        while b"Counting" not in seen:
+            seen += os.read(screen, 1000)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+    assert b"Traceback" not in seen + os.read(screen, 10_000)
+    os.close(screen)
