@@ -102,7 +102,8 @@ def billion():
         with TemporaryDirectory() as folder:
             write_dataset(folder, data.as_text, by_polars, files, files * data.ROWS)
             code = (
-                "import time, pyarrow.parquet, polars_clfmetrics as m; start = time.perf_counter()\n"
+                "import time, pyarrow.parquet, polars_clfmetrics as m\n"
+                "start = time.perf_counter()\n"
                 f"counts = m.count_parquet({folder!r}, 'y', 'p', by='g')\n"
                 "table = counts.clf.report('y_true', 'y_pred', by='g', count='n')\n"
                 f"assert table['support'].sum() == {files * data.ROWS}\n"

@@ -27,7 +27,8 @@ COMMANDS = {
         "Precision, recall and F1 for each slice and class.",
         [
             "predictions.csv --true diagnosis --pred forest --by size",
-            "predictions.csv --true diagnosis --score forest_score --threshold 0.3 --positive malignant",
+            "predictions.csv --true diagnosis --score forest_score --threshold 0.3 "
+            "--positive malignant",
         ],
     ),
     "summary": Command(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,10 @@ from polars_clfmetrics.counting.files import File
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
+_UNIT = re.compile(r"|[-–%]|\(.*\)|\[.*\]")
+
+# Flags on each row: more fields than the header, no value at all, a first field such as "Total".
+OVERFULL, BLANK, TOTAL = "overfull:", "blank:", "total:"
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,9 @@ def scan_delimited(
         raise InputError(f"{file.name!r} is empty: it has no header")
     skip, separator, header = _find_header(lines, words)
     places = columns_for(words, optional, header, file, exact=False)
+    below = _fields(lines[skip + 1], separator) if len(lines) > skip + 2 else []
+    if any(below) and all(map(_UNIT.fullmatch, below)):  # a row of units is part of the header
+        skip += 1
 
     path = file.path
     if encoding:  # Polars reads only UTF-8
@@ -67,17 +75,16 @@ def scan_delimited(
         raise_if_empty=False,
         glob=False,
     )
-    blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+    blank = pl.all_horizontal(pl.all().str.contains(r"\S").not_().fill_null(True))
+    total = pl.first().str.contains(r"(?i)^\s*((grand )?totals?|sum):?\s*$").fill_null(False)
     rows = fields.select(
         *(pl.nth(place).alias(name) for name, place in places.items()),
         (pl.nth(len(header)).str.strip_chars() != "").fill_null(False).alias(OVERFULL),
         blank.alias(BLANK),
+        total.alias(TOTAL),
     )
     spelled = {name: header[place] for name, place in places.items()}
     return Text(file, rows, spelled, separator, any(f'{separator} "' in line for line in lines))
-
-
-OVERFULL, BLANK = "overfull:", "blank:"
 
 
 @contextmanager
@@ -102,15 +109,15 @@ def _open(file: File, encoding: str | None) -> io.TextIOWrapper:
 def _find_header(lines: Sequence[str], words: Sequence[str]) -> tuple[int, str, list[str]]:
     """The line and the separator that give the most of the wanted columns."""
     wanted = {fold(name) for word in words for name in (word, *names_in(word))}
-
-    def fields(line: str, separator: str) -> list[str]:
-        try:
-            found = next(
-                csv.reader([line.lstrip("\ufeff")], delimiter=separator, skipinitialspace=True)
-            )
-        except csv.Error:
-            return []
-        return [field.strip() for field in found]
-
-    choices = [(i, s, fields(line, s)) for i, line in enumerate(lines) for s in _SEPARATORS]
+    choices = [(i, s, _fields(line, s)) for i, line in enumerate(lines) for s in _SEPARATORS]
     return max(choices, key=lambda c: (len(wanted & {*map(fold, c[2])}), len(c[2]), -c[0]))
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    try:
+        found = next(
+            csv.reader([line.lstrip("\ufeff")], delimiter=separator, skipinitialspace=True)
+        )
+    except csv.Error:
+        return []
+    return [field.strip() for field in found]

@@ -44,7 +44,7 @@ FILES = Annotated[
 FLAGS = {
     "y_true": _column("--true", "The true labels."),
     "y_pred": _column("--pred", "The predicted labels."),
-    "y_score": _column("--score", "The scores. For several classes, repeat as CLASS=COL.", many=True),
+    "y_score": _column("--score", "The scores. For many classes, repeat CLASS=COL.", many=True),
     "baseline": _column("--baseline", "The current model's labels, or scores for roc_auc."),
     "candidate": _column("--candidate", "The new model's labels, or scores for roc_auc."),
     "by": _column("--by", "A slice key. Repeatable.", many=True),
@@ -53,7 +53,7 @@ FLAGS = {
     "weight": _column("--weight", "Sample weights."),
     "count": _column("--count", "How many rows each row stands for, in stored counts."),
 
-    "threshold": _option("--threshold", float, "T", "In place of --pred: positive if --score >= T."),
+    "threshold": _option("--threshold", float, "T", "Without --pred: positive if --score >= T."),
     "metrics": _option("--metrics", list[str], "A,B", "The metrics, in the order wanted."),
     "metric": _option("--metric", str, "NAME", "The metric to search on."),
     "labels": _option("--labels", list[str], "A,B", "The classes to show and average, in order."),

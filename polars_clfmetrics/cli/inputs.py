@@ -68,6 +68,7 @@ def read_input(
         date_format=flags.pop("date_format", None),
         keep_case=flags.pop("keep_case", False),
         keep_label_case="labels" in flags,
+        drops=flags.get("nulls") == "drop",
     )
     optional = ["weight_sq"] if {"count", "weight"} <= flags.keys() else []
     formats = {_format(file): file for file in files}
@@ -104,7 +105,7 @@ def split_score(word: str) -> tuple[str | None, str]:
 
 
 def _words(flags: Mapping[str, Any], *roles: str) -> list[str]:
-    words = []
+    words: list[str] = []
     for role in roles:
         values = flags.get(role, [])
         values = [values] if isinstance(values, str) else values
@@ -127,7 +128,7 @@ def _scan_typed(
     if encoding:
         raise InputError(f"--encoding is for CSV and TSV, and {files[0].name!r} is neither")
     found: Found = {}
-    frames = []
+    frames: list[pl.LazyFrame] = []
     for file in files:
         with reading(file, _format(file)):
             frame = _scan_json(file) if _format(file) == "JSON" else _scan_ipc(file)

@@ -1,4 +1,4 @@
-"""Writing a result: as a table, CSV, JSON or Parquet, to standard output or atomically to a file."""
+"""Writing a result as a table, CSV, JSON or Parquet, to standard output or to a file."""
 
 import io
 import json

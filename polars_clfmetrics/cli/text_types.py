@@ -1,12 +1,12 @@
 """Types for the columns of text files, decided by all of their values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.cli.delimited import BLANK, OVERFULL, Text, reading_text
+from polars_clfmetrics.cli.delimited import BLANK, OVERFULL, TOTAL, Text, reading_text
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.parse import Parser, find_parser, parse
 from polars_clfmetrics.errors import listing, plural
@@ -30,28 +30,16 @@ class Typing:
     date_format: str | None
     keep_case: bool
     keep_label_case: bool
+    drops: bool
 
     def is_number(self, name: str) -> bool:
         return name in self.numbers and name not in (*self.labels, *self.keys)
 
 
 def with_types(texts: Sequence[Text], typing: Typing, count_as: str | None) -> pl.LazyFrame:
-    """The files' rows, typed. With `count_as`, equal rows are merged and counted under that name."""
+    """The files' rows, typed. With `count_as`, equal rows merge and are counted in that column."""
     names = [name for name in texts[0].columns if all(name in text.columns for text in texts)]
-    frames, surveys = [], []
-    for text in texts:
-        with reading_text(text.file):
-            rows = text.rows if count_as is None else _grouped(text.rows, count_as)
-            frames.append(
-                _tidy(rows, text).select(*names, OVERFULL, *([count_as] if count_as else []))
-            )
-            survey = [_distinct(name, typing).implode() for name in names]
-            surveys.append(frames[-1].select(*survey, pl.col(OVERFULL).any()).collect())
-        if surveys[-1][OVERFULL].item():
-            raise InputError(
-                f"a row of {text.file.name!r} has more fields than the header; "
-                f"quote the values that hold {text.separator!r}"
-            )
+    frames, surveys = zip(*(_survey(text, names, typing, count_as) for text in texts), strict=True)
     values = {
         name: pl.concat(s[name].explode() for s in surveys).unique().drop_nulls() for name in names
     }
@@ -72,7 +60,34 @@ def with_types(texts: Sequence[Text], typing: Typing, count_as: str | None) -> p
         if parsers[name] is None and name not in labels and not typing.keep_case:
             _refuse_case(values[name], repr(name))
     typed = [parser(pl.col(name)).alias(name) for name, parser in parsers.items() if parser]
-    return pl.concat(frames).drop(OVERFULL).with_columns(typed)
+    rows: pl.LazyFrame = pl.concat(frames)
+    return rows.with_columns(typed)
+
+
+def _survey(
+    text: Text, names: Sequence[str], typing: Typing, count_as: str | None
+) -> tuple[pl.LazyFrame, pl.DataFrame]:
+    """A file's tidy rows, and one row that lists the values of each column."""
+    with reading_text(text.file):
+        rows = _tidy(text.rows if count_as is None else _grouped(text.rows, count_as), text)
+        totals = (pl.col(TOTAL) * (pl.col(count_as) if count_as else 1)).sum()
+        lists = [_distinct(name, typing).implode() for name in names]
+        survey = rows.select(*lists, pl.col(OVERFULL).any(), totals).collect()
+    if survey[OVERFULL].item():
+        raise InputError(
+            f"a row of {text.file.name!r} has more fields than the header; "
+            f"quote the values that hold {text.separator!r}"
+        )
+    if survey[TOTAL].item() == 1:  # on many rows, "Total" is just a value
+        if not typing.drops:
+            raise InputError(
+                f"{text.file.name!r} has a 'Total' row, whose labels are missing or are sums; "
+                "remove it, or pass --nulls drop"
+            )
+        return _survey(
+            replace(text, rows=text.rows.filter(~pl.col(TOTAL))), names, typing, count_as
+        )
+    return rows.select(*names, *([count_as] if count_as else [])), survey
 
 
 def _grouped(rows: pl.LazyFrame, count_as: str) -> pl.LazyFrame:
@@ -100,7 +115,7 @@ def _distinct(name: str, typing: Typing) -> pl.Expr:
         return text.unique()
     odd = text.filter(_float(text).is_null())
     spelling = odd.str.replace_all(r"\d{4,}", "0000").str.replace_all("[1-9]", "1")
-    fraction = text.filter(_float(text).is_not_null() & _integer(text).is_null()).max()
+    fraction = text.filter(_float(text).is_not_nan() & _integer(text).is_null()).max()
     return odd.filter(spelling.is_first_distinct()).append(fraction)
 
 
@@ -156,8 +171,9 @@ def _day_parser(values: pl.Series, given: str | None) -> Parser | None:
     fits = [form for form, days in readings.items() if not days.has_nulls()]
     if any((readings[form] != readings[fits[0]]).any() for form in fits):
         raise InputError(
-            f"column {values.name!r} has {plural(len(values), 'date')} such as {values[-1]!r}, whose "
-            f"day and month could be either way round; pass --date-format {' or '.join(fits)}"
+            f"column {values.name!r} has {plural(len(values), 'date')} such as {values[-1]!r}, "
+            "whose day and month could be either way round; "
+            f"pass --date-format {' or '.join(fits)}"
         )
     return parser(fits[0]) if fits else None
 

@@ -47,12 +47,17 @@ class Grid:
         """Add totals whose axes hold these codes, without repeats."""
         spans = [a if isinstance(a, range) else range(a.min(), a.max() + 1) for a in axes]
         self._cover(spans, totals)
-        window = self._window(spans)
+        if all(isinstance(codes, range) for codes in axes):
+            for mine, theirs in zip(self.totals, totals, strict=True):
+                mine[self._window(spans)] += theirs
+            return
+        places = np.zeros(1, np.intp)
+        for codes, own in zip(axes, self.axes(), strict=True):
+            offsets = np.arange(len(codes)) if isinstance(codes, range) else codes - codes[0]
+            offsets += int(codes[0]) - own.start
+            places = np.add.outer(places * len(own), offsets).ravel()
         for mine, theirs in zip(self.totals, totals, strict=True):
-            for axis, (codes, span) in enumerate(zip(axes, spans, strict=True)):
-                if not isinstance(codes, range):
-                    theirs = _spread(theirs, axis, codes - span.start, len(span))
-            mine[window] += theirs
+            np.add.at(mine.ravel(), places, theirs.ravel())
 
     def axes(self) -> list[range]:
         shape = self.totals[0].shape
@@ -174,10 +179,3 @@ def _shape(spans: Sequence[range], most_cells: int) -> list[int]:
     if math.prod(shape) > most_cells or len(shape) > 32:
         raise TooSparse
     return shape
-
-
-def _spread(values: Array, axis: int, places: Array, size: int) -> Array:
-    """`values` with one axis laid out at `places`, and zeros between."""
-    spread = np.zeros((*values.shape[:axis], size, *values.shape[axis + 1 :]), values.dtype)
-    spread[(slice(None),) * axis + (places,)] = values
-    return spread

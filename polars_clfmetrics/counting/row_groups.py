@@ -47,7 +47,7 @@ def count_row_groups(
                 known, schema = arrow, dataset.schema(piece.file)
                 schema = {name: schema[name] for name in columns}
                 note(found, schema, piece.file)
-                if not all(has_codes(schema[k]) or is_text(schema[k]) for k in stored_keys):
+                if not all(_suits(schema[name]) for name in stored_keys):
                     raise Unsuited
             shared = {name: value for name, value in piece.partition.items() if name in schema}
             for batch in _batches(parquet, piece, stored):
@@ -74,7 +74,7 @@ def open_parquet(file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
             # A local file is read a buffer at a time, however large its row groups are.
             parquet = pq.ParquetFile(
                 handle,
-                read_dictionary=columns,
+                read_dictionary=list(columns),
                 pre_buffer=remote,
                 buffer_size=0 if remote else 1 << 20,
             )
@@ -141,11 +141,15 @@ class _Counter:
         """This counter's code for each entry of a row group's dictionary, then for null."""
         if len(array.dictionary) > _MOST_WORDS or not is_text(self.schema[self.names[i]]):
             raise Unsuited
-        entries = array.dictionary.to_numpy(zero_copy_only=False).tolist()
+        entries = array.dictionary.to_pylist()
         known = self.words[i]
         return np.array(
             [known.setdefault(w, len(known)) for w in entries + [None] * self.nullable[i]]
         )
+
+
+def _suits(dtype: pl.DataType) -> bool:
+    return has_codes(dtype) or is_text(dtype) or dtype.is_float()
 
 
 def _batches(parquet: Any, piece: Piece, columns: Sequence[str]) -> Iterator[Any]:
@@ -173,14 +177,20 @@ def _filled(array: Any, stand_in: int | None) -> Array:
         array = array.cast(pa.uint8())
     elif pa.types.is_date32(array.type):
         array = array.view(pa.int32())
+    elif pa.types.is_floating(array.type):
+        try:
+            array = array.cast(pa.int64())  # pandas stores labels as floats once one is missing
+        except pa.ArrowInvalid:
+            raise Unsuited from None
     elif not pa.types.is_integer(array.type):
         raise Unsuited
     if array.null_count:
         import pyarrow.compute as pc
 
         array = array.fill_null(stand_in if stand_in is not None else pc.min(array).as_py() or 0)
-    codes: Array = array.to_numpy()
-    return codes
+    return np.from_dlpack(
+        array
+    )  # `to_numpy` would import pandas, which takes longer than most runs
 
 
 def _weights(array: Any) -> list[Array]:
@@ -189,7 +199,7 @@ def _weights(array: Any) -> list[Array]:
         pa.types.is_floating(array.type) or pa.types.is_integer(array.type)
     ):
         raise Unsuited
-    weight = array.to_numpy().astype(float, copy=False)
+    weight = np.from_dlpack(array).astype(float, copy=False)
     if not (weight.min() >= 0 and weight.max() < np.inf):
         raise Unsuited
     return [weight, weight * weight]

@@ -1,5 +1,6 @@
 """`confusion_matrix`."""
 
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -34,10 +35,10 @@ def confusion_matrix(
     # Every slice has the same columns: the listed classes, or all those that occur.
     occurring = np.unique(cells.select("y_true", "y_pred").to_numpy())
     codes = np.arange(classes.listed) if classes.listed else occurring[occurring < classes.missing]
-    names = [str(value) for value in classes.values.gather(codes)]
+    names: list[str] = [str(value) for value in classes.values.gather(codes)]
     if classes.missing in occurring:
         codes, names = np.append(codes, classes.missing), [*names, MISSING]
-    own = ["y_true", *(["grouping"] if options.margins else [])]
+    own: list[str] = ["y_true", *(["grouping"] if options.margins else [])]
     if len({*own, *names}) < len(own) + len(names):
         raise InputError(
             f"a class has the name of a result column ({', '.join([*own, MISSING])}); "
@@ -61,7 +62,7 @@ def confusion_matrix(
             totals = sum_by(slice_ids, matrix, slices.size)[:, slice_ids]
             matrix = divide(matrix, totals if normalize == "pred" else totals.sum(axis=0))
         matrix = fill_undefined(matrix, options.zero_division)
-        columns = (
+        columns: Iterator[pl.Series] = (
             pl.Series(f"class:{name}", values, nan_to_null=options.zero_division is None)
             for name, values in zip(names, matrix, strict=True)
         )

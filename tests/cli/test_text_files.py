@@ -37,6 +37,7 @@ FORMS = {
     "quotes": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
     "titles": 'Results, "week 9\n\nsep=,\n' + CLEAN,
     "header case": " Shop,TRUTH ,Guess,Score\n" + BODY,
+    "units": HEAD + "\n,-,-,(0 to 1)\n" + BODY,
     "empty rows": CLEAN.replace("Oslo,0", ",,,\n\n , ,,\nOslo,0") + "\n\n",
     "trailing separator": HEAD + "\n" + BODY.replace("\n", ",\n"),
     "header again": CLEAN.replace("Oslo,0", HEAD + "\nOslo,0"),
@@ -52,6 +53,11 @@ def test_same_result(run, form, options):
     assert run(FORMS[form], options).rows == EXPECTED
 
 
+def test_a_nan_score_costs_only_its_own_row(run):
+    options = "--score score --threshold 0.5 --nulls drop"
+    assert run(CLEAN + "Oslo,1,1,NaN\n", options).rows == EXPECTED
+
+
 def test_gzip(run):
     assert run(gzip.compress(CLEAN.encode()), name="in.csv.gz").rows == EXPECTED
 
@@ -61,7 +67,9 @@ def test_gzip(run):
     [
         (CLEAN.encode("cp1252"), "not UTF-8", "--encoding cp1252"),
         (CLEAN.encode("utf-16"), "not UTF-8", "--encoding utf-16"),
-        (CLEAN + "Total,,,\n", "null or NaN in 1 row; pass --nulls drop", "--nulls drop"),
+        (CLEAN + "Total,,,\n", "a 'Total' row", "--nulls drop"),
+        (CLEAN + "Total,3,3,2.5\n", "a 'Total' row", "--nulls drop"),
+        (CLEAN + "Exported by hand\n", "null or NaN in 1 row; pass --nulls drop", "--nulls drop"),
         (CLEAN + "Oslo,1,NA,\n", "null or NaN in 1 row", "--nulls drop"),
     ],
 )
