@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 import polars as pl
 
+from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import InputError, check_choice, listing
 from polars_clfmetrics.metrics import Metric, find_metrics
 
@@ -54,6 +55,13 @@ class Options:
             check_fraction("confidence", self.confidence, 0.95)
         check_whole("seed", self.seed, least=0)
 
+    @property
+    def level(self) -> float:
+        """The confidence level, for a method that always gives intervals."""
+        check_fraction("confidence", self.confidence, 0.95)
+        assert self.confidence is not None
+        return self.confidence
+
     def metrics_or(self, *default: str) -> list[Metric]:
         return find_metrics(default if self.metrics is None else self.metrics)
 
@@ -67,6 +75,14 @@ def check_whole(name: str, value: object, *, least: int, most: float = math.inf)
     if not (isinstance(value, Integral) and least <= int(value) <= most):
         span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"`{name}` must be a whole number {span}, got {value!r}")
+
+
+def least_rows(min_size: float, rows: Array) -> Array:
+    """`min_size` in rows. Below 1 it is a share of `rows`."""
+    if not (isinstance(min_size, Real) and min_size >= 0):
+        raise InputError(f"`min_size` must be a number of rows or a share, got {min_size!r}")
+    # Rounded, so that exactly 7% of the rows meets 0.07.
+    return np.round(min_size * rows, 6) if min_size < 1 else np.full(rows.shape, min_size)
 
 
 def as_list(columns: Columns | None) -> list[Column]:

@@ -21,12 +21,14 @@ class Command(NamedTuple):
     from_counts: bool = True
 
 
+_LABELS = "predictions.csv --true diagnosis --pred forest"
+
 COMMANDS = {
     "report": Command(
         "report",
         "Precision, recall and F1 for each slice and class.",
         [
-            "predictions.csv --true diagnosis --pred forest --by size",
+            f"{_LABELS} --by size",
             "predictions.csv --true diagnosis --score forest_score --threshold 0.3 "
             "--positive malignant",
         ],
@@ -34,17 +36,39 @@ COMMANDS = {
     "summary": Command(
         "summary",
         "Accuracy and averages for each slice.",
-        ["predictions.csv --true diagnosis --pred forest --by size --require 'accuracy >= 0.8'"],
+        [f"{_LABELS} --by size --require 'accuracy >= 0.8'"],
     ),
     "confusion": Command(
         "confusion_matrix",
         "The confusion matrix of each slice.",
-        ["predictions.csv --true diagnosis --pred forest --normalize true"],
+        [f"{_LABELS} --normalize true"],
     ),
     "counts": Command(
         "counts",
         "Confusion counts, to store and merge later with --count n.",
-        ["predictions.csv --true diagnosis --pred forest --by size --output counts.parquet"],
+        [f"{_LABELS} --by size --output counts.parquet"],
+    ),
+    "fairness": Command(
+        "fairness",
+        "Each group's rates beside a reference group's, with intervals and p-values.",
+        [f"{_LABELS} --positive malignant --group texture --require 'ratio >= 0.8'"],
+    ),
+    "disparity": Command(
+        "disparity",
+        "The widest gap between groups, for each fairness criterion.",
+        [f"{_LABELS} --positive malignant --group size --min-size 30"],
+    ),
+    "worst-slices": Command(
+        "worst_slices",
+        "Search the features for slices where the model is significantly worse.",
+        ["predictions.csv --true diagnosis --pred logistic --feature radius --feature texture"],
+        from_counts=False,
+    ),
+    "compare": Command(
+        "compare",
+        "Two models on the same rows, with paired tests.",
+        ["predictions.csv --true diagnosis --baseline logistic --candidate forest --by size"],
+        from_counts=False,
     ),
 }
 

@@ -88,12 +88,7 @@ def read_input(
     texts = [scan_delimited(file, words, optional, encoding, scratch) for file in files]
     plain = {*typing.labels, *typing.keys}
     # Where labels and keys are all there is, one pass groups the text and only cells are typed.
-    group = (
-        from_counts
-        and plain >= {*words}
-        and plain <= {*texts[0].columns}
-        and "baseline" not in flags
-    )
+    group = from_counts and plain >= {*words} and plain <= {*texts[0].columns}
     frame = with_types(texts, typing, _ROWS if group else None)
     return Input(frame.collect_schema(), lambda: frame, where, count=_ROWS if group else None)
 

@@ -57,11 +57,11 @@ def common_dtype(dtypes: Mapping[str, pl.DataType]) -> pl.DataType:
 
 
 def find_classes(
-    columns: Mapping[str, pl.Series], options: Options, *, needs_positive: bool
+    columns: Sequence[pl.Series], options: Options, *, needs_positive: bool
 ) -> tuple[Classes, list[Array]]:
-    """The classes in these columns, which are keyed by their subject, and each column's codes."""
-    dtype = common_dtype({subject: column.dtype for subject, column in columns.items()})
-    parts = [cast_labels(column, dtype) for column in columns.values()]
+    """The classes in these columns, and each column's codes."""
+    dtype = common_dtype({column.name: column.dtype for column in columns})
+    parts = [cast_labels(column, dtype) for column in columns]
     codes, found = encode(pl.concat(parts))
     seen = found.drop_nulls()
 
@@ -69,7 +69,7 @@ def find_classes(
     positive = []
     if options.positive is not None or needs_positive:
         positive = [choose_positive(options.positive, seen.to_list(), listed, dtype)]
-    order = [] if isinstance(dtype, pl.Enum) else _enum_order([c.dtype for c in columns.values()])
+    order = [] if isinstance(dtype, pl.Enum) else _enum_order([c.dtype for c in columns])
     if listed or positive or order:
         ordered = dict.fromkeys([*listed, *order, *seen.to_list(), *positive, None])
         place = {value: code for code, value in enumerate(ordered)}

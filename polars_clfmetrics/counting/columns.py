@@ -27,6 +27,8 @@ class Selection:
     keys: list[str] = field(default_factory=list)
     # The keys that `margins` rolls up: those added last.
     rolled_up: list[str] = field(default_factory=list)
+    # Keys that slice the rows but are not columns of the result.
+    hidden: list[str] = field(default_factory=list)
     key_columns: list[pl.Expr] = field(default_factory=list)
     # How messages name each checked column, and what is wrong when its OK flag is false.
     subjects: dict[str, str] = field(default_factory=dict)

@@ -98,15 +98,10 @@ class LabelColumns:
         if self.indicated is not None:
             options = replace(options, labels=self.indicated)
         columns = [cells[role] for role in self.roles]
-        values = {
-            self.selection.subjects[column.name]: _flat(column).unique()
-            if self.multilabel
-            else column
-            for column in columns
-        }
+        values = [_flat(column).unique() for column in columns] if self.multilabel else columns
         classes, codes = find_classes(values, options, needs_positive=positive)
         if self.multilabel:
-            coded = map(_recode_lists, columns, values.values(), codes)
+            coded = map(_recode_lists, columns, values, codes)
         else:
             coded = map(pl.Series, self.roles, codes)
         return pl.DataFrame([*(c for c in cells if c.name not in self.roles), *coded]), classes

@@ -43,20 +43,21 @@ def per_slice(
     With `margins`, run it for every roll-up of the keys too, and add a `grouping` column.
     """
     keys, roll_up = selection.keys, selection.rolled_up
+    shown = [key for key in keys if key not in selection.hidden]
     if not selection.options.margins:
-        return _name_keys(_keyed(rows, keys, derive), keys)
+        table = _keyed(rows, keys, derive)
+        return _name_keys(table.drop(selection.hidden) if selection.hidden else table, shown)
     parts = []
     for size in range(len(roll_up), -1, -1):
         for kept in combinations(roll_up, size):
             part = _keyed(rows, [k for k in keys if k in kept or k not in roll_up], derive)
             grouping = " & ".join(key.removeprefix(KEY) for key in kept) or "(all)"
             parts.append(part.with_columns(grouping=pl.lit(grouping)))
-    table = pl.concat(parts, how="diagonal").select(
-        *keys, "grouping", pl.exclude(*keys, "grouping")
-    )
-    return _name_keys(
-        table.sort(keys, nulls_last=True, maintain_order=True) if keys else table, keys
-    )
+    table = pl.concat(parts, how="diagonal")
+    table = table.select(*shown, "grouping", pl.exclude(*keys, "grouping"))
+    if shown:
+        table = table.sort(shown, nulls_last=True, maintain_order=True)
+    return _name_keys(table, shown)
 
 
 def _keyed(

@@ -2,13 +2,12 @@
 
 import polars as pl
 
-from polars_clfmetrics.audit.require import require
-from polars_clfmetrics.counting.group import collected
+from polars_clfmetrics.namespace.audits import AuditMethods
 from polars_clfmetrics.namespace.labels import LabelMethods
 from polars_clfmetrics.options import Frame
 
 
-class Clf(LabelMethods[Frame]):
+class Clf(LabelMethods[Frame], AuditMethods[Frame]):
     """Classifier metrics on a frame: `df.clf`, or `Clf(df)` where a type checker is watching.
 
     Eager in gives eager out and lazy in gives lazy out, except where a method says that it
@@ -30,16 +29,6 @@ class Clf(LabelMethods[Frame]):
     >>> Clf(pl.DataFrame({"y": [0, 1], "p": [1, 1]})).summary("y", "p")["accuracy"].item()
     0.5
     """
-
-    def require(self, *conditions: pl.Expr | str) -> pl.DataFrame:
-        """This table, if every row meets every condition; otherwise `RequirementError`. Collects.
-
-        Conditions are expressions or SQL. A null, a NaN or a table without rows fails.
-
-        >>> pl.DataFrame({"recall": [0.9, 0.8]}).clf.require("recall >= 0.8").height
-        2
-        """
-        return require(collected(self._frame), conditions)
 
 
 pl.api.register_dataframe_namespace("clf")(Clf)

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, nullable
+from polars_clfmetrics.counting.slices import Slices
+from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.stats.intervals import Estimate, around, effective, wilson
@@ -17,23 +19,41 @@ from polars_clfmetrics.tables.tally import OUTCOMES, Counts, Tally
 
 
 class Share(NamedTuple):
-    """A proportion's parts: summed weights, and the number of trials that they are worth."""
+    """A proportion's numerator and denominator, and the squared weights in the denominator."""
 
     part: Array
     whole: Array
-    trials: Array
+    whole_sq: Array
 
     @classmethod
     def of(cls, metric: Metric, counts: Counts, squares: Counts | None) -> "Share":
         assert metric.share is not None
         part, whole = apply(counts, metric.share)
-        if squares is None:
-            return cls(part, whole, whole)
-        return cls(part, whole, effective(whole, apply(squares, metric.share[1:])[0]))
+        return cls(part, whole, whole if squares is None else apply(squares, metric.share[1:])[0])
 
     @property
-    def successes(self) -> Array:
-        return np.where(self.whole > 0, divide(self.part * self.trials, self.whole), 0)
+    def trials(self) -> Array:
+        return self.whole if self.whole_sq is self.whole else effective(self.whole, self.whole_sq)
+
+    def wilson(self, confidence: float) -> Estimate:
+        return wilson(divide(self.part, self.whole), self.trials, confidence)
+
+    def rounded(self) -> tuple[Array, Array]:
+        """Whole successes and trials, for exact tests."""
+        successes = np.nan_to_num(divide(self.part, self.whole)) * self.trials
+        return np.rint(successes), np.rint(self.trials)
+
+    def take(self, index: Array) -> "Share":
+        return Share(*(values[index] for values in self))
+
+    def without(self, inner: "Share") -> "Share":
+        rests = ((mine - theirs, mine) for mine, theirs in zip(self, inner, strict=True))
+        return Share(*(np.where(rest > 1e-13 * mine, rest, 0) for rest, mine in rests))
+
+
+def estimate(tally: Tally, metrics: Sequence[Metric], options: Options) -> dict[str, Estimate]:
+    check_order(tally, metrics)
+    return intervals(tally, metrics, evaluate(tally, metrics, options.zero_division), options)
 
 
 def metric_columns(tally: Tally, metrics: Sequence[Metric], options: Options) -> list[pl.Series]:
@@ -64,7 +84,7 @@ def intervals(
     alone = [m for m in metrics if m.is_proportion or (m.scope == "class" and not m.is_averaged)]
     for view in dict.fromkeys(map(view_of, alone)):
         counts = tally.counts(view, tally.weight)
-        squares = tally.counts(view, tally.weight_sq) if "weight" in tally.cells else None
+        squares = tally.squares(view)
         group = [metric for metric in alone if view_of(metric) == view]
         estimates |= count_intervals(counts, squares, group, values, options)
     return estimates | _resampled(tally, [m for m in metrics if m not in alone], values, options)
@@ -78,12 +98,10 @@ def count_intervals(
     options: Options,
 ) -> dict[str, Estimate]:
     """Intervals for metrics that one row of counts decides."""
-    assert options.confidence is not None
     estimates = {}
     for metric in metrics:
         if metric.is_proportion:
-            share = Share.of(metric, counts, squares)
-            _, *limits = wilson(divide(share.part, share.whole), share.trials, options.confidence)
+            _, *limits = Share.of(metric, counts, squares).wilson(options.level)
             low, high = map(metric.from_share, limits) if metric.from_share else limits
             estimates[metric.name] = around(values[metric.name], low, high, metric.bounds)
     if rest := [replace(m, average="positive") for m in metrics if not m.is_proportion]:
@@ -100,16 +118,30 @@ def binary_tally(counts: Counts, squares: Counts | None = None) -> Tally:
 
 def share_of(tally: Tally, metric: Metric) -> Share:
     view = view_of(metric)
-    squares = tally.counts(view, tally.weight_sq) if "weight" in tally.cells else None
+    squares = tally.squares(view)
     return Share.of(metric, tally.counts(view, tally.weight), squares)
 
 
-def rows_behind(tally: Tally, metric: Metric, n: Array | None = None) -> Array:
+def cell_shares(tally: Tally, metric: Metric) -> Share:
+    """For each cell, 1 where it counts in a proportion's numerator and denominator, or else 0."""
+    size = tally.cells.height
+    alone = Tally(tally.cells, Slices(np.arange(size), size), replace(tally.classes, listed=0))
+    return Share.of(metric, alone.counts(view_of(metric), np.ones(size, np.int64)), None)
+
+
+def rows_behind(tally: Tally, metric: Metric) -> Array:
     """The rows in each slice's denominator: for recall, the positives. Unweighted."""
-    n = tally.n if n is None else n
-    if metric.share is None or metric.is_averaged:
-        return tally.total(n)
-    return apply(tally.counts(view_of(metric), n), metric.share[1:])[0].astype(np.int64)
+    if not metric.is_proportion:
+        return tally.total(tally.n)
+    return Share.of(metric, tally.counts(view_of(metric), tally.n), None).whole.astype(np.int64)
+
+
+def refuse_counts(metrics: Sequence[Metric], method: str) -> None:
+    for metric in metrics:
+        if metric.is_count:
+            raise InputError(
+                f"{metric.name!r} is a count, which grows with the rows; {method} needs a rate"
+            )
 
 
 def measure(
@@ -132,11 +164,10 @@ def _resampled(
 ) -> dict[str, Estimate]:
     if not metrics or not tally.slices.size:
         return {metric.name: Estimate(*[values[metric.name]] * 3) for metric in metrics}
-    assert options.confidence is not None
     estimates = np.stack([values[metric.name] for metric in metrics])
     lows, highs, done = [], [], 0
     for draws in resample(tally, measure(metrics, options), options):
-        low, high = percentiles(draws, options.confidence)
+        low, high = percentiles(draws, options.level)
         # An average of noisy ratios is biased, and its draws are biased again. The interval
         # spans the draws both as they fell and with that bias taken out.
         middle, _ = percentiles(draws, 0)

@@ -29,8 +29,7 @@ def resample(
     `statistic(part)` gives the function that takes sets of weights for the cells of `part`.
     Every slice starts from the same seed, so its draws do not depend on the other slices.
     """
-    assert options.confidence is not None
-    draws = max(1000, math.ceil(round(50 / (1 - options.confidence))))
+    draws = max(1000, math.ceil(round(50 / (1 - options.level))))
     way_out = "ask for fewer slices, or for metrics with closed-form intervals"
     check_limit(tally.cells.height * draws, MOST_DRAWN_CELLS, "resampled cells", way_out)
     cells = _with_prior(tally, predictions)
@@ -59,8 +58,9 @@ def percentiles(draws: Array, confidence: float) -> tuple[Array, Array]:
 def _weights(part: Tally, draws: int, seed: int) -> Iterator[Array]:
     """Dirichlet weights: a gamma draw for each cell, with the cell's mean and variance."""
     scale = part.weight_sq / part.weight
+    # Rounded, because the last bit of a sum can switch the sampler to another algorithm.
     shapes = np.split(
-        part.weight / scale, np.searchsorted(part.slices.ids, range(1, part.slices.size))
+        (part.weight / scale).round(9), np.searchsorted(part.slices.ids, range(1, part.slices.size))
     )
     streams = [np.random.default_rng(seed) for _ in shapes]
     total = part.total(part.cells["observed"].to_numpy())

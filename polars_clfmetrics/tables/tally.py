@@ -94,6 +94,10 @@ class Tally:
             return {"slice": np.arange(size), **pooled}
         return counts
 
+    def squares(self, view: View) -> Counts | None:
+        """The same table in squared weights, where there are any."""
+        return self.counts(view, self.weight_sq) if "weight_sq" in self.cells else None
+
     def distances(self, weight: Array) -> Counts:
         """For each row of `classes`: its place in the class order, and the steps of its errors."""
         layout = self._layout
