@@ -58,3 +58,10 @@ def same_recalls(report, cells):
     right = pl.col("y").cast(pl.String) == pl.col("p").cast(pl.String)
     recalls = cells.group_by(keys).agg(recall=(n * right).sum() / n.sum())
     return report["recall"].drop_nulls().sort(), recalls["recall"].sort()
+
+
+def scored(rows=ROWS, slices=100):
+    """Binary `predictions`, with a probability `s` and a weight `w`."""
+    df, rng = predictions(rows, 2, slices), np.random.default_rng(1)
+    logits = 2 * df["y"].to_numpy() - 1 + rng.normal(0, 1.2, rows)
+    return df.with_columns(s=1 / (1 + np.exp(-logits)), w=rng.random(rows))

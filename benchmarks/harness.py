@@ -27,7 +27,7 @@ def best_times(calls, rounds=7, budget=3.0):
     return {name: min(values) for name, values in times.items()}
 
 
-def race(work, ours, peers, *, agree, faster=None, within=None, rounds=7):
+def race(work, ours, peers, *, agree, faster=None, within=None, rounds=7, tolerance=1e-6):
     """Time `ours` against the fastest peer.
 
     `agree(our answer, a peer's answer)` returns two sets of numbers that must match.
@@ -35,7 +35,9 @@ def race(work, ours, peers, *, agree, faster=None, within=None, rounds=7):
     """
     answer = ours()
     for name, peer in peers.items():
-        np.testing.assert_allclose(*agree(answer, peer()), rtol=1e-6, err_msg=f"{work}: {name}")
+        np.testing.assert_allclose(
+            *agree(answer, peer()), rtol=tolerance, err_msg=f"{work}: {name}"
+        )
     times = best_times({None: ours, **peers}, rounds)
     mine = times.pop(None)
     name = min(times, key=times.get)

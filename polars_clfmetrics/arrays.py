@@ -36,6 +36,8 @@ def sum_by(index: Array, values: Array, size: int) -> Array:
         shifted = index + size * np.arange(len(values))[:, None]
         sums = sum_by(shifted.ravel(), values.ravel(), size * len(values))
         return sums.reshape(len(values), size)
+    if size == 1:
+        return np.array([values.sum(dtype=values.dtype)])
     sums = np.zeros(size, values.dtype)
     np.add.at(sums, index, values)
     return sums

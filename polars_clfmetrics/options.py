@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -83,6 +84,14 @@ def least_rows(min_size: float, rows: Array) -> Array:
         raise InputError(f"`min_size` must be a number of rows or a share, got {min_size!r}")
     # Rounded, so that exactly 7% of the rows meets 0.07.
     return np.round(min_size * rows, 6) if min_size < 1 else np.full(rows.shape, min_size)
+
+
+def as_numbers(name: str, values: Any) -> Array:
+    with suppress(TypeError, ValueError):
+        numbers = np.array(list(values), float)
+        if numbers.ndim == 1 and len(numbers) and not np.isnan(numbers).any():
+            return numbers
+    raise InputError(f"`{name}` must be a whole number or a list of numbers, got {values!r}")
 
 
 def as_list(columns: Columns | None) -> list[Column]:

@@ -78,3 +78,10 @@ def cli(line, *, as_json=True):
     done = CliRunner().invoke(app, words, catch_exceptions=False)
     rows = json.loads(done.stdout) if as_json and done.stdout else None
     return SimpleNamespace(code=done.exit_code, out=done.stdout, err=done.stderr, rows=rows)
+
+
+def scored(seed, rows):
+    """Binary `predictions`, with a probability `s` that leans towards the truth."""
+    df = predictions(seed, rows=rows, classes=2, accuracy=0.6)
+    noise = np.random.default_rng(seed + 1).normal(size=rows)
+    return df.with_columns(s=1 / (1 + np.exp(0.5 - df["y"].to_numpy() - noise)))

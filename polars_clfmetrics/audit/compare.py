@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.audit.compare_scores import compare_scores
 from polars_clfmetrics.audit.rows import bounded, long_table, with_holm
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Frame, Options
@@ -30,6 +31,8 @@ def compare(
     frame: Frame, y_true: Columns, baseline: Columns, candidate: Columns, options: Options
 ) -> Frame:
     metrics = options.metrics_or("accuracy")
+    if any(metric.reads_scores for metric in metrics):
+        return compare_scores(frame, y_true, baseline, candidate, options)
     refuse_counts(metrics, "compare")
 
     def table(joint: Tally) -> pl.DataFrame:

@@ -22,6 +22,7 @@ class Command(NamedTuple):
 
 
 _LABELS = "predictions.csv --true diagnosis --pred forest"
+_SCORES = "predictions.csv --true diagnosis --score forest_score --positive malignant"
 
 COMMANDS = {
     "report": Command(
@@ -47,6 +48,30 @@ COMMANDS = {
         "counts",
         "Confusion counts, to store and merge later with --count n.",
         [f"{_LABELS} --by size --output counts.parquet"],
+    ),
+    "scores": Command(
+        "score_summary",
+        "ROC AUC, average precision and other threshold-free metrics for each slice.",
+        [f"{_SCORES} --by size --metrics roc_auc --confidence 0.95"],
+        from_counts=False,
+    ),
+    "curve": Command(
+        "curve",
+        "Counts and metrics at each threshold.",
+        [f"{_SCORES} --thresholds 11"],
+        from_counts=False,
+    ),
+    "best-threshold": Command(
+        "best_threshold",
+        "The threshold that best meets a goal, for each slice.",
+        [f"{_SCORES} --maximize recall --subject-to 'precision >= 0.95'"],
+        from_counts=False,
+    ),
+    "calibration": Command(
+        "calibration",
+        "Mean score against observed rate, in bins.",
+        [f"{_SCORES} --bins 5"],
+        from_counts=False,
     ),
     "fairness": Command(
         "fairness",

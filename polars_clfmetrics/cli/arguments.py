@@ -10,10 +10,9 @@ import polars as pl
 from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.inputs import COLUMN_ROLES, Input, split_score
 from polars_clfmetrics.counting.classes import choose_positive, is_number, is_text
-from polars_clfmetrics.counting.columns import Selection, as_condition
+from polars_clfmetrics.counting.columns import Selection
 from polars_clfmetrics.counting.parse import find_parser
 from polars_clfmetrics.errors import listing
-from polars_clfmetrics.metrics import is_metric
 from polars_clfmetrics.options import Options
 
 
@@ -53,9 +52,6 @@ def for_method(
         given["min_size"] = int(flags["min_size"])
     for name in flags.keys() & {"thresholds", "bins"}:
         given[name] = _count_or_list(name, _split(flags[name]))
-    for name in flags.keys() & {"maximize", "minimize"}:
-        word = flags[name]
-        given[name] = word if is_metric(word) or word.isidentifier() else as_condition(word)
     if "y_pred" in takes:
         _predict(given, source, takes)
     return given

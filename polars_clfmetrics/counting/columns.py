@@ -41,8 +41,9 @@ class Selection:
         self.add_keys("by", options.by)
         if options.count is not None:
             n, dtype = self.number("count", options.count)
-            whole = n >= 0 if dtype.is_integer() else (n == n.floor()) & n.is_between(0, 2**62)
-            self.check("count", n, dtype, whole, "a negative or fractional count")
+            n = n.fill_nan(None) if dtype.is_float() else n
+            whole = (n == n.floor()) & (n.cast(pl.Float64).is_between(0, 2**62))
+            self.check("count", whole, "a negative or fractional count")
             # A row with a bad count stands for itself, so that it can be reported.
             self.columns["n"] = pl.when(whole).then(n).otherwise(1).cast(pl.Int64)
         if options.weight is not None:
@@ -83,11 +84,12 @@ class Selection:
             return expr.cast(pl.UInt8), pl.UInt8()
         if not dtype.is_numeric():
             raise InputError(f"{self.subjects[role]} is {dtype}; cast it to a number")
-        return (expr.cast(pl.Float64), pl.Float64()) if dtype.is_decimal() else (expr, dtype)
+        beyond_numpy = dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128)
+        return (expr.cast(pl.Float64), pl.Float64()) if beyond_numpy else (expr, dtype)
 
-    def check(self, role: str, value: pl.Expr, dtype: pl.DataType, ok: pl.Expr, fault: str) -> None:
-        """Flag the rows where `value` is missing or not `ok`, for `clean` to act on."""
-        self.columns[OK + role] = pl.when(value.is_not_nan()).then(ok) if dtype.is_float() else ok
+    def check(self, role: str, ok: pl.Expr, fault: str) -> None:
+        """Flag the rows where `ok` is false (a fault) or null (missing), for `clean` to act on."""
+        self.columns[OK + role] = ok
         self.faults[role] = fault
 
     def read(self, frame: Frame) -> Frame:
@@ -120,8 +122,8 @@ class Selection:
 
     def _add_weight(self, role: str, column: Column) -> None:
         weight = self.number(role, column)[0].cast(pl.Float64)
-        usable = weight.is_between(0, float_info.max)
-        self.check(role, weight, pl.Float64(), usable, "a negative or infinite value")
+        usable = pl.when(weight.is_not_nan()).then(weight.is_between(0, float_info.max))
+        self.check(role, usable, "a negative or infinite value")
         self.columns[role] = weight
 
     def _add_squares(self) -> None:

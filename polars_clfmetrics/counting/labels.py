@@ -173,7 +173,7 @@ def _indicators(selection: Selection, role: str, flags: pl.Expr, size: int) -> p
     binary = flags.arr.eval((flag == 0) | (flag == 1)).arr.all()
     selection.subjects[f"{role} flags"] = selection.subjects[role]
     fault = "an indicator other than 0 or 1"
-    selection.check(f"{role} flags", flags, pl.Boolean(), binary.fill_null(True), fault)
+    selection.check(f"{role} flags", binary.fill_null(True), fault)
     return pl.when(whole).then(flags.arr.eval(flag == 1)).cast(pl.Array(pl.Boolean, size))
 
 

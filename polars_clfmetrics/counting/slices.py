@@ -34,6 +34,11 @@ class Slices:
             columns = [*(column.gather(outer) for column in columns), values.gather(inner)]
         return cls(ids, len(columns[0]), tuple(columns))
 
+    def sizes(self) -> Array:
+        return (
+            np.array([len(self.ids)]) if self.size == 1 else np.bincount(self.ids, None, self.size)
+        )
+
 
 def per_slice(
     rows: pl.DataFrame, selection: Selection, derive: Callable[[Slices], pl.DataFrame]

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.audit import compare, disparity, fairness, require, worst
+from polars_clfmetrics.audit.fairness import Reference
 from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.namespace.base import Namespace, explains_refusals
@@ -19,7 +20,7 @@ class AuditMethods(Namespace[Frame]):
         y_pred: Columns,
         *,
         groups: Columns,
-        reference: fairness.Reference = "largest",
+        reference: Reference = "largest",
         min_size: float = 0,
         by: Columns | None = None,
         margins: bool = False,

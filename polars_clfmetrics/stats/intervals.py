@@ -66,12 +66,19 @@ def paired_difference(gains: Array, losses: Array, trials: Array, confidence: fl
     return around(divide(gains - losses, trials), up - down - reach, up - down + reach, (-1, 1))
 
 
-def logit_interval(value: Array, variance: Array, confidence: float) -> Estimate:
-    """A normal interval on the log-odds scale, where it keeps its level close to 0 and 1."""
+def auc_interval(auc: Array, variance: Array, smaller_class: Array, confidence: float) -> Estimate:
+    """A normal interval on the log-odds scale, where it keeps its level close to 0 and 1.
+
+    A perfect ranking, or a class of one row, shows no variance. Then the interval is Wilson's,
+    with a trial for each row of the smaller class.
+    """
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        stretch = np.exp(z_score(confidence) * np.sqrt(variance) / (value * (1 - value)))
-        against = (1 - value) / value
-        return Estimate(value, 1 / (1 + against * stretch), 1 / (1 + against / stretch))
+        stretch = np.exp(z_score(confidence) * np.sqrt(variance) / (auc * (1 - auc)))
+        against = (1 - auc) / auc
+        limits = [1 / (1 + against * stretch), 1 / (1 + against / stretch)]
+    varies = (variance > 1e-24) & (smaller_class >= 2)
+    low, high = np.where(varies, limits, wilson(auc, smaller_class, confidence)[1:])
+    return around(auc, low, high, (0, 1))
 
 
 def effective(weight: Array, weight_sq: Array) -> Array:

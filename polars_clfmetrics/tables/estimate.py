@@ -64,6 +64,22 @@ def metric_columns(tally: Tally, metrics: Sequence[Metric], options: Options) ->
     return as_columns(values, intervals(tally, bounded, values, options), options.zero_division)
 
 
+def count_columns(
+    counts: Counts, squares: Counts | None, metrics: Sequence[Metric], options: Options
+) -> list[pl.Series]:
+    """`metric_columns` for rows that are already tp, fp, fn and tn."""
+    if not all(metric.is_binary for metric in metrics):
+        return metric_columns(binary_tally(counts, squares), metrics, options)
+    formulas = apply(counts, [metric.formula for metric in metrics])
+    values = {
+        metric.name: value.astype(counts["tp"].dtype) if metric.is_count else value
+        for metric, value in zip(metrics, formulas, strict=True)
+    }
+    bounded = [m for m in metrics if not m.is_count] if options.confidence is not None else []
+    estimates = count_intervals(counts, squares, bounded, values, options)
+    return as_columns(values, estimates, options.zero_division)
+
+
 def as_columns(
     values: dict[str, Array], estimates: dict[str, Estimate], zero_division: float | None = None
 ) -> list[pl.Series]:

@@ -70,8 +70,8 @@ def evaluate(
 def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
     """Formulas over a table of counts, in Float64, since products of counts overflow integers."""
     read = {name for formula in formulas for name in formula.meta.root_names()}
-    shape = counts["tp" if "tp" in counts else "right"].shape
-    table = _table(counts, sorted(read or {"tp"}), shape)
+    shape = max((values.shape for values in counts.values()), key=len)
+    table = _table(counts, sorted(read or counts), shape)
     return _arrays(table.with_columns(_numbered(formulas)), len(formulas), shape)
 
 

@@ -94,7 +94,8 @@ def _with_prior(tally: Tally, predictions: Sequence[str]) -> pl.DataFrame:
         return found.explode("label").drop_nulls() if tally.multilabel else found
 
     label = pl.col("label")
-    following = label.shift(-1).fill_null(label.first()).over("slice")
+    # An imagined error goes halfway round the classes: a typical distance, for weighted kappa.
+    following = label.gather((pl.int_range(pl.len()) + pl.len() // 2) % pl.len()).over("slice")
     classes = (
         pl.concat(map(classes_in, labels))
         .filter(label != tally.classes.missing)

@@ -1,0 +1,145 @@
+"""Scores, multilabel and expressions."""
+
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polarbearings
+import polars as pl
+import polars_ds
+import rapidstats.metrics
+import scors
+from sklearn.metrics import classification_report
+from sklearn.preprocessing import MultiLabelBinarizer
+
+import polars_clfmetrics  # noqa: F401
+from benchmarks import data
+from benchmarks.core import bearings_prf, same_prf
+from benchmarks.harness import case, python, race, row
+from benchmarks.parquet import by_polars, write_dataset
+
+SHAPES = {
+    "distinct": pl.col("s"),
+    "101 values": pl.col("s").round(2),
+    "Float32": pl.col("s").cast(pl.Float32),
+}
+
+
+def ranking(work, df, metric, *, by=None, weight=None, **target):
+    """Beside each peer that has the metric in this form."""
+    y, s, w = df["y"], df["s"], df[weight] if weight else None
+    exprs = {"polarbearings": getattr(polarbearings, metric)("y", "s", weight=weight)}
+    if not weight:
+        both = polars_ds.query_binary_metrics("y", "s").struct.field("avg_precision")
+        exprs["polars-ds"] = polars_ds.query_roc_auc("y", "s") if metric == "roc_auc" else both
+
+    def query(expr):
+        plan = df.lazy().group_by(by).agg(expr).sort(by) if by else df.lazy().select(expr)
+        return plan.collect().to_series(-1)
+
+    peers = {name: lambda expr=expr: query(expr) for name, expr in exprs.items()}
+    if not by:
+        flags = y.cast(pl.Boolean)
+        arrays = flags.to_numpy(), s.to_numpy(), None if w is None else w.cast(s.dtype).to_numpy()
+        peers["rapidstats"] = lambda: getattr(rapidstats.metrics, metric)(flags, s, w)
+        peers["scors"] = lambda: getattr(scors, metric)(*arrays)
+    return race(
+        work,
+        lambda: df.clf.score_summary("y", "s", by=by, weight=weight, metrics=metric),
+        peers,
+        # Some peers break ties by position, so their answers differ in the third decimal.
+        agree=lambda ours, peer: (ours[metric], peer),
+        tolerance=0.02,
+        rounds=3,
+        **target,
+    )
+
+
+@case
+def auc():
+    for shape, score in SHAPES.items():
+        df = data.scored().with_columns(score)
+        yield ranking(f"ROC AUC, {shape}", df, "roc_auc", faster=3)
+        yield ranking(f"Average precision, {shape}", df, "average_precision", faster=3)
+        yield ranking(f"Weighted ROC AUC, {shape}", df, "roc_auc", weight="w", faster=2)
+
+
+@case
+def auc_sliced():
+    for shape, score in SHAPES.items():
+        for slices in (100, 100_000):
+            df = data.scored(slices=slices).with_columns(score)
+            yield ranking(f"ROC AUC, {slices:,} slices, {shape}", df, "roc_auc", by="g", faster=3)
+
+
+@case
+def curve():
+    df, levels = data.scored(), (np.arange(1000) / 999).tolist()
+    y, names = df["y"].cast(pl.Boolean), ["tp", "fp", "fn", "tn", "precision", "tpr", "fpr"]
+    yield race(
+        "Curve at 1,000 thresholds",
+        lambda: df.clf.curve("y", "s", thresholds=levels),
+        {
+            "rapidstats": lambda: rapidstats.metrics.confusion_matrix_at_thresholds(
+                y, df["s"], levels, names
+            )
+        },
+        agree=lambda ours, peer: (ours["tp"].max(), peer.filter(metric="tp")["value"].max()),
+        faster=3,
+    )
+    peaks = []
+    for files in (10, 100):
+        with TemporaryDirectory() as folder:
+            write_dataset(folder, lambda _: df.select("y", "s"), by_polars, files, files * len(df))
+            call = f"pl.scan_parquet({folder!r}).clf.curve('y', 's', thresholds=1000).collect()"
+            peaks += python(f"import polars as pl, polars_clfmetrics\n{call}\nprint(peak())")
+    small, large = peaks
+    work, beside = (
+        "The same from Parquet, 1 billion rows, peak memory",
+        f"100 million {small:.0f} MB",
+    )
+    yield row(
+        work,
+        f"{large:.0f} MB",
+        beside,
+        f"{large / small:.2f}× as much",
+        "flat",
+        large < 1.25 * small,
+    )
+
+
+@case
+def multilabel():
+    rng, rows = np.random.default_rng(0), 1_000_000
+    truth = rng.integers(0, 500, (rows, 5))
+    pred = np.where(rng.random(truth.shape) < 0.8, truth, rng.integers(0, 500, truth.shape))
+    df = pl.DataFrame({"y": truth, "p": pred}).select(
+        pl.all().arr.to_list().list.head(pl.Series(rng.integers(1, 6, rows)))
+    )
+    y, p = df["y"].to_list(), df["p"].to_list()
+
+    def peer():
+        binarizer = MultiLabelBinarizer(classes=range(500), sparse_output=True)
+        return classification_report(
+            binarizer.fit_transform(y), binarizer.transform(p), output_dict=True
+        )
+
+    yield race(
+        "Multilabel report, 1 million rows, 500 labels",
+        lambda: df.clf.report("y", "p"),
+        {"scikit-learn": peer},
+        agree=lambda ours, theirs: (ours["f1"], [theirs[str(i)]["f1-score"] for i in range(500)]),
+        faster=5,
+    )
+
+
+@case
+def expressions():
+    lazy = data.predictions(classes=2).with_columns(s=pl.col("p").cast(pl.Float64)).lazy()
+    clf = pl.col("y").clf
+    yield race(
+        "Precision, recall and F1 as expressions, 100 groups",
+        lambda: lazy.group_by("g").agg(clf.precision("p"), clf.recall("p"), clf.f1("p")).collect(),
+        {"polarbearings": lambda: lazy.group_by("g").agg(bearings_prf()).collect()},
+        agree=same_prf,
+        faster=3,
+    )

@@ -1,0 +1,137 @@
+"""`calibration`: mean score against observed rate, in bins that close on the right."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, compact, divide, nullable, sum_by
+from polars_clfmetrics.counting.group import finish
+from polars_clfmetrics.counting.slices import Slices, per_slice
+from polars_clfmetrics.errors import InputError, check_choice
+from polars_clfmetrics.options import Columns, Frame, Options, Scores, as_numbers, check_whole
+from polars_clfmetrics.scores.columns import ScoreColumns, Scored
+from polars_clfmetrics.scores.ranked import Ranked
+from polars_clfmetrics.tables.estimate import Share
+
+Strategy: TypeAlias = Literal["uniform", "quantile"]
+MOST_BINS = 10_000
+
+
+def calibration(
+    frame: Frame,
+    y_true: Columns,
+    y_score: Scores,
+    bins: int | Sequence[float],
+    strategy: Strategy,
+    options: Options,
+) -> Frame:
+    check_choice("strategy", strategy, ["uniform", "quantile"])
+    edges = _edges(bins, strategy)
+    scores = ScoreColumns.read(frame, y_true, y_score, options, (edges[0], edges[-1]))
+
+    def binned(scored: Scored) -> dict[str, pl.Expr]:
+        return {
+            "bin": _bin(scored.score, edges),
+            "score": scored.score.cast(pl.Float64) * scores.weight(),
+        }
+
+    def table(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
+        parts = []
+        for k, place in enumerate(scores.reported()):
+            if strategy == "quantile":
+                part, ids, limits = _by_quantile(cells, slices, place, edges)
+            else:
+                mine = (cells["class"] == k).to_numpy()
+                part, ids = cells.filter(mine), slices.ids[mine]
+                limits = np.broadcast_to(edges.round(15), (slices.size, len(edges)))
+            parts.append(scores.labelled(_bins_table(part, ids, limits, options), place))
+        return pl.concat(parts).sort("slice", maintain_order=True)
+
+    def derive(counted: pl.DataFrame) -> pl.DataFrame:
+        cells = scores.clean(counted)
+        return per_slice(cells, scores.selection, lambda slices: table(cells, slices))
+
+    if strategy == "quantile":
+        scores.gather(scores.reported())
+        return finish(scores.selection.read(frame), derive)
+    return finish(scores.count_each(frame, binned, ["score"]), derive)
+
+
+def uniform_bin(score: pl.Expr, bins: int) -> pl.Expr:
+    return _bin(score, _edges(bins, "uniform"))
+
+
+def _bin(score: pl.Expr, edges: Array) -> pl.Expr:
+    return score.cast(pl.Float64).bin_intervals(
+        pl.Series(edges[1:-1]), labels=False, right_closed=True
+    )
+
+
+def _edges(bins: int | Sequence[float], strategy: Strategy) -> Array:
+    if isinstance(bins, Integral):
+        check_whole("bins", bins, least=1, most=MOST_BINS)
+        return np.linspace(0, 1, int(bins) + 1)
+    edges = as_numbers("bins", bins)
+    if strategy == "quantile":
+        raise InputError('strategy="quantile" finds its own edges; give `bins` as a number')
+    if len(edges) < 2 or edges[0] < 0 or edges[-1] > 1 or (np.diff(edges) <= 0).any():
+        raise InputError("the edges in `bins` must rise, from 0 or more to 1 or less")
+    return edges
+
+
+def _by_quantile(
+    rows: pl.DataFrame, slices: Slices, place: int, shares: Array
+) -> tuple[pl.DataFrame, Array, Array]:
+    """Bins with equal numbers of rows in each slice, cut where NumPy's percentiles fall."""
+    ranked = Ranked.of(rows, slices, place)
+    n = rows["n"].to_numpy() if "n" in rows else np.ones(rows.height, np.int64)
+    curve = replace(ranked, weight=n if "n" in rows else None).curve()
+    sizes = sum_by(slices.ids, n, slices.size)
+    ends = np.cumsum(sizes)
+    reached = curve["tp"] + curve["fp"] + (ends - sizes)[curve["slice"]]
+
+    def nth_smallest(nth: Array) -> Array:
+        values: Array = curve["threshold"][np.searchsorted(reached, ends[:, None] - nth)]
+        return values.astype(float)
+
+    position = (sizes[:, None] - 1) * (shares * 100 / 100)  # NumPy's own rounding
+    below, fraction = nth_smallest(np.floor(position)), position % 1
+    above = nth_smallest(np.ceil(position))
+    gap = above - below
+    limits = np.where(fraction < 0.5, below + gap * fraction, above - gap * (1 - fraction))
+
+    bins = np.zeros(rows.height, np.int16)
+    for edge in limits.T[1:-1]:
+        bins += ranked.score > (edge if slices.size == 1 else edge[slices.ids])
+    score = ranked.score.astype(float) * (n if ranked.weight is None else ranked.weight)
+    weights = {name: rows[name] for name in ("weight", "weight_sq") if name in rows}
+    cells = pl.DataFrame({"n": n, "bin": bins, "truth": ranked.truth, "score": score, **weights})
+    return cells, slices.ids, limits
+
+
+def _bins_table(cells: pl.DataFrame, ids: Array, limits: Array, options: Options) -> pl.DataFrame:
+    bins = limits.shape[1] - 1
+    present, index = compact(ids * bins + cells["bin"].to_numpy(), len(limits) * bins)
+    slice_ids, place = np.divmod(present, bins)
+
+    def total(name: str, factor: Array | int = 1) -> Array:
+        return sum_by(
+            index, cells[name if name in cells else "n"].to_numpy() * factor, len(present)
+        )
+
+    share = Share(total("weight", cells["truth"].to_numpy()), total("weight"), total("weight_sq"))
+    columns = {
+        "slice": slice_ids,
+        "bin_low": limits[slice_ids, place],
+        "bin_high": limits[slice_ids, place + 1],
+        "n": total("n"),
+        "mean_score": divide(total("score"), share.whole),
+        "observed": divide(share.part, share.whole),
+    }
+    if options.confidence is not None:
+        _, columns["observed_low"], columns["observed_high"] = share.wilson(options.confidence)
+    return pl.DataFrame([nullable(name, values) for name, values in columns.items()])

@@ -1,0 +1,140 @@
+"""What one class's gathered rows yield once ranked: metrics, DeLong's terms, a curve."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.counting.codes import to_codes
+from polars_clfmetrics.counting.group import count
+from polars_clfmetrics.counting.slices import Slices
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.scores.ranking import Ranking, Steps, rank
+from polars_clfmetrics.stats.intervals import effective
+
+
+def merge_ties(rows: pl.DataFrame) -> pl.DataFrame:
+    """Where scores take few values, counting equal rows is much cheaper than sorting them all."""
+    if rows.height < 200_000:
+        return rows
+    sample = rows.gather_every(rows.height // 20_000).drop("weight", "weight_sq", "n", strict=False)
+    return count(rows) if sample.n_unique() < 0.7 * sample.height else rows
+
+
+@dataclass(frozen=True)
+class Ranked:
+    slices: Slices
+    truth: Array
+    score: Array
+    # Sample weights, or else row counts, or else None.
+    weight: Array | None
+    weight_sq: Array | None
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, slices: Slices, place: int | str) -> "Ranked":
+        def first_of(*names: str) -> Array | None:
+            return next((rows[name].to_numpy() for name in names if name in rows), None)
+
+        truth, score = to_codes(rows[f"truth:{place}"]), rows[f"score:{place}"].to_numpy()
+        return cls(slices, truth, score, first_of("weight", "n"), first_of("weight_sq", "n"))
+
+    def take(self, mask: Array) -> "Ranked":
+        index = np.flatnonzero(mask)
+        weights = (None if w is None else w[index] for w in (self.weight, self.weight_sq))
+        slices = replace(self.slices, ids=self.slices.ids[index])
+        return Ranked(slices, self.truth[index], self.score[index], *weights)
+
+    def weighty(self) -> "Ranked":
+        """Without the rows that weigh nothing: their scores are not thresholds."""
+        return self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
+
+    def metrics(self, metrics: Sequence[Metric]) -> list[Array]:
+        formulas = [metric.formula.alias(str(i)) for i, metric in enumerate(metrics)]
+        read = {name for metric in metrics for name in metric.formula.meta.root_names()}
+        joins = [np.maximum if metric.needs == "peak" else np.add for metric in metrics]
+
+        def terms(steps: Steps, counts: dict[str, Array]) -> list[Array]:
+            size = len(steps.new_tp)
+            table = pl.DataFrame(
+                [pl.Series(n, v) for n, v in counts.items() if len(v) == size and n in read]
+            )
+            same = {name: pl.lit(v[0]) for name, v in counts.items() if len(v) < size}
+            values = table.lazy().with_columns(**same).select(formulas).collect(engine="in-memory")
+            return [
+                join.reduceat(v.to_numpy(), steps.starts)
+                for join, v in zip(joins, values, strict=True)
+            ]
+
+        ranking = self.weighty()._rank()
+        results = np.where(ranking.totals.any(axis=0), np.zeros((len(metrics), 1)), np.nan)
+        for steps, parts in zip(ranking.runs, ranking.map(terms), strict=True):
+            for result, join, part in zip(results, joins, parts, strict=True):
+                result[steps.slices] = join(result[steps.slices], part)
+        return list(results.clip(*np.array([metric.bounds for metric in metrics]).T[:, :, None]))
+
+    def curve(self) -> dict[str, Array]:
+        """`slice, threshold, tp, fp, positives, negatives` at each distinct score."""
+        rows = self.weighty()
+
+        def points(steps: Steps, counts: dict[str, Array]) -> list[Array]:
+            assert steps.rows is not None
+            first = (
+                steps.rows
+                if steps.step is None
+                else steps.rows[np.diff(steps.step, prepend=-1) > 0]
+            )
+            return [steps.spread(steps.slices), rows.score[first], counts["tp"], counts["fp"]]
+
+        ranking = rows._rank(keep_rows=True)
+        empty = [np.zeros(0, np.int64), self.score[:0], np.zeros(0), np.zeros(0)]
+        ids, threshold, tp, fp = map(np.concatenate, zip(empty, *ranking.map(points), strict=True))
+        # The last counts of a slice are its totals, to the last bit.
+        last = np.searchsorted(ids, np.arange(self.slices.size), "right")[ids] - 1
+        totals = {"positives": tp[last], "negatives": fp[last]}
+        return {
+            "slice": ids,
+            "threshold": threshold + threshold.dtype.type(0),
+            "tp": tp,
+            "fp": fp,
+        } | totals
+
+    def influence(self, auc: Array) -> Array:
+        """DeLong's term for each row: how far one unit of its weight moves its slice's AUC."""
+        rows, placements = self.weighty(), np.zeros(len(self.score))
+        kept = np.arange(len(self.score)) if rows is self else np.flatnonzero(self.weight)
+
+        def place(steps: Steps, counts: dict[str, Array]) -> None:
+            assert steps.rows is not None
+            beaten = 1 - divide(counts["fp"] - counts["new_fp"] / 2, counts["negatives"])
+            beaten_by = divide(counts["tp"] - counts["new_tp"] / 2, counts["positives"])
+            step = slice(None) if steps.step is None else steps.step
+            placements[kept[steps.rows]] = np.where(
+                rows.truth[steps.rows], beaten[step], beaten_by[step]
+            )
+
+        rows._rank(keep_rows=True).map(place)
+        total, size = self.class_sizes()
+        with np.errstate(invalid="ignore"):
+            scale = divide(np.sqrt(np.where(size > 1, divide(size, size - 1), 1)), total)
+            terms: Array = (placements - auc[self.slices.ids]) * scale.ravel()[self._side()]
+        return terms
+
+    def variance(self, influence: Array) -> Array:
+        squares = influence**2 if self.weight_sq is None else influence**2 * self.weight_sq
+        return sum_by(self.slices.ids, squares, self.slices.size)
+
+    def class_sizes(self) -> tuple[Array, Array]:
+        """The weight and the effective size of each slice's negatives and positives."""
+        side, size = self._side(), 2 * self.slices.size
+        total, squares = (
+            np.bincount(side, w, size).reshape(-1, 2) for w in (self.weight, self.weight_sq)
+        )
+        return total, effective(total, squares)
+
+    def _side(self) -> Array:
+        return 2 * self.slices.ids + self.truth
+
+    def _rank(self, *, keep_rows: bool = False) -> Ranking:
+        return rank(self.slices, self.truth, self.score, self.weight, keep_rows=keep_rows)

@@ -1,0 +1,212 @@
+"""The ranking kernel: exact counts at each distinct score, in each slice, from one integer sort.
+
+Sorting indices by score is several times slower than sorting integers. So each row becomes one
+64-bit key, (slice, score, row number, truth), and the keys are sorted. Where the score's low bits
+do not fit, the few rows that then look tied are put in order afterwards.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads
+from polars_clfmetrics.counting.slices import Slices
+from polars_clfmetrics.errors import check_limit
+
+MOST_ROWS = 2**31
+_Result = TypeVar("_Result")
+
+
+class Steps(NamedTuple):
+    """A run of distinct scores, falling within each slice. A step is the rows of one score."""
+
+    # The slices that the run touches, and the step at which each begins.
+    slices: Array
+    starts: Array
+    new_tp: Array
+    new_fp: Array
+    # The rows in order, and the step of each (None if each row is a step). Only on request.
+    rows: Array | None
+    step: Array | None
+
+    def spread(self, values: Array) -> Array:
+        """From a value for each touched slice to one for each step."""
+        return np.repeat(values, np.diff(self.starts, append=len(self.new_tp)))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    runs: list[Steps]
+    # Each slice's positives and negatives, and those that lie before each run in its first slice.
+    totals: Array
+    carried: list[Array]
+    weighted: bool
+
+    def map(self, work: Callable[[Steps, dict[str, Array]], _Result]) -> list[_Result]:
+        """Call `work` on each run, with its cumulative counts. They exist a run at a time."""
+
+        def visit(i: int) -> _Result:
+            steps = self.runs[i]
+            counts = {"new_tp": steps.new_tp.astype(float), "new_fp": steps.new_fp.astype(float)}
+            for side, (name, total) in enumerate([("tp", "positives"), ("fp", "negatives")]):
+                counts[name] = self._running(steps, counts[f"new_{name}"], self.carried[i][side])
+                totals = self.totals[side, steps.slices]
+                counts[total] = totals if len(totals) == 1 else steps.spread(totals)
+            return work(steps, counts)
+
+        return in_threads(visit, range(len(self.runs)))
+
+    def _running(self, steps: Steps, values: Array, carried: float) -> Array:
+        if self.weighted and len(steps.starts) > 1:
+            # Subtracting one slice's weights from another's would drown the smaller.
+            table = pl.DataFrame({"value": values, "slice": steps.spread(steps.slices)})
+            sums = (
+                table.select(pl.col("value").cum_sum().over("slice"))
+                .to_series()
+                .to_numpy(writable=True)
+            )
+        else:
+            sums = np.cumsum(values)
+            if len(steps.starts) > 1:
+                sums -= steps.spread(sums[steps.starts] - values[steps.starts])
+        sums[: steps.starts[1] if len(steps.starts) > 1 else None] += carried
+        return sums
+
+
+def rank(
+    slices: Slices, truth: Array, score: Array, weight: Array | None, *, keep_rows: bool = False
+) -> Ranking:
+    """`truth` is 0 or 1. No score is NaN and no weight is zero."""
+    check_limit(len(score), MOST_ROWS, "rows ranked", "round the scores, and pass their counts")
+    totals = np.zeros((2, slices.size))
+    if not len(score):
+        return Ranking([], totals, [], False)
+    layout = _Layout.of(slices, score, needs_rows=keep_rows or weight is not None)
+    keys = np.empty(len(score), np.uint64)
+    in_threads(lambda rows: layout.pack(keys, rows, slices, truth, score), blocks(len(score)))
+    _sort(keys)
+
+    # Runs end between scores, so that no tie is split.
+    cuts = np.searchsorted(keys, keys[::BLOCK] >> layout.low_bits << layout.low_bits)
+    parts = [keys[start:stop] for start, stop in pairwise([*np.unique(cuts), len(keys)])]
+
+    def summarise(part: Array) -> tuple[Steps, Array]:
+        steps = _steps(part, layout, score, weight, keep_rows)
+        sums = [
+            np.add.reduceat(new, steps.starts, dtype=float) for new in (steps.new_tp, steps.new_fp)
+        ]
+        return steps, np.array(sums)
+
+    runs, carried = [], []
+    for steps, sums in in_threads(summarise, parts):
+        runs.append(steps)
+        carried.append(totals[:, steps.slices[0]].copy())
+        totals[:, steps.slices] += sums
+    return Ranking(runs, totals, carried, weight is not None and weight.dtype.kind == "f")
+
+
+class _Layout(NamedTuple):
+    """How a key's 64 bits are shared out."""
+
+    top: int
+    lost_bits: int
+    low_bits: int  # the row number, if it is needed, and the truth
+    slice_shift: int
+    signed: bool
+
+    @classmethod
+    def of(cls, slices: Slices, score: Array, *, needs_rows: bool) -> "_Layout":
+        ends = np.array(in_threads(lambda extreme: extreme(), [score.min, score.max]))
+        bottom, top = map(int, _ordered(ends, signed=True))
+        slice_shift = 64 - (slices.size - 1).bit_length()
+        score_bits, low_bits = (top - bottom).bit_length(), 1
+        if needs_rows or score_bits + low_bits > slice_shift:
+            low_bits += (len(score) - 1).bit_length()
+        return cls(
+            top, max(0, score_bits + low_bits - slice_shift), low_bits, slice_shift, bottom < 0
+        )
+
+    def pack(self, keys: Array, rows: slice, slices: Slices, truth: Array, score: Array) -> None:
+        key = keys[rows]
+        ordered = _ordered(score[rows], signed=self.signed)
+        np.subtract(
+            np.uint64(self.top % 2**64), ordered, out=key, dtype=np.uint64, casting="unsafe"
+        )
+        if self.lost_bits:
+            key >>= self.lost_bits
+        key <<= self.low_bits
+        if self.low_bits > 1:
+            key |= np.arange(2 * rows.start, 2 * rows.stop, 2, dtype=np.uint64)
+        key |= truth[rows]
+        if slices.size > 1:
+            key |= slices.ids[rows].view(np.uint64) << self.slice_shift
+
+    def rows(self, keys: Array) -> Array:
+        return ((keys & (1 << self.low_bits) - 1) >> 1).view(np.int64)
+
+
+def _ordered(score: Array, *, signed: bool) -> Array:
+    """Integers in the same order as the scores."""
+    if score.dtype.kind != "f":
+        return score
+    bits = (score + score.dtype.type(0)).view(f"i{score.itemsize}")  # adding 0 makes -0.0 into 0.0
+    if signed:
+        bits ^= (bits >> 8 * score.itemsize - 1) & np.iinfo(bits.dtype).max
+    return bits
+
+
+def _sort(keys: Array) -> None:
+    """In place: halve around medians until each thread has a part, then sort the parts."""
+    parts = [keys]
+    while len(parts) < pl.thread_pool_size() and len(parts[0]) > BLOCK:
+        in_threads(lambda part: part.partition(len(part) // 2), parts)
+        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+    in_threads(lambda part: part.sort(), parts)
+
+
+def _steps(
+    keys: Array, layout: _Layout, score: Array, weight: Array | None, keep_rows: bool
+) -> Steps:
+    prefix = keys >> layout.low_bits
+    begins = np.ones(len(keys), bool)
+    np.not_equal(prefix[1:], prefix[:-1], out=begins[1:])
+    if layout.lost_bits and not begins.all():
+        _settle(keys, begins, lambda tied: score[layout.rows(tied)])
+
+    truth = keys.astype(np.uint8) & 1
+    rows = layout.rows(keys) if keep_rows or weight is not None else None
+    weights = None if weight is None else weight[rows]
+    step = None
+    if begins.all():
+        new_tp, new_fp = (
+            side if weights is None else side * weights for side in (truth, 1 - truth)
+        )
+    else:
+        step = np.cumsum(begins) - 1
+        new_fp, new_tp = np.bincount(2 * step + truth, weights, 2 * step[-1] + 2).reshape(-1, 2).T
+
+    first, last = (int(key) >> layout.slice_shift for key in (keys[0], keys[-1]))
+    slices, starts = np.array([first]), np.zeros(1, np.int64)
+    if first < last:
+        edges = np.searchsorted(
+            keys, np.arange(first, last + 1, dtype=np.uint64) << layout.slice_shift
+        )
+        present = np.flatnonzero(np.diff(edges, append=len(keys)))
+        slices, starts = first + present, edges[present] if step is None else step[edges[present]]
+    return Steps(slices, starts, new_tp, new_fp, *((rows, step) if keep_rows else (None, None)))
+
+
+def _settle(keys: Array, begins: Array, scores_of: Callable[[Array], Array]) -> None:
+    """Order the rows whose keys tie by their whole scores, and mark where those differ."""
+    tied = ~begins
+    tied[:-1] |= tied[1:]
+    places = np.flatnonzero(tied)
+    exact, inside = scores_of(keys[places]), ~begins[places[1:]]
+    if (inside & (exact[1:] != exact[:-1])).any():
+        order = np.lexsort((~_ordered(exact, signed=True), np.cumsum(begins[places])))
+        keys[places], exact = keys[places[order]], exact[order]
+        begins[places[1:]] |= exact[1:] != exact[:-1]

@@ -1,0 +1,140 @@
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics as sk
+
+from tests.helpers import assert_refused, assert_same
+
+NAMES = ["art", "news", "sport", "tech"]
+
+
+def tagged(seed, rows=80):
+    """Indicator matrices, and a frame with the same labels in every form."""
+    rng = np.random.default_rng(seed)
+    y = rng.random((rows, 4)) < 0.35
+    p = y ^ (rng.random((rows, 4)) < 0.2)
+
+    def lists(matrix):
+        return [
+            rng.permutation(np.repeat(NAMES, row * rng.integers(1, 3, 4))).tolist()
+            for row in matrix
+        ]
+
+    columns = {"y": lists(y), "p": lists(p), "ya": y, "pa": p.astype(np.int8)}
+    columns |= dict(zip(NAMES, y.T, strict=True)) | {f"p{i}": p[:, i] * 1.0 for i in range(4)}
+    return (
+        y,
+        p,
+        pl.DataFrame(columns).with_columns(w=rng.integers(1, 9, rows) / 4, g=pl.row_index() % 2),
+    )
+
+
+FORMS = {
+    "lists": ("y", "p", None),
+    "enum lists": (
+        pl.col("y").cast(pl.List(pl.Enum(NAMES))),
+        pl.col("p").cast(pl.List(pl.Categorical)),
+        None,
+    ),
+    "arrays": ("ya", "pa", NAMES),
+    "columns": (NAMES, ["p0", "p1", "p2", "p3"], None),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("zero_division", [None, 1, math.nan])
+def test_agrees_with_sklearn(form, weight, zero_division):
+    y, p, df = tagged(0)
+    truth, pred, labels = FORMS[form]
+    options = {"labels": labels, "weight": weight, "zero_division": zero_division}
+    kw = {"sample_weight": df["w"].to_numpy() if weight else None}
+    expected = {
+        "accuracy": sk.accuracy_score(y, p, **kw),
+        "hamming_loss": sk.hamming_loss(y, p, **kw),
+    }
+    kw["zero_division"] = zero_division or 0
+    for average in ("macro", "micro", "weighted", "samples"):
+        values = sk.precision_recall_fscore_support(y, p, average=average, **kw)
+        expected |= {
+            f"{m}_{average}": v for m, v in zip(["precision", "recall", "f1"], values, strict=False)
+        }
+    for frame in (df, df.lazy()):
+        table = frame.clf.summary(truth, pred, metrics=list(expected), **options).lazy().collect()
+        assert table.row(0)[1:] == pytest.approx(list(expected.values()), abs=1e-12)
+        text = frame.clf.text_report(truth, pred, **options)
+        assert text == sk.classification_report(y, p, target_names=NAMES, **kw)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_counts_merge_and_slices_equal_filtering(form):
+    df, (truth, pred, labels) = tagged(1)[2], FORMS[form]
+    options = {"metrics": ["accuracy", "f1_samples", "recall_macro"], "confidence": 0.9}
+    whole = df.clf.summary(truth, pred, by="g", labels=labels, **options)
+    cells = pl.concat(
+        part.clf.counts(truth, pred, by="g", labels=labels) for part in df.iter_slices(50)
+    )
+    assert_same(cells.clf.summary("y_true", "y_pred", by="g", count="n", **options), whole)
+    assert_same(
+        df.filter(g=1).clf.summary(truth, pred, labels=labels, **options), whole[1:].drop("g")
+    )
+    assert_same(
+        df.lazy().clf.counts(truth, pred, labels=labels), df.clf.counts(truth, pred, labels=labels)
+    )
+
+
+def test_labels_choose_the_classes():
+    y, p, df = tagged(2)
+    expected = sk.classification_report(
+        y, p, labels=[3, 0], target_names=["tech", "art"], zero_division=0
+    )
+    assert df.clf.text_report("y", "p", labels=["tech", "art"]) == expected
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_scores(form):
+    y, p, df = tagged(3)
+    scores = p + np.random.default_rng(0).random(p.shape)
+    table = df.with_columns(s=scores).clf.score_summary(FORMS[form][0], "s", labels=NAMES)
+    assert table.row(0)[1:] == pytest.approx(
+        [sk.roc_auc_score(y, scores), sk.average_precision_score(y, scores)]
+    )
+
+
+def test_audits_take_multilabel_columns():
+    y, p, df = tagged(4, rows=300)
+    df = df.with_columns(q=pl.when(g=0).then("y").otherwise("p"))
+    gain = df.clf.compare("y", "p", "q", metrics=["accuracy", "f1_micro"])
+    assert gain["baseline"].to_list() == pytest.approx(
+        [sk.accuracy_score(y, p), sk.f1_score(y, p, average="micro")]
+    )
+    assert df.clf.worst_slices("y", "q", features="g")["slice"].to_list() == ['"g" = 1']
+    assert df.clf.fairness("y", "q", groups="g", positive="art", metrics="recall")["value"][0] == 1
+
+
+def test_empty_lists_and_null_lists():
+    df = pl.DataFrame({"y": [[], ["a"]], "p": [[], ["a"]]})
+    assert df.clf.summary("y", "p", metrics="f1_samples").row(0) == (2, 0.5)
+    assert df.clf.summary("y", "p", metrics="f1_samples", zero_division=math.nan).row(0) == (2, 1)
+    assert df[:1].clf.summary("y", "p", metrics=["accuracy", "f1_macro"]).row(0) == (1, 1, None)
+    for missing in (None, ["a", None]):
+        holes = df.with_columns(p=pl.Series([missing, ["a"]]))
+        assert_refused(holes, "'p' is null or NaN in 1 row", lambda clf: clf.report("y", "p"))
+        assert holes.clf.summary("y", "p", nulls="wrong")["accuracy"].item() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("truth", "pred", "options", "message"),
+    [
+        ("y", "g", {}, "holds lists of labels, but y_pred column 'g' holds single labels"),
+        (NAMES, ["p0", "p1"], {}, "4 indicators, but .* 2 indicators"),
+        ("ya", "pa", {"labels": ["a"]}, "names 1 class for 4 indicators"),
+        (NAMES, ["p0", "p1", "p2", "w"], {}, "an indicator other than 0 or 1"),
+        (pl.concat_list("g"), pl.concat_list("w"), {}, "holds scores"),
+        ("y", "p", {"metrics": "mcc"}, "needs one label a row"),
+    ],
+)
+def test_bad_input(truth, pred, options, message):
+    assert_refused(tagged(0)[2], message, lambda clf: clf.summary(truth, pred, **options))
