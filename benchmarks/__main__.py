@@ -8,7 +8,7 @@ from importlib import metadata
 
 from benchmarks.harness import CASES
 
-MODULES = ["core", "parquet", "audits", "scores"]
+MODULES = ["core", "parquet", "audits", "scores", "page", "width"]
 PACKAGES = """polars numpy pyarrow duckdb scikit-learn fairlearn polars-ds polarbearings rapidstats
 scors sliceline divexplorer""".split()  # noqa: SIM905
 

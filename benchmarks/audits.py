@@ -1,7 +1,6 @@
 """Fairness, intervals and the slice search."""
 
 import fairlearn.metrics
-import numpy as np
 import polars as pl
 from divexplorer import DivergenceExplorer
 from sklearn.metrics import precision_score, recall_score
@@ -63,25 +62,9 @@ def intervals():
     )
 
 
-def planted(rows, seed=0, error=0.1, times=3):
-    """Twelve features. The 2% of rows with f0 = 'v0' and f6 = 0 err `times` as often."""
-    rng = np.random.default_rng(seed)
-    sizes = [5, 2, 3, 8, 12, 20]
-    text = {
-        f"f{i}": "v" + pl.Series(rng.integers(0, k, rows)).cast(pl.String)
-        for i, k in enumerate(sizes)
-    }
-    numbers = {f"f{i}": rng.integers(0, 10, rows) for i in range(6, 12)}
-    df = pl.DataFrame(text | numbers)
-    inside = ((df["f0"] == "v0") & (df["f6"] == 0)).to_numpy()
-    y = rng.integers(0, 2, rows)
-    wrong = rng.random(rows) < np.where(inside, times * error, error)
-    return df.with_columns(y=y, p=y ^ wrong), df.columns, inside
-
-
 @case
 def worst_slices():
-    df, features, _ = planted(1_000_000)
+    df, features, _ = data.planted(1_000_000)
     codes = df.select(pl.col(features).rank("dense").cast(pl.Int64))
     wrong = (df["y"] != df["p"]).cast(pl.Float64)
     matrix, table = codes.to_numpy(), codes.with_columns(wrong=wrong).to_pandas()

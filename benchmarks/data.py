@@ -65,3 +65,19 @@ def scored(rows=ROWS, slices=100):
     df, rng = predictions(rows, 2, slices), np.random.default_rng(1)
     logits = 2 * df["y"].to_numpy() - 1 + rng.normal(0, 1.2, rows)
     return df.with_columns(s=1 / (1 + np.exp(-logits)), w=rng.random(rows))
+
+
+def planted(rows, seed=0, error=0.1, times=3):
+    """Twelve features. The 2% of rows with f0 = 'v0' and f6 = 0 err `times` as often."""
+    rng = np.random.default_rng(seed)
+    sizes = [5, 2, 3, 8, 12, 20]
+    text = {
+        f"f{i}": "v" + pl.Series(rng.integers(0, k, rows)).cast(pl.String)
+        for i, k in enumerate(sizes)
+    }
+    numbers = {f"f{i}": rng.integers(0, 10, rows) for i in range(6, 12)}
+    df = pl.DataFrame(text | numbers)
+    inside = ((df["f0"] == "v0") & (df["f6"] == 0)).to_numpy()
+    y = rng.integers(0, 2, rows)
+    wrong = rng.random(rows) < np.where(inside, times * error, error)
+    return df.with_columns(y=y, p=y ^ wrong), df.columns, inside

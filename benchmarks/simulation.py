@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 import polars_clfmetrics  # noqa: F401
-from benchmarks.audits import planted
+from benchmarks.data import planted
 
 TRIALS = 1000
 SETTINGS = [
@@ -25,9 +25,9 @@ def errors(classes, accuracy):
     return np.where(np.eye(classes), accuracy, (1 - accuracy) / (classes - 1))
 
 
-def sample(chances, names, rows, rng):
+def sample(chances, names, rows, rng, trials=TRIALS):
     """Counts drawn from these cell probabilities, with a slice for each trial."""
-    counts = rng.multinomial(rows, chances.ravel(), TRIALS).reshape(TRIALS, *chances.shape)
+    counts = rng.multinomial(rows, chances.ravel(), trials).reshape(trials, *chances.shape)
     cells = dict(zip(["trial", *names], np.nonzero(counts), strict=True))
     return pl.DataFrame(cells | {"n": counts[counts > 0]})
 
@@ -45,9 +45,7 @@ def coverage(rng):
             m: pl.lit(truth[m].item()).is_between(f"{m}_low", f"{m}_high").mean() for m in COVERED
         }
         shares.append(found.select(**inside))
-    print(
-        "| 95% interval on | Mean coverage | Lowest | At rows, accuracy, classes |\n|---|---|---|---|"
-    )
+    print("| 95% interval on | Mean | Lowest | At rows, accuracy, classes |\n|---|---|---|---|")
     for column in pl.concat(shares):
         worst = ", ".join(map(str, SETTINGS[column.arg_min()]))
         print(f"| `{column.name}` | {column.mean():.1%} | {column.min():.1%} | {worst} |")
@@ -55,11 +53,11 @@ def coverage(rng):
 
 def equal_models(rng):
     rejected = []
-    for rows, accuracy, classes in SETTINGS[::3]:
+    for rows, accuracy, classes in SETTINGS[::7]:
         given = errors(classes, accuracy)
         # Half the time the models give one answer, and otherwise independent ones.
         pairs = (given[:, :, None] * np.eye(classes) + given[:, :, None] * given[:, None, :]) / 2
-        cells = sample(pairs / classes, "yab", rows, rng)
+        cells = sample(pairs / classes, "yab", rows, rng, 4 * TRIALS)
         metrics = ["accuracy", "precision", "f1_macro", "mcc"]
         found = cells.clf.compare("y", "a", "b", by="trial", count="n", metrics=metrics, positive=1)
         rejected.append(
@@ -71,9 +69,7 @@ def equal_models(rng):
 
 
 def searches(tables=200):
-    print(
-        "\n| `worst_slices` on | Finds something in noise | Ranks the planted slice first |\n|---|---|---|"
-    )
+    print("\n| `worst_slices` on | Finds something in noise | Planted slice first |\n|---|---|---|")
     for metric in ("accuracy", "f1_macro"):
         false = first = 0
         for seed in range(tables):

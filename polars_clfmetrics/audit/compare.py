@@ -10,7 +10,7 @@ from polars_clfmetrics.audit.compare_scores import compare_scores
 from polars_clfmetrics.audit.rows import bounded, long_table, with_holm
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Frame, Options
-from polars_clfmetrics.stats.intervals import Estimate, around, paired_difference
+from polars_clfmetrics.stats.intervals import Estimate, around, effective, paired_difference
 from polars_clfmetrics.stats.significance import mcnemar, normal_p
 from polars_clfmetrics.tables.estimate import (
     cell_shares,
@@ -103,11 +103,15 @@ def _resampled(
     for draws in resample(joint, change, options, MODELS) if metrics else ():
         spread = np.ma.masked_invalid(draws).std(axis=1).filled(np.nan)
         parts.append(np.stack([*percentiles(draws, options.level), spread]))
+    # As in McNemar's test, one of the rows on which the models differ is given away.
+    differ = (joint.cells["baseline"].ne_missing(joint.cells["candidate"])).to_numpy()
+    rows = effective(joint.total(joint.weight * differ), joint.total(joint.weight_sq * differ))
     tests = {}
     for metric, low, high, error in zip(metrics, *np.concatenate(parts, axis=2), strict=True):
         reach, value = metric.bounds[1] - metric.bounds[0], changes[metric.name]
+        excess = np.maximum(np.abs(value) - error / np.sqrt(np.maximum(rows, 1)), 0)
         tests[metric.name] = (
             drawn_interval(value, low, high, (-reach, reach)),
-            normal_p(value, error),
+            normal_p(excess, error),
         )
     return tests

@@ -13,23 +13,33 @@ _MOST_LISTED = 20
 def require(table: pl.DataFrame, conditions: Sequence[pl.Expr | str]) -> pl.DataFrame:
     if not conditions:
         raise InputError("require needs a condition, such as 'recall >= 0.8'")
-    lines, failures = [], []
-    for condition in conditions:
-        failing = failing_rows(table, condition)
-        text = describe(condition)
-        if table.is_empty():
-            lines.append(f"{text} fails, because the table has no rows")
-        elif failing.height:
-            lines.append(f"{text} fails in {failing.height:,} of {plural(table.height, 'row')}:")
-            lines += [
-                f"  {_row(row)}" for row in _telling(failing, condition).iter_rows(named=True)
-            ]
-            if failing.height > _MOST_LISTED:
-                lines.append(f"  and {failing.height - _MOST_LISTED:,} more")
-        failures.append(failing.with_columns(failed_condition=pl.lit(text)))
-    if lines:
-        raise RequirementError("\n".join(lines), pl.concat(failures))
+    raise_failures([(table, failing_rows(table, condition), condition) for condition in conditions])
     return table
+
+
+def raise_failures(checks: Sequence[tuple[pl.DataFrame, pl.DataFrame, pl.Expr | str]]) -> None:
+    """From tables, their failing rows, and the conditions."""
+    if lines := [line for check in checks for line in failure_lines(*check)]:
+        rows = [
+            failing.with_columns(failed_condition=pl.lit(describe(c))) for _, failing, c in checks
+        ]
+        raise RequirementError("\n".join(lines), pl.concat(rows, how="diagonal_relaxed"))
+
+
+def failure_lines(
+    table: pl.DataFrame, failing: pl.DataFrame, condition: pl.Expr | str
+) -> list[str]:
+    """What went wrong, in words; nothing if the condition is met."""
+    if table.is_empty():
+        return [f"{describe(condition)} fails, because the table has no rows"]
+    if failing.is_empty():
+        return []
+    more = failing.height - _MOST_LISTED
+    return [
+        f"{describe(condition)} fails in {failing.height:,} of {plural(table.height, 'row')}:",
+        *(f"  {_row(row)}" for row in _telling(failing, condition).iter_rows(named=True)),
+        *([f"  and {more:,} more"] if more > 0 else []),
+    ]
 
 
 def failing_rows(table: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:
@@ -74,6 +84,9 @@ def _telling(failing: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:
 
 def _row(row: dict[str, object]) -> str:
     def shown(value: object) -> str:
+        if isinstance(value, float):
+            short = f"{value:.4g}"  # in full where rounding would make it look like the limit
+            return short if len(short.strip("-0.")) >= 4 else repr(value)
         return "null" if value is None else repr(value) if isinstance(value, str) else str(value)
 
     return ", ".join(f"{name}={shown(value)}" for name, value in row.items())

@@ -82,8 +82,8 @@ class Search:
         """Distinct slices, the most significant first: predicate, rows, corrected p-value."""
         candidates, log_p, tried = self._significant(depth)
         bar = math.log(self.alpha / max(tried, 1))
-        # Each finding claims its rows. A later slice must stand out among the rows left
-        # unclaimed, or lie within an earlier finding and stand out there; otherwise it only echoes what is known.
+        # Each finding claims its rows. A later slice must be mostly new and stand out among the
+        # unclaimed rows, or lie within an earlier finding and stand out there. Others are echoes.
         owner = np.zeros(len(self.rows.kind), np.int16)
         parts = [self._sums(self.rows, candidates)]
         sizes = parts[0][0, 1:].sum(axis=-1)
@@ -106,7 +106,8 @@ class Search:
                 )
                 parts[earlier], parts[-1] = np.maximum(parts[earlier] - moved, 0), parts[-1] + moved
             owner[mask] = len(found)
-            strength = self.test(parts[0][:, 1:], parts[0][:, :1])
+            mostly_new = parts[0][0, 1:].sum(axis=-1) >= 2 / 3 * sizes
+            strength = np.where(mostly_new, self.test(parts[0][:, 1:], parts[0][:, :1]), 0)
             for part in parts[1:]:
                 nested = np.flatnonzero(part[0, 1:].sum(axis=-1) >= 0.9 * sizes)
                 within = self.test(part[:, 1 + nested], part[:, :1])

@@ -95,6 +95,12 @@ COMMANDS = {
         ["predictions.csv --true diagnosis --baseline logistic --candidate forest --by size"],
         from_counts=False,
     ),
+    "audit": Command(
+        "html_report",
+        "A self-contained HTML report.",
+        [f"{_SCORES} --pred forest --by size --group texture --output audit.html"],
+        from_counts=False,
+    ),
 }
 
 app = typer.Typer(
@@ -132,6 +138,7 @@ def flags_of(command: Command) -> dict[str, bool]:
     names |= {"y_score", "threshold", "positive"} if "y_pred" in parameters else set()
     names |= {"dask"} if command.from_counts else set()
     required = {name for name, p in parameters.items() if p.default is p.empty} - {"y_pred"}
+    required |= {"output"} if "path" in parameters else set()
     required -= {"y_true"} if "groups" in required else set()
     return {name: name in required for name in FLAGS if name in names}
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics import Clf, InputError, RequirementError
+from polars_clfmetrics import Clf, InputError
+from polars_clfmetrics.audit.require import failing_rows, raise_failures
 from polars_clfmetrics.cli import arguments, output
 from polars_clfmetrics.cli.inputs import Input, read_input
 from polars_clfmetrics.counting.files import find_files
@@ -40,17 +41,15 @@ def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_coun
             raise InputError("--dask counts the --true and --pred columns of Parquet files only")
         else:
             frame = source.rows()
-        table = collected(getattr(Clf(frame), method)(**given))
-
-    failure = None
-    try:
-        if conditions:
-            Clf(table).require(*conditions)
-    except RequirementError as error:
-        failure = error
-    destination.write(output.render(table, form, destination))
-    if failure:
-        raise failure
+        if "require" in takes:
+            page = getattr(Clf(frame), method)(**given, require=conditions)
+            content, checks = page.encode(), page.findings.verdicts
+        else:
+            table = collected(getattr(Clf(frame), method)(**given))
+            checks = [(table, failing_rows(table, c), c) for c in conditions]
+            content = output.render(table, form, destination)
+    destination.write(content)
+    raise_failures(checks)
 
 
 def _is_countable(source: Input, given: dict[str, Any]) -> bool:
@@ -84,7 +83,7 @@ def _dask(address: str) -> Iterator[Executor]:
         from distributed import Client
     except ImportError:
         raise InputError(
-            "--dask needs the dask extra: pip install 'polars-clfmetrics[dask]'"
+            "--dask needs the dask extra: pip install '.[dask]' in the project's folder"
         ) from None
     try:
         client = Client(address, timeout=10, set_as_default=False)

@@ -37,7 +37,7 @@ class ClfExpr:
     def metric(
         self, metric: str | Metric, y_pred: Column, **options: Unpack[ExprOptions]
     ) -> pl.Expr:
-        """Any metric of the table. `y_pred` holds scores for a score metric. Averages need `labels`."""
+        """Any metric. For a score metric `y_pred` holds scores. Averages need `labels`."""
         (found,) = find_metrics([metric])
         taken = ExprOptions.__annotations__.keys() - (
             ["zero_division"] if found.reads_scores else []

@@ -3,12 +3,13 @@
 import polars as pl
 
 from polars_clfmetrics.namespace.audits import AuditMethods
+from polars_clfmetrics.namespace.display import DisplayMethods
 from polars_clfmetrics.namespace.labels import LabelMethods
 from polars_clfmetrics.namespace.scores import ScoreMethods
 from polars_clfmetrics.options import Frame
 
 
-class Clf(LabelMethods[Frame], ScoreMethods[Frame], AuditMethods[Frame]):
+class Clf(LabelMethods[Frame], ScoreMethods[Frame], AuditMethods[Frame], DisplayMethods[Frame]):
     """Classifier metrics on a frame: `df.clf`, or `Clf(df)` where a type checker is watching.
 
     Eager in gives eager out and lazy in gives lazy out, except where a method says that it

@@ -100,7 +100,7 @@ def best_threshold(
 ) -> Frame:
     known = {metric.name: metric for metric in [*_metrics(options), *choice.own]}
     read = [*choice.goal.meta.root_names(), *choice.where.meta.root_names()]
-    stems = [name.removesuffix("_low").removesuffix("_high") for name in read]
+    stems: list[str] = [name.removesuffix("_low").removesuffix("_high") for name in read]
     if stems != read and options.confidence is None:
         raise InputError("a `_low` or `_high` column exists only with `confidence`, such as 0.95")
     needed = find_metrics(
@@ -181,7 +181,7 @@ def _levels(thresholds: int | Sequence[float]) -> Array:
 
 
 def _rounded(levels: Array, scored: Scored) -> Array:
-    """The thresholds in the score's own precision: a Float32 0.7 meets 0.7, as it does in Polars."""
+    """The thresholds in the score's own precision: a Float32 0.7 meets 0.7, as in Polars."""
     own = scored.dtype if scored.dtype.is_float() else pl.Float64
     return pl.Series(levels).cast(own).cast(pl.Float64).to_numpy()
 

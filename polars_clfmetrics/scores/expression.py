@@ -75,7 +75,8 @@ def _from_sums(
             if found[role].any():
                 raise InputError(
                     f"{selection.subjects[role]} is null or NaN in "
-                    f'{plural(int(found[role].max()), "row")} of a group; pass nulls="drop" to leave them out'
+                    f"{plural(int(found[role].max()), 'row')} of a group; "
+                    'pass nulls="drop" to leave them out'
                 )
         if metric.is_binary:
             ends = np.concatenate([found["low"], found["high"]])
@@ -112,7 +113,10 @@ def _from_rows(
 
     # `first` keeps the call among the groups. Without it, `over` would copy each list to every row.
     return pl.map_batches(
-        [pl.struct(**exprs).implode()], evaluate, dtype, is_elementwise=True
+        [pl.struct(expr.alias(role) for role, expr in exprs.items()).implode()],
+        evaluate,
+        dtype,
+        is_elementwise=True,
     ).first()
 
 

@@ -103,7 +103,7 @@ class Ranked:
     def influence(self, auc: Array) -> Array:
         """DeLong's term for each row: how far one unit of its weight moves its slice's AUC."""
         rows, placements = self.weighty(), np.zeros(len(self.score))
-        kept = np.arange(len(self.score)) if rows is self else np.flatnonzero(self.weight)
+        kept = np.arange(len(self.score)) if self.weight is None else np.flatnonzero(self.weight)
 
         def place(steps: Steps, counts: dict[str, Array]) -> None:
             assert steps.rows is not None
@@ -134,7 +134,8 @@ class Ranked:
         return total, effective(total, squares)
 
     def _side(self) -> Array:
-        return 2 * self.slices.ids + self.truth
+        side: Array = 2 * self.slices.ids + self.truth
+        return side
 
     def _rank(self, *, keep_rows: bool = False) -> Ranking:
         return rank(self.slices, self.truth, self.score, self.weight, keep_rows=keep_rows)

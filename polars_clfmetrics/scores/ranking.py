@@ -153,7 +153,9 @@ def _ordered(score: Array, *, signed: bool) -> Array:
     """Integers in the same order as the scores."""
     if score.dtype.kind != "f":
         return score
-    bits = (score + score.dtype.type(0)).view(f"i{score.itemsize}")  # adding 0 makes -0.0 into 0.0
+    bits: Array = (score + score.dtype.type(0)).view(
+        f"i{score.itemsize}"
+    )  # adding 0 makes -0.0 into 0.0
     if signed:
         bits ^= (bits >> 8 * score.itemsize - 1) & np.iinfo(bits.dtype).max
     return bits

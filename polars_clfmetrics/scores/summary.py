@@ -117,7 +117,8 @@ def _evaluate(
     """Losses add up as the rows stream by. For anything else the rows are gathered."""
     if scores.selection.options.positive is not None:
         scores.positive()
-    columns, sums = scores.selection.columns, {}
+    columns = scores.selection.columns
+    sums: dict[str, tuple[pl.Expr, pl.Expr]] = {}
     gathers = any(metric.scope != "loss" for metric in wanted)
     for metric, places in wanted.items():
         for i in places:
@@ -163,7 +164,7 @@ class _Evaluation:
     wanted: dict[Metric, list[int]]
 
     def total(self, name: str) -> Array:
-        """A column's sum in each slice. Without `weight` a row weighs its `n`, and without `n`, 1."""
+        """A column's sum in each slice. `weight` defaults to `n`, and `n` to 1."""
         if name in self.rows:
             return sum_by(self.slices.ids, self.rows[name].to_numpy(), self.slices.size)
         return self.total("n") if name == "weight" else self.slices.sizes()

@@ -176,14 +176,15 @@ def test_calibration(strategy, digits, bins):
     table = df.clf.calibration("y", "s", by="g", bins=bins, strategy=strategy, confidence=0.95)
     for rows, found, _ in each_slice(df, table, None):
         expected = calibration_curve(rows["y"], rows["s"], n_bins=bins, strategy=strategy)
-        assert found.select("observed", "mean_score").to_numpy().T == pytest.approx(
-            np.array(expected)
+        assert (
+            pytest.approx(np.array(expected)) == found.select("observed", "mean_score").to_numpy().T
         )
         wilson = proportion_confint(
             expected[0] * found["n"].to_numpy(), found["n"].to_numpy(), method="wilson"
         )
-        assert found.select("observed_low", "observed_high").to_numpy().T == pytest.approx(
-            np.array(wilson)
+        assert (
+            pytest.approx(np.array(wilson))
+            == found.select("observed_low", "observed_high").to_numpy().T
         )
 
 

@@ -1,0 +1,250 @@
+"""The tables behind the HTML report. Each is the result of a public method, unaltered."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.audit.disparity import disparity
+from polars_clfmetrics.audit.fairness import Reference, fairness
+from polars_clfmetrics.audit.require import describe, failing_rows
+from polars_clfmetrics.audit.worst import Limits, worst_slices
+from polars_clfmetrics.counting.classes import is_number
+from polars_clfmetrics.counting.columns import KEY, Selection, as_condition, as_expr
+from polars_clfmetrics.counting.group import collected
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.metrics import find_metrics, is_metric
+from polars_clfmetrics.options import Columns, Options, Scores, as_list
+from polars_clfmetrics.scores.calibration import calibration
+from polars_clfmetrics.scores.columns import ScoreColumns
+from polars_clfmetrics.scores.curve import curve
+from polars_clfmetrics.scores.summary import score_summary
+from polars_clfmetrics.tables.matrix import confusion_matrix
+from polars_clfmetrics.tables.report import HEADLINE, counts, report, summary
+
+MOST_SLICES = 30
+_MOST_MATRIX_CLASSES = 300
+
+
+@dataclass(frozen=True)
+class Request:
+    y_true: Columns
+    y_pred: Columns
+    y_score: Scores | None
+    groups: Columns | None
+    features: Columns | None
+    reference: Reference
+    min_size: float
+    conditions: Sequence[pl.Expr | str]
+    options: Options
+
+
+class Verdict(NamedTuple):
+    table: pl.DataFrame
+    failing: pl.DataFrame
+    condition: pl.Expr | str
+
+
+@dataclass
+class Findings:
+    rows: int
+    keys: list[str]
+    options: Options
+    # Tables over all rows, and the same for each slice, by the name of their method.
+    overall: dict[str, pl.DataFrame] = field(default_factory=dict)
+    sliced: dict[str, pl.DataFrame] = field(default_factory=dict)
+    # The keys of the slices that a reader can switch to, weakest first.
+    shown: pl.DataFrame = field(default_factory=pl.DataFrame)
+    verdicts: list[Verdict] = field(default_factory=list)
+
+
+def gather(frame: pl.DataFrame | pl.LazyFrame, request: Request) -> Findings:
+    options = request.options
+    selection = Selection.start(frame.lazy(), options)
+    n = selection.columns["n"].sum() if options.count is not None else pl.len()
+    keys = [key.removeprefix(KEY) for key in selection.keys]
+    groups = [
+        key.removeprefix(KEY)
+        for key in Selection(frame.lazy(), options).add_keys("groups", request.groups)
+    ]
+    found = Findings(frame.lazy().select(n).collect().item(), keys, options)
+
+    # Labels are counted once, and every label table comes from those counts.
+    further = [g for g in as_list(request.groups) if isinstance(g, pl.Expr) or g not in keys]
+    further = [g for g in further if not {*frame.lazy().select(g).collect_schema()} <= {*keys}]
+    cells = _eager(
+        counts,
+        frame,
+        request.y_true,
+        request.y_pred,
+        replace(options, by=[*as_list(options.by), *further]),
+    )
+    if cells.is_empty():
+        raise InputError("there are no rows to report on")
+    if options.positive is None and _has_obvious_positive(cells):
+        found.options = options = replace(options, positive=1)
+    stored = replace(
+        options, by=None, count="n", weight="weight" if "weight" in cells.columns else None
+    )
+    _label_tables(found, cells, stored, _metrics_in(request.conditions, scores=False))
+    if groups:
+        binary = options.positive is not None
+        rates = replace(stored, metrics=None if binary else "accuracy", margins=len(groups) > 1)
+        table = fairness(
+            cells, "y_true", "y_pred", groups, request.reference, request.min_size, rates
+        )
+        found.overall["fairness"] = (
+            table.filter(pl.col("grouping") != "(all)") if rates.margins else table
+        )
+        if binary:
+            found.overall["disparity"] = disparity(
+                cells, "y_true", "y_pred", groups, request.min_size, rates
+            )
+    if request.features is not None:
+        limits, whole = Limits(2, 30, 10, 0.05), replace(request.options, by=None)
+        columns = (request.y_true, request.y_pred, request.features)
+        found.overall["worst_slices"] = _eager(
+            worst_slices, frame, *columns, "accuracy", limits, whole
+        )
+    if request.y_score is not None:
+        _score_tables(found, frame, request, request.y_score)
+    found.verdicts = [_verdict(found, condition) for condition in request.conditions]
+    return found
+
+
+def _eager(method: Callable[..., pl.DataFrame | pl.LazyFrame], *arguments: object) -> pl.DataFrame:
+    return collected(method(*arguments))
+
+
+def _has_obvious_positive(cells: pl.DataFrame) -> bool:
+    columns = cells["y_true"], cells["y_pred"]
+    if not all(is_number(column.dtype) for column in columns):
+        return False
+    classes = {label for column in columns for label in column.drop_nulls().unique()}
+    return classes <= {0, 1} or classes <= {-1, 1}
+
+
+def _metrics_in(conditions: Sequence[pl.Expr | str], *, scores: bool) -> list[str]:
+    """The metrics that the requirements read, which the tables must then have."""
+    read = [name for condition in conditions for name in as_condition(condition).meta.root_names()]
+    stems = dict.fromkeys(name.removesuffix("_low").removesuffix("_high") for name in read)
+    return [
+        name for name in stems if is_metric(name) and find_metrics(name)[0].reads_scores == scores
+    ]
+
+
+def _label_tables(
+    found: Findings, cells: pl.DataFrame, stored: Options, required: list[str]
+) -> None:
+    binary, multilabel = stored.positive is not None, cells["y_true"].dtype == pl.List
+    of_class = [] if binary else [name for name in required if find_metrics(name)[0].is_binary]
+    required = [name for name in required if name not in of_class]
+    headline = ["accuracy", *(name if binary else f"{name}_macro" for name in HEADLINE)]
+
+    def run(
+        method: Callable[..., pl.DataFrame], rows: pl.DataFrame, names: list[str], **changes: Any
+    ) -> pl.DataFrame:
+        options = replace(stored, metrics=list(dict.fromkeys(names)), **changes)
+        return method(rows, "y_true", "y_pred", options)
+
+    classes = [*HEADLINE, *of_class]
+    found.overall["summary"] = run(summary, cells, headline + required)
+    found.overall["report"] = table = run(report, cells, classes)
+    if found.keys:
+        # Averages have resampled intervals, which many slices get only if a requirement asks.
+        closed = headline if binary else ["accuracy"]
+        sliced = run(summary, cells, closed + required, by=found.keys)
+        if plain := [name for name in headline if name not in sliced.columns]:
+            sliced = sliced.hstack(
+                run(summary, cells, plain, by=found.keys, confidence=None).select(plain)
+            )
+        found.sliced["summary"] = sliced
+        found.sliced["report"] = run(report, cells, classes, by=found.keys)
+        found.shown = (
+            sliced.sort("accuracy_high", nulls_last=True, maintain_order=True)
+            .select(found.keys)
+            .head(MOST_SLICES)
+        )
+    if not multilabel:
+        errors = pl.col("support") * (1 - pl.col("recall"))
+        most = table.top_k(_MOST_MATRIX_CLASSES, by=errors)["label"].to_list()
+        options = replace(
+            stored, confidence=None, labels=most if len(most) < table.height else stored.labels
+        )
+        found.overall["confusion_matrix"] = confusion_matrix(
+            cells, "y_true", "y_pred", None, options
+        )
+        if found.keys:
+            rows = cells.join(found.shown, on=found.keys, how="semi", nulls_equal=True)
+            options = replace(options, by=found.keys)
+            found.sliced["confusion_matrix"] = confusion_matrix(
+                rows, "y_true", "y_pred", None, options
+            )
+
+
+def _score_tables(
+    found: Findings, frame: pl.DataFrame | pl.LazyFrame, request: Request, y_score: Scores
+) -> None:
+    # A missing prediction can count as wrong, but a missing score cannot.
+    nulls = "raise" if request.options.nulls == "wrong" else request.options.nulls
+    options = replace(request.options, nulls=nulls)
+    columns = ScoreColumns.read(frame.lazy(), request.y_true, y_score, options)
+    thresholds, probabilities = _thresholds(
+        frame.lazy(), [scored.score for scored in columns.scored]
+    )
+    suffix = "" if columns.binary or options.positive is not None else "_macro"
+    names = [f"roc_auc{suffix}", f"average_precision{suffix}"]
+    extra = [name for name in _metrics_in(request.conditions, scores=True) if name not in names]
+
+    def tables(
+        rows: pl.DataFrame | pl.LazyFrame, shown: pl.DataFrame | pl.LazyFrame, options: Options
+    ) -> dict[str, pl.DataFrame]:
+        scores, plain = (request.y_true, y_score), replace(options, confidence=None)
+        table = _eager(score_summary, rows, *scores, options)
+        if extra:
+            table = table.hstack(
+                _eager(score_summary, rows, *scores, replace(plain, metrics=extra)).select(extra)
+            )
+        made = {"score_summary": table, "curve": _eager(curve, shown, *scores, thresholds, plain)}
+        if probabilities:
+            made["calibration"] = _eager(calibration, shown, *scores, 10, "uniform", options)
+        return made
+
+    found.overall |= tables(frame, frame, replace(options, by=None))
+    if found.keys:
+        shown = frame
+        if found.shown.height < found.sliced["summary"].height:
+            keys = found.shown.lazy().select(pl.all().name.prefix(KEY))
+            keyed = frame.lazy().with_columns(
+                as_expr("by", key).name.prefix(KEY) for key in as_list(options.by)
+            )
+            names = keys.collect_schema().names()
+            shown = keyed.join(keys, on=names, how="semi", nulls_equal=True).drop(names)
+        found.sliced |= tables(frame, shown, options)
+
+
+def _thresholds(frame: pl.LazyFrame, scores: Sequence[pl.Expr]) -> tuple[list[float], bool]:
+    """Round thresholds that trace the curves, so that no row's own score is on the page."""
+    values = [score.cast(pl.Float64).fill_nan(None) for score in scores]
+    ends = pl.min_horizontal(v.min() for v in values), pl.max_horizontal(v.max() for v in values)
+    low, high = frame.select(low=ends[0], high=ends[1]).collect().row(0)
+    if low is None or (low >= 0 and high <= 1):
+        tails = np.geomspace(1e-6, 0.01, 25)
+        return [float(f"{t:.7g}") for t in [*np.linspace(0, 1, 101), *tails, *1 - tails]], True
+    quantiles = frame.select(values[0].quantile(np.linspace(0, 1, 151).tolist())).collect().item()
+    return [-np.inf, *(float(f"{q:.4g}") for q in quantiles)], False
+
+
+def _verdict(found: Findings, condition: pl.Expr | str) -> Verdict:
+    """A condition is checked on the first table that has its columns, slice by slice."""
+    read = set(as_condition(condition).meta.root_names())
+    tables = found.overall | found.sliced
+    for name in ("summary", "report", "score_summary", "fairness", "disparity"):
+        if name in tables and read <= set(tables[name].columns):
+            return Verdict(tables[name], failing_rows(tables[name], condition), condition)
+    raise InputError(
+        f"no table of the report has all the columns in {describe(condition)!r}; it can read "
+        "metrics, `n`, and with `groups` the columns of fairness, such as ratio"
+    )

@@ -1,0 +1,105 @@
+import sys
+from datetime import date
+
+import altair as alt
+import polars as pl
+import pytest
+import vl_convert
+
+from polars_clfmetrics import ClfError, InputError
+from tests.helpers import predictions, scored
+
+DF = scored(0, 3000).with_columns(
+    p=pl.when(g="u", h=1).then(0).otherwise("p"),
+    day=date(2024, 1, 1) + pl.duration(days=pl.row_index() % 9),
+)
+TABLES = {
+    "confusion_matrix": lambda by: DF.clf.confusion_matrix("y", "p", by=by),
+    "report": lambda by: DF.clf.report("y", "p", by=by, confidence=0.95),
+    "summary": lambda by: DF.clf.summary("y", "p", by=by, confidence=0.95),
+    "roc": lambda by: DF.clf.curve("y", "s", by=by),
+    "precision_recall": lambda by: DF.clf.curve("y", "s", by=by),
+    "calibration": lambda by: DF.clf.calibration("y", "s", by=by, confidence=0.95),
+    "fairness": lambda by: DF.clf.fairness("y", "p", groups="h", by=by),
+    "worst_slices": lambda by: DF.clf.worst_slices("y", "p", features=["g", "h"]),
+    "compare": lambda by: DF.clf.compare("y", "p", pl.col("s") >= 0.5, by=by),
+}
+
+
+def drawn(chart):
+    assert isinstance(chart, alt.TopLevelMixin)
+    return vl_convert.vegalite_to_svg(chart.to_dict(), allowed_base_urls=[])
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("by", [None, pl.col("g").alias("a.b[0]")])
+def test_every_chart_draws_with_a_title_tooltips_and_its_slices(kind, by):
+    chart = getattr(TABLES[kind](by).lazy().clf.plot, kind)()
+    svg = drawn(chart)
+    assert chart.title.text in svg
+    assert "tooltip" in chart.to_json()
+    assert ("a.b[0] = v" in svg) == (by is not None and kind != "worst_slices")
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_the_wrong_table_is_refused_with_what_to_call(kind):
+    source = {"roc": "curve", "precision_recall": "curve"}
+    wrong = [
+        make("g")
+        for other, make in TABLES.items()
+        if source.get(other, other) != source.get(kind, kind)
+    ]
+    for table in [DF, DF.clf.counts("y", "p"), *wrong]:
+        with pytest.raises(InputError, match=rf"df.clf.{source.get(kind, kind)}\(...\)"):
+            getattr(table.clf.plot, kind)()
+
+
+def test_charts_hold_the_tables_values():
+    matrix = TABLES["confusion_matrix"](None)
+    assert matrix.clf.plot.confusion_matrix().data["value"].to_list() == [
+        *matrix.row(0)[1:],
+        *matrix.row(1)[1:],
+    ]
+    table = TABLES["fairness"](None)
+    data = table.clf.plot.fairness().data
+    assert data["value"].to_list() == pytest.approx(table["ratio"].to_list(), rel=1e-5)
+
+
+def test_a_date_key_gives_a_line():
+    chart = TABLES["summary"](["day", "g"]).clf.plot.summary("f1_macro")
+    assert "line mark" in drawn(chart)
+    assert chart.data["name"].n_unique() == 3
+
+
+def test_undefined_does_not_look_like_zero():
+    clf = pl.DataFrame({"y": [0, 0, 1], "g": list("uuv")}).clf
+    assert ">n/a<" in drawn(clf.report("y", "y", labels=[0, 2]).clf.plot.report())
+    assert "undefined<" in drawn(clf.summary("y", "y", by="g", metrics="recall").clf.plot.summary())
+    assert "Undefined for 2 of 2" in drawn(clf.curve("y", "y", by="g").clf.plot.roc())
+    assert "No slice" in drawn(clf.worst_slices("y", "y", features="g").clf.plot.worst_slices())
+
+
+def test_long_curves_are_thinned_but_keep_their_ends():
+    data = scored(0, 100_000).clf.curve("y", "s").clf.plot.roc().data
+    assert data.height < 600
+    assert data.select("fpr", "recall")[[0, -1]].rows() == [(0, 0), (1, 1)]
+
+
+def test_large_tables_say_what_is_left_out():
+    df = predictions(0, rows=50_000, classes=100, accuracy=0.7).with_columns(
+        g=pl.row_index() % 1000
+    )
+    notes = df.clf.report("y", "p", by="g").clf.plot.report().title.subtitle
+    assert ["980 more" in notes[0], "88 more" in notes[1]] == [True, True]
+    table = df.clf.summary("y", "p", by="g")
+    assert (
+        table.clf.plot.summary().data["value"].to_list() == table["accuracy"].sort()[:20].to_list()
+    )
+
+
+def test_a_missing_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "altair", None)
+    with pytest.raises(ClfError, match=r"\[plot\]"):
+        DF.clf.html_report("y", "p")
+    with pytest.raises(ImportError, match=r"\[plot\]"):
+        DF.clf.plot.report()
