@@ -99,13 +99,11 @@ class Search:
                 continue
             yield self.rows.predicate(candidates[best]), mask, math.exp(log_p[best]) * tried
             found.append(mask)
-            parts.append(np.zeros_like(parts[0]))
-            for earlier in np.flatnonzero(np.bincount(owner[mask])):
-                moved = self._sums(
-                    self.rows.take(np.flatnonzero(mask & (owner == earlier))), candidates
-                )
-                parts[earlier], parts[-1] = np.maximum(parts[earlier] - moved, 0), parts[-1] + moved
-            owner[mask] = len(found)
+            source = int(np.bincount(owner[mask]).argmax())
+            claimed = np.flatnonzero(mask & (owner == source))
+            parts.append(self._sums(self.rows.take(claimed), candidates))
+            parts[source] = np.maximum(parts[source] - parts[-1], 0)
+            owner[claimed] = len(found)
             mostly_new = parts[0][0, 1:].sum(axis=-1) >= 2 / 3 * sizes
             strength = np.where(mostly_new, self.test(parts[0][:, 1:], parts[0][:, :1]), 0)
             for part in parts[1:]:

@@ -76,7 +76,10 @@ COMMANDS = {
     "fairness": Command(
         "fairness",
         "Each group's rates beside a reference group's, with intervals and p-values.",
-        [f"{_LABELS} --positive malignant --group texture --require 'ratio >= 0.8'"],
+        [
+            f"{_LABELS} --positive malignant --group texture --metrics recall "
+            "--require 'ratio >= 0.8'"
+        ],
     ),
     "disparity": Command(
         "disparity",

@@ -5,7 +5,7 @@ import io
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -108,7 +108,10 @@ def _open(file: File, encoding: str | None) -> io.TextIOWrapper:
 
 def _find_header(lines: Sequence[str], words: Sequence[str]) -> tuple[int, str, list[str]]:
     """The line and the separator that give the most of the wanted columns."""
-    wanted = {fold(name) for word in words for name in (word, *names_in(word))}
+    wanted = set(map(fold, words))
+    for word in words:
+        with suppress(InputError):  # it may still be a column, such as "age (years)"
+            wanted |= set(map(fold, names_in(word)))
     choices = [(i, s, _fields(line, s)) for i, line in enumerate(lines) for s in _SEPARATORS]
     return max(choices, key=lambda c: (len(wanted & {*map(fold, c[2])}), len(c[2]), -c[0]))
 

@@ -1,7 +1,6 @@
 """Matching the words of a command line to a file's columns."""
 
 from collections.abc import Container, Sequence
-from contextlib import suppress
 
 import polars as pl
 
@@ -17,14 +16,17 @@ def fold(name: str) -> str:
 
 def expr_for(word: str, columns: Container[str]) -> pl.Expr:
     """The column of this name or, failing that, the word read as SQL."""
-    if word not in columns and any(sign in word for sign in "()<>=+*/\"'"):
-        with suppress(pl.exceptions.PolarsError):
-            return pl.sql_expr(word)
-    return pl.col(word)
+    if word in columns or not any(sign in word for sign in "()<>=+*/\"'"):
+        return pl.col(word)
+    try:
+        return pl.sql_expr(word)
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{word!r} is not a column of the file, and as SQL: {cause}") from error
 
 
-def names_in(word: str, columns: Container[str] = ()) -> list[str]:
-    return expr_for(word, columns).meta.root_names()
+def names_in(word: str) -> list[str]:
+    return expr_for(word, ()).meta.root_names()
 
 
 def columns_for(

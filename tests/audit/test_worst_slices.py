@@ -1,4 +1,5 @@
 from datetime import date, datetime
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -6,7 +7,7 @@ import polars.selectors as cs
 import pytest
 from scipy.stats import fisher_exact
 
-from tests.helpers import assert_refused, assert_same
+from tests.helpers import ROOT, assert_refused, assert_same
 
 ROWS = 6000
 
@@ -81,6 +82,15 @@ def test_separate_and_nested_findings_come_worst_first():
 
 def test_a_cause_deeper_than_the_search_gives_one_finding():
     assert planted(LIMA & (age < 40)).clf.worst_slices("y", "p", features=FEATURES).height == 1
+
+
+def test_findings_overlap_little_unless_one_lies_inside_another():
+    df = pl.read_csv(ROOT / "examples/predictions.csv").with_row_index()
+    table = df.clf.worst_slices("diagnosis", "logistic", features=["radius", "texture"])
+    rows = [set(df.filter(pl.sql_expr(predicate))["index"]) for predicate in table["slice"]]
+    assert len(rows) > 1
+    for small, large in combinations(sorted(rows, key=len), 2):
+        assert not 0.4 < len(small & large) / len(small) < 0.9
 
 
 def test_depth():

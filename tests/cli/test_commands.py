@@ -105,6 +105,7 @@ def test_a_failed_requirement_still_writes_the_table():
     [
         ("missing.csv --pred p", "no data file at 'missing.csv'"),
         ("--pred nope", "no column 'nope'"),
+        ("--pred p --by 'NOPE(g)'", "is not a column of the file, and as SQL"),
         ("--pred w", "holds scores"),
         ("", "either --pred"),
         ("--pred p --threshold 0.5", "either --pred"),
