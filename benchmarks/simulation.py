@@ -53,7 +53,7 @@ def coverage(rng):
 
 def equal_models(rng):
     rejected = []
-    for rows, accuracy, classes in SETTINGS[::7]:
+    for rows, accuracy, classes in [s for s in SETTINGS if s[0] <= 1000 and s[2] <= 5][::5]:
         given = errors(classes, accuracy)
         # Half the time the models give one answer, and otherwise independent ones.
         pairs = (given[:, :, None] * np.eye(classes) + given[:, :, None] * given[:, None, :]) / 2

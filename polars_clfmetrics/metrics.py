@@ -1,7 +1,7 @@
 """The metric table. Every method, expression and command, and the docs, read it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from math import inf
 from typing import Any, Literal, TypeAlias
@@ -150,7 +150,7 @@ TABLE = (
                       about="1 − accuracy", **_LOWER),
     Metric("balanced_accuracy", (tp / (tp + fn)).fill_nan(None).mean(), scope="matrix",
            about="mean recall of the classes that occur in the truth", **_UNIT),
-    _agreement("mcc", _covariance / (_true_variance * _pred_variance).sqrt(),
+    _agreement("mcc", _covariance / _true_variance * (_true_variance / _pred_variance).sqrt(),
                "Matthews correlation between truth and prediction"),
     _agreement("kappa", _covariance / ((tp + fn) * (fn + tn)).sum(),
                "Cohen's kappa: 1 − errors / errors by chance"),
@@ -193,7 +193,7 @@ def averages_of(metric: Metric) -> tuple[Average, ...]:
 
 def find_metrics(asked: str | Metric | Sequence[str | Metric]) -> list[Metric]:
     """The records for names from the table, each under the name it was asked for by."""
-    items = [asked] if isinstance(asked, str | Metric) else list(asked)
+    items = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
     metrics = [_check_own(item) if isinstance(item, Metric) else _find(item) for item in items]
     names = [metric.name for metric in metrics]
     if not names or len(set(names)) < len(names):

@@ -1,7 +1,7 @@
 """The options that methods share, as one record."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -110,6 +110,10 @@ def _label_list(labels: Labels) -> list[Any]:
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise InputError(f"`labels` must be a list of classes, got {labels!r}")
     values = [_plain(label) for label in labels]
+    if len({isinstance(v, str) for v in values}) > 1 or not all(
+        isinstance(v, Hashable) for v in values
+    ):
+        raise InputError(f"`labels` must be plain values of one type, got [{listing(values)}]")
     if not values or None in values or len(set(values)) < len(values):
         raise InputError(f"`labels` must name each class once, got [{listing(values)}]")
     return values

@@ -11,7 +11,7 @@ from polars_clfmetrics.audit.groups import Groups, exact_gap, read_groups
 from polars_clfmetrics.audit.rows import bounded, long_table, with_holm
 from polars_clfmetrics.counting.columns import KEY
 from polars_clfmetrics.counting.slices import Slices
-from polars_clfmetrics.errors import InputError, check_choice, listing
+from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Frame, Options
 from polars_clfmetrics.stats.intervals import Estimate, around, difference, ratio
@@ -41,7 +41,11 @@ def fairness(
     group_keys = labels.selection.rolled_up
     names = [key.removeprefix(KEY) for key in group_keys]
     if not isinstance(reference, Mapping):
-        check_choice("reference", reference, ["largest", "highest", "overall"])
+        if reference not in ("largest", "highest", "overall"):
+            raise InputError(
+                "`reference` must be one of 'largest', 'highest', 'overall', or map a column to a "
+                f"value, as in {{{names[0]!r}: {reference!r}}}"
+            )
     elif not reference or reference.keys() - set(names):
         raise InputError(f"`reference` must map columns among {listing(names)} to values")
 

@@ -1,11 +1,17 @@
 """`require`: conditions that every row of a table must meet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
-from polars_clfmetrics.counting.columns import as_condition
-from polars_clfmetrics.errors import InputError, RequirementError, plural
+from polars_clfmetrics.counting.conditions import (
+    as_condition,
+    check_comparisons,
+    is_row_wise,
+    nan_as_null,
+)
+from polars_clfmetrics.errors import InputError, RequirementError, listing, plural
+from polars_clfmetrics.metrics import is_metric
 
 _MOST_LISTED = 20
 
@@ -47,32 +53,24 @@ def failing_rows(table: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:
     # Polars holds that NaN >= 0.8, so NaN is made null. Aggregates such as min() skip nulls,
     # so a condition that aggregates fails if any value that it reads is missing.
     expr, known = as_condition(condition), table.with_columns(pl.selectors.float().fill_nan(None))
+    if absent := [name for name in expr.meta.root_names() if name not in table.columns]:
+        raise InputError(
+            f"the condition {describe(condition)} reads {listing(absent)}, but the table has only "
+            f"{listing(table.columns, 30)}" + "; add it to `metrics`" * is_metric(absent[0])
+        )
+    check_comparisons(expr, table.schema)
     verdicts = known.select(expr)
     if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):
         raise InputError(f"the condition {describe(condition)} is not true or false; compare it")
-    if expr.meta.is_row_separable(schema=known.schema):
-        defined = [~part.is_nan().fill_null(False) for part in _float_parts(expr, known)]
-    else:
-        defined = [pl.col(name).is_not_null() for name in expr.meta.root_names()]
-    holds = pl.all_horizontal(expr, *defined)
+    read = [] if is_row_wise(expr, known.schema) else expr.meta.root_names()
+    holds = pl.all_horizontal(
+        nan_as_null(expr, known.schema), *(pl.col(c).is_not_null() for c in read)
+    )
     return table.filter(~known.with_columns(holds.fill_null(False).alias("holds"))["holds"])
 
 
 def describe(condition: pl.Expr | str) -> str:
     return condition if isinstance(condition, str) else str(condition)
-
-
-def _float_parts(expr: pl.Expr, table: pl.DataFrame) -> Iterator[pl.Expr]:
-    """The numbers that a condition compares. It can make a NaN itself, as in `tp / fp >= 2`."""
-    for part in expr.meta.pop():
-        try:
-            dtypes = table.lazy().select(part).collect_schema().dtypes()
-        except pl.exceptions.PolarsError:
-            continue  # a part that means nothing outside its parent
-        if dtypes == [pl.Boolean]:
-            yield from _float_parts(part, table)
-        elif len(dtypes) == 1 and dtypes[0].is_float():
-            yield part
 
 
 def _telling(failing: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:

@@ -113,6 +113,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 
@@ -169,14 +170,17 @@ def _register(name: str, command: Command) -> None:
     ]
     invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    examples = "\n\n".join(f"Example: clfmetrics {name} {example}" for example in command.examples)
-    app.command(name, help=command.about, epilog=examples)(invoke)
+    examples = "\n\n".join(
+        f"\b\nExample: clfmetrics {name} {line}" for line in command.examples
+    )  # \b: unwrapped
+    app.command(name, help=command.about, epilog=f"A COL is a name, or SQL.\n\n{examples}")(invoke)
 
 
 def _in_flags(message: str) -> str:
     """Respell the library's advice, so that `positive` becomes --positive."""
-    message = re.sub(r'\bnulls="(\w+)"', r"--nulls \1", message)
-    message = message.replace("as in pl.col('score') >= 0.5", "with --score and --threshold")
+    message = re.sub(r'\b(nulls|count|strategy)="(\w+)"', r"--\1 \2", message)
+    message = message.replace("as in pl.col('score') >= 0.5", 'as in "score >= 0.5"')
+    message = re.sub(r"as in \{'(.*)': '(.*)'\}$", r"as in \1=\2", message)
     for name, command in COMMANDS.items():
         message = re.sub(rf"\buse `?{command.method}\b`?", f"use `clfmetrics {name}`", message)
     return re.sub(r"`(\w+)`", lambda m: FLAGS[m[1]].name if m[1] in FLAGS else m[0], message)

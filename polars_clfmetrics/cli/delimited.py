@@ -98,6 +98,8 @@ def reading_text(file: File) -> Iterator[None]:
                 getattr(error, "encoding", "utf-8").upper().replace("CHARMAP", "in that encoding")
             )
             cause = f"it is not {expected}; name its encoding, as in --encoding cp1252 or utf-16"
+        elif "malformed" in cause or "could not parse" in cause:
+            cause += '; look for a stray ", which inside a value is written "" and the value quoted'
         raise InputError(f"cannot read {file.name!r}: {cause}") from error
 
 

@@ -10,24 +10,12 @@ class Flag(NamedTuple):
     annotation: Any
 
 
-def _flag(name: str, kind: Any, metavar: str | None, panel: str, text: str) -> Flag:
-    option = typer.Option(
-        name, metavar=" " if kind is bool else metavar, help=text, rich_help_panel=panel
-    )
-    return Flag(name, Annotated[kind | None, option])
+def _option(name: str, kind: Any, metavar: str | None, text: str) -> Flag:
+    return Flag(name, Annotated[kind | None, typer.Option(name, metavar=metavar, help=text)])
 
 
 def _column(name: str, text: str, *, many: bool = False) -> Flag:
-    kind = list[str] if many else str
-    return _flag(name, kind, "COL", "Columns (names, or SQL expressions)", text)
-
-
-def _option(name: str, kind: Any, metavar: str | None, text: str) -> Flag:
-    return _flag(name, kind, metavar, "Evaluation", text)
-
-
-def _io(name: str, kind: Any, metavar: str | None, text: str) -> Flag:
-    return _flag(name, kind, metavar, "Input and output", text)
+    return _option(name, list[str] if many else str, "COL", text)
 
 
 FILES = Annotated[
@@ -82,13 +70,13 @@ FLAGS = {
     "require": _option("--require", list[str], "SQL",
                        "Exit 1 unless every result row meets this. Repeatable."),
 
-    "filter": _io("--where", str, "SQL", "Read only the rows that meet this."),
-    "format": _io("--format", Literal["table", "csv", "json", "parquet"], None,
-                  "By default, what the --output name ends in, or a table."),
-    "output": _io("--output", str, "PATH", "Write here, atomically, and not to standard output."),
-    "encoding": _io("--encoding", str, "NAME", "Of text files, if not UTF-8, such as cp1252."),
-    "date_format": _io("--date-format", str, "FORMAT", "Of ambiguous dates, such as %d/%m/%Y."),
-    "keep_case": _io("--keep-case", bool, None, "Accept values that differ only in letter case."),
-    "dask": _io("--dask", str, "ADDRESS", "Count Parquet on this Dask scheduler."),
+    "filter": _option("--where", list[str], "SQL", "Read only such rows. Repeatable."),
+    "format": _option("--format", Literal["table", "csv", "json", "parquet"], None,
+                      "By default, what the --output name ends in, or a table."),
+    "output": _option("--output", str, "PATH", "Write to this file, atomically."),
+    "encoding": _option("--encoding", str, "NAME", "Of text files if not UTF-8, as cp1252."),
+    "date_format": _option("--date-format", str, "FORMAT", "Of ambiguous dates, as %d/%m/%Y."),
+    "keep_case": _option("--keep-case", bool, None, "Accept values that differ only in case."),
+    "dask": _option("--dask", str, "ADDRESS", "Count Parquet on this Dask scheduler."),
 }
 # fmt: on

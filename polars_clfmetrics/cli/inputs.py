@@ -1,8 +1,10 @@
 """Opening a command's files, whatever their format, as one frame of the columns that it names."""
 
 import glob
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,8 +13,8 @@ import polars as pl
 from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.delimited import scan_delimited
 from polars_clfmetrics.cli.names import columns_for, expr_for
-from polars_clfmetrics.cli.text_types import Typing, with_types
-from polars_clfmetrics.counting.columns import as_condition
+from polars_clfmetrics.cli.text_types import Typing, refuse_case_in, with_types
+from polars_clfmetrics.counting.conditions import as_condition, check_comparisons
 from polars_clfmetrics.counting.dataset import Dataset, Found, conform, note, reading, unify
 from polars_clfmetrics.counting.files import File
 
@@ -27,6 +29,10 @@ _FORMATS = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
     **dict.fromkeys([".xls", ".xlsx", ".ods", ".zip"], "unsupported"),
 }
+_HINTS = {
+    "JSON": "; rows must be whole objects, each field of one type, with null in place of NaN",
+    "Arrow IPC": "; if it is in Arrow's stream format, end its name in .arrows",
+}
 _ROWS = "rows:"
 
 
@@ -38,6 +44,10 @@ class Input:
     dataset: Dataset | None = None
     # The column that holds row counts, when the rows were grouped as they were read.
     count: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.where is not None:
+            check_comparisons(self.where, self.schema)
 
     def rows(self) -> pl.LazyFrame:
         return self.scan() if self.where is None else self.scan().filter(self.where)
@@ -58,9 +68,9 @@ def read_input(
     files: Sequence[File], flags: dict[str, Any], scratch: Path, *, from_counts: bool
 ) -> Input:
     """Open the files. The flags that concern only reading are taken out of `flags`."""
-    sql, encoding = flags.pop("filter", None), flags.pop("encoding", None)
-    where = None if sql is None else as_condition(sql)
-    words = _words(flags, *sorted(COLUMN_ROLES)) + ([] if sql is None else [f"({sql})"])
+    filters, encoding = flags.pop("filter", []), flags.pop("encoding", None)
+    where = reduce(operator.and_, map(as_condition, filters)) if filters else None
+    words = _words(flags, *sorted(COLUMN_ROLES)) + [f"({sql})" for sql in filters]
     typing = Typing(
         labels=_words(flags, *_LABELS),
         keys=_words(flags, *_KEYS),
@@ -83,6 +93,8 @@ def read_input(
         return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
     if "CSV" not in formats:
         frame = _scan_typed(files, words, optional, encoding)
+        if not typing.keep_case and files[0].path.endswith((".jsonl", ".ndjson")):
+            refuse_case_in(frame, typing)
         return Input(frame.collect_schema(), lambda: frame, where)
 
     texts = [scan_delimited(file, words, optional, encoding, scratch) for file in files]
@@ -125,7 +137,7 @@ def _scan_typed(
     found: Found = {}
     frames: list[pl.LazyFrame] = []
     for file in files:
-        with reading(file, _format(file)):
+        with reading(file, _format(file), _HINTS[_format(file)]):
             frame = _scan_json(file) if _format(file) == "JSON" else _scan_ipc(file)
             names = frame.collect_schema().names()
         if names or (file is files[-1] and not frames):  # a table of no rows is `[]` in JSON
@@ -147,7 +159,10 @@ def _scan_json(file: File) -> pl.LazyFrame:
         is_array = stream.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
     if is_array:
         return pl.read_json(file.path, infer_schema_length=None).lazy()
-    return pl.scan_ndjson(glob.escape(file.path), infer_schema_length=None)
+    rows = pl.scan_ndjson(glob.escape(file.path), infer_schema_length=None)
+    if file.path.endswith(".json") and rows.head(2).collect().height == 1:
+        raise InputError(f"{file.name!r} is one JSON object; save it as an array of row objects")
+    return rows
 
 
 def _scan_ipc(file: File) -> pl.LazyFrame:

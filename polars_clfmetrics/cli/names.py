@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 import polars as pl
 
 from polars_clfmetrics import InputError
+from polars_clfmetrics.counting.columns import check_stored_counts
 from polars_clfmetrics.counting.dataset import check_columns
 from polars_clfmetrics.counting.files import File
 
@@ -39,7 +40,11 @@ def columns_for(
         return same if same or exact else [i for i, h in enumerate(header) if fold(h) == fold(name)]
 
     names = [name for word in words for name in ([word] if places(word) else names_in(word))]
-    check_columns(file, header, [name for name in dict.fromkeys(names) if not places(name)])
+    absent = [name for name in dict.fromkeys(names) if not places(name)]
+    hint = "; repeat the option for each column" * any("," in name for name in absent)
+    hint += "; in SQL, text goes in single quotes" * any(name not in words for name in absent)
+    check_columns(file, header, absent, hint)
+    check_stored_counts(header, names)
     names += [name for name in optional if places(name)]
     if twice := [name for name in names if len(places(name)) > 1]:
         raise InputError(f"{file.name!r} has more than one column {twice[0]!r}; rename one")

@@ -36,10 +36,12 @@ class Destination:
             raise InputError(f"--output {name!r} is also an input; write to another file")
         return cls(path)
 
-    @property
-    def format(self) -> str:
+    def format(self, formats: Sequence[str]) -> str:
+        """What the name ends in. Without an ending, or with .txt, the first of the formats."""
         suffix = self.path.suffix.lower().removeprefix(".") if self.path else ""
-        return suffix if suffix in ("csv", "json", "parquet") else "table"
+        if suffix not in ("", "txt", *formats):
+            raise InputError(f"cannot write .{suffix} files; the formats are {', '.join(formats)}")
+        return suffix if suffix in formats else formats[0]
 
     def write(self, content: bytes) -> None:
         if self.path is not None:

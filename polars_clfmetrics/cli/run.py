@@ -1,6 +1,7 @@
 """One run of a command: read, call the method, write, then check the requirements."""
 
 import inspect
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -24,11 +25,14 @@ _COUNTS_COLUMNS = {"y_true", "y_pred", "n", "weight", "weight_sq"}
 
 
 def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_counts: bool) -> None:
+    if {"-", "/dev/stdin"} & {*sources}:
+        raise InputError("standard input cannot be read twice, as types need; save it to a file")
     files = find_files(sources)
     destination = output.Destination.check(flags.pop("output", None), files)
-    form = flags.pop("format", None) or destination.format
     conditions, address = flags.pop("require", []), flags.pop("dask", None)
     takes = inspect.signature(getattr(Clf, method)).parameters
+    formats = ["html", "htm"] if "path" in takes else ["table", "csv", "json", "parquet"]
+    form = flags.pop("format", None) or destination.format(formats)
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="clfmetrics-")))
@@ -47,6 +51,8 @@ def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_coun
         else:
             table = collected(getattr(Clf(frame), method)(**given))
             checks = [(table, failing_rows(table, c), c) for c in conditions]
+            if table.is_empty():
+                print("note: the result has no rows", file=sys.stderr)
             content = output.render(table, form, destination)
     destination.write(content)
     raise_failures(checks)

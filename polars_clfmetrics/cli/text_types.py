@@ -196,6 +196,16 @@ def _one_spelling(values: pl.Series) -> dict[str, str]:
     return {value: first.setdefault(key, value) for _, value, key in pairs}
 
 
+def refuse_case_in(rows: pl.LazyFrame, typing: Typing) -> None:
+    """The same check for JSON Lines, whose values come typed."""
+    labels = [] if typing.keep_label_case else typing.labels
+    texts = pl.selectors.by_name(*labels, *typing.keys, require_all=False) & pl.selectors.string()
+    values = {c.name: c.explode() for c in rows.select(texts.unique().implode()).collect()}
+    for group in [labels, *([key] for key in typing.keys)]:
+        if names := [name for name in group if name in values]:
+            _refuse_case(pl.concat(values[name] for name in names), " and ".join(map(repr, names)))
+
+
 def _refuse_case(values: pl.Series, columns: str) -> None:
     distinct = values.unique().sort()
     folded = distinct.str.to_lowercase()

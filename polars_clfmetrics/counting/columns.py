@@ -1,12 +1,12 @@
 """Reading a call's columns under fixed names, and the checks that the schema alone decides."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from sys import float_info
 
 import polars as pl
 
+from polars_clfmetrics.counting.conditions import nan_as_null
 from polars_clfmetrics.errors import InputError, check_limit, listing, plural
 from polars_clfmetrics.options import Column, Columns, Frame, Options, as_list
 
@@ -55,6 +55,12 @@ class Selection:
     def add_keys(self, role: str, columns: Columns | None) -> list[str]:
         exprs = [as_expr(role, column).name.prefix(KEY) for column in as_list(columns)]
         names = [name for expr in exprs for name in self.source.select(expr).collect_schema()]
+        for column in as_list(columns):
+            dtypes = self.source.select(column).collect_schema().dtypes()
+            if pl.Object in dtypes or (isinstance(column, str) and not dtypes):
+                raise InputError(
+                    f"`{role}` has {column!r}, which matches no column of plain values"
+                )
         self.keys += names
         self.rolled_up = names
         self.key_columns += exprs
@@ -73,7 +79,9 @@ class Selection:
             raise InputError(f"`{role}` must be one column, got {plural(len(schema), 'column')}")
         ((name, dtype),) = schema.items()
         self.subjects[role] = f"{role} column {name!r}"
-        return self._nan_as_null(expr), dtype
+        if not expr.meta.is_column_selection(allow_aliasing=True):
+            expr = nan_as_null(expr, self.source.collect_schema())
+        return expr, dtype
 
     def name_of(self, column: Column) -> str:
         return self.source.select(column).collect_schema().names()[0]
@@ -84,8 +92,9 @@ class Selection:
             return expr.cast(pl.UInt8), pl.UInt8()
         if not dtype.is_numeric():
             raise InputError(f"{self.subjects[role]} is {dtype}; cast it to a number")
-        beyond_numpy = dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128)
-        return (expr.cast(pl.Float64), pl.Float64()) if beyond_numpy else (expr, dtype)
+        if dtype in (pl.Int128, pl.UInt128):  # as a warehouse's SUM is; NumPy has no such type
+            return expr.cast(pl.Int64), pl.Int64()
+        return (expr.cast(pl.Float64), pl.Float64()) if dtype.is_decimal() else (expr, dtype)
 
     def check(self, role: str, ok: pl.Expr, fault: str) -> None:
         """Flag the rows where `ok` is false (a fault) or null (missing), for `clean` to act on."""
@@ -105,9 +114,7 @@ class Selection:
                 continue
             if role in self.faults and not cells[name].all():
                 faulty = rows_in(cells.filter(~pl.col(name)))
-                raise InputError(
-                    f"{subject} has {self.faults[role]} in {faulty}; fix or filter them"
-                )
+                raise InputError(f"{subject} has {self.faults[role]} in {faulty}; correct them")
             if cells[name].has_nulls() and not (
                 self.options.nulls == "wrong" and role in predictions
             ):
@@ -137,22 +144,6 @@ class Selection:
                 "weights; `counts` writes it, and in SQL it is SUM(weight * weight)"
             )
 
-    def _nan_as_null(self, expr: pl.Expr) -> pl.Expr:
-        """Polars holds that NaN >= 0.5, which would turn a missing score into a prediction."""
-        if expr.meta.is_column_selection(allow_aliasing=True) or _HANDLES_NAN.search(str(expr)):
-            return expr
-        schema: Mapping[str, pl.DataType] = self.source.collect_schema()
-        floats = [
-            name for name in expr.meta.root_names() if name in schema and schema[name].is_float()
-        ]
-        if not floats:
-            return expr
-        has_nan = pl.any_horizontal(pl.col(name).is_nan() for name in floats)
-        return pl.when(has_nan).then(None).otherwise(expr)
-
-
-_HANDLES_NAN = re.compile(r"\.(is_nan|is_not_nan|is_finite)\(")
-
 
 def as_expr(role: str, column: object) -> pl.Expr:
     if isinstance(column, str):
@@ -164,18 +155,24 @@ def as_expr(role: str, column: object) -> pl.Expr:
     )
 
 
-def as_condition(condition: pl.Expr | str) -> pl.Expr:
-    if isinstance(condition, pl.Expr):
-        return condition
-    if not isinstance(condition, str):
-        raise InputError(f"a condition must be an expression or SQL, got {condition!r}")
-    try:
-        expr = pl.sql_expr(condition)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"cannot read {condition!r} as an SQL condition: {error}") from error
-    if not expr.meta.undo_aliases().meta.eq(expr):  # SQL reads a stray last word as a name
-        raise InputError(f"the SQL condition {condition!r} ends in a word that means nothing")
-    return expr
+def check_stored_counts(columns: Sequence[str], read: Collection[str]) -> None:
+    """A table of counts that is taken for rows gives numbers that look right and are not."""
+    if "y_true" not in columns or not {"y_true", "y_pred"} <= {*read}:
+        return
+    start = columns.index("y_true")
+    layout = ["y_true", "y_pred", "n", "weight", "weight_sq"]
+    if list(columns[start:]) not in (layout[:3], layout[:4], layout):
+        return
+    if "n" not in read:
+        raise InputError(
+            'these columns are those of a table of counts; pass count="n", '
+            "or drop 'n' if each row is one prediction"
+        )
+    if start and columns[start - 1] == "grouping" and "grouping" not in read:
+        raise InputError(
+            "these counts were made with `margins`, so they hold each row more than once; "
+            "add 'grouping' to `by`, or keep one grouping and drop that column"
+        )
 
 
 def rows_in(cells: pl.DataFrame) -> str:

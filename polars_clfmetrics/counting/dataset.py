@@ -79,21 +79,28 @@ class Dataset:
 
 
 @contextmanager
-def reading(file: File, kind: str = "Parquet") -> Iterator[None]:
+def reading(file: File, kind: str = "Parquet", hint: str = "") -> Iterator[None]:
     """Name the file in any error that reading it raises."""
     if file.size == 0:
         raise InputError(f"{file.name!r} is empty (0 bytes), so its rows are lost; write it again")
     try:
         yield
-    except (OSError, pa.ArrowException, pl.exceptions.ComputeError) as error:
+    except (
+        OSError,
+        pa.ArrowException,
+        pl.exceptions.ComputeError,
+        pl.exceptions.SchemaError,
+    ) as error:
         cause = str(error).strip().splitlines()[0]
-        raise InputError(f"cannot read {file.name!r} as {kind}: {cause}") from error
+        raise InputError(f"cannot read {file.name!r} as {kind}: {cause}{hint}") from error
 
 
-def check_columns(file: File, present: Sequence[str], needed: Sequence[str]) -> None:
+def check_columns(
+    file: File, present: Sequence[str], needed: Sequence[str], hint: str = ""
+) -> None:
     if absent := [name for name in needed if name not in present]:
         raise InputError(
-            f"{file.name!r} has no column {listing(absent)}; it has {listing(present, 30)}"
+            f"{file.name!r} has no column {listing(absent)}; it has {listing(present, 30)}{hint}"
         )
 
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 import polars as pl
 
 from polars_clfmetrics.counting.codes import has_codes
-from polars_clfmetrics.counting.dense import TooSparse, count_dense
+from polars_clfmetrics.counting.dense import MOST_CELLS, TooSparse, count_dense
+from polars_clfmetrics.counting.few import few_codes
 from polars_clfmetrics.options import Frame
 
 # Below this, the streaming engine's start-up costs more than it saves.
@@ -21,9 +22,9 @@ def count(rows: Frame, sums: Sequence[str] = ("weight", "weight_sq")) -> Frame:
     keys = {name: dtype for name, dtype in schema.items() if name not in ("n", *sums)}
     if isinstance(rows, pl.LazyFrame):
         return _group_by(rows, keys, sums)
-    if rows.height and keys and "n" not in schema and all(map(has_codes, keys.values())):
+    if rows.height and keys and "n" not in schema:
         with suppress(TooSparse):
-            return count_dense(rows, list(keys), sums)
+            return _count_codes(rows, list(keys), sums)
     plan = _group_by(rows.lazy(), keys, sums)
     return plan.collect(engine="in-memory" if rows.height < _FEW_ROWS else "streaming")
 
@@ -40,6 +41,28 @@ def finish(counted: Frame, derive: Callable[[pl.DataFrame], pl.DataFrame]) -> Fr
 
 def collected(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
     return frame if isinstance(frame, pl.DataFrame) else frame.collect()
+
+
+def _count_codes(rows: pl.DataFrame, keys: list[str], sums: Sequence[str]) -> pl.DataFrame:
+    """The dense kernel, on the keys' own codes or on those that `few_codes` gives them."""
+    if any(rows[key].dtype.is_nested() or rows[key].dtype == pl.String for key in keys):
+        raise TooSparse
+    values = {}
+    for column in (rows[key] for key in keys):
+        if not has_codes(column.dtype) or _is_spread_out(column):
+            if (coded := few_codes(column)) is None:
+                raise TooSparse
+            rows = rows.with_columns(pl.Series(column.name, coded[0]))
+            values[column.name] = coded[1]
+    cells = count_dense(rows, keys, sums)
+    return (
+        cells.with_columns(v.gather(cells[key]) for key, v in values.items()) if values else cells
+    )
+
+
+def _is_spread_out(column: pl.Series) -> bool:
+    first = [value for value in column.head(50) if value is not None]
+    return column.dtype.is_integer() and max(first, default=0) - min(first, default=0) > MOST_CELLS
 
 
 def _group_by(

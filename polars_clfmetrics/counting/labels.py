@@ -16,7 +16,7 @@ from polars_clfmetrics.counting.classes import (
     is_number,
     is_text,
 )
-from polars_clfmetrics.counting.columns import Selection, rows_in
+from polars_clfmetrics.counting.columns import KEY, Selection, check_stored_counts, rows_in
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, listing, plural
@@ -37,6 +37,10 @@ class LabelColumns:
     def add(cls, selection: Selection, columns: Mapping[str, Columns]) -> "LabelColumns":
         """Add label columns to a selection, the truth first."""
         dtypes = {role: _add(selection, role, column) for role, column in columns.items()}
+        if "n" in selection.source.collect_schema():
+            read = [name for expr in selection.columns.values() for name in expr.meta.root_names()]
+            read += [key.removeprefix(KEY) for key in selection.keys]
+            check_stored_counts(selection.source.collect_schema().names(), read)
         shapes = {selection.subjects[role]: _shape(dtype) for role, dtype in dtypes.items()}
         if len(set(shapes.values())) > 1:
             found = ", but ".join(f"{subject} holds {shape}" for subject, shape in shapes.items())
@@ -44,8 +48,16 @@ class LabelColumns:
         truth, indicated = next(iter(dtypes.values())), None
         if isinstance(truth, pl.Array):
             names = as_list(next(iter(columns.values())))
-            indicated = selection.options.labels or (
-                [selection.name_of(name) for name in names] if len(names) > 1 else range(truth.size)
+            first = selection.source.select(names[0]).collect_schema().dtypes()[0]
+            fields = [field.name for field in first.fields] if isinstance(first, pl.Struct) else []
+            indicated = (
+                selection.options.labels
+                or fields
+                or (
+                    [selection.name_of(name) for name in names]
+                    if len(names) > 1
+                    else range(truth.size)
+                )
             )
             if len(indicated) != truth.size:
                 raise InputError(
@@ -76,7 +88,10 @@ class LabelColumns:
             rows = cells.drop(self.selection.keys).with_columns(slice=slices.ids)
             return count(rows).sort("slice", *codes.columns, nulls_last=True).drop(codes.columns)
 
-        return per_slice(cells, self.selection, table)
+        counts = per_slice(cells, self.selection, table)
+        if self.indicated is None:
+            return counts
+        return counts.with_columns(_as_indicators(role, self.indicated) for role in self.roles)
 
     def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Check the labels and apply `nulls`. Indicators become lists of labels."""
@@ -141,18 +156,19 @@ class LabelColumns:
 def _add(selection: Selection, role: str, columns: Columns) -> pl.DataType:
     if not as_list(columns):
         raise InputError(f"`{role}` names no column")
-    dtype: pl.DataType
-    if len(as_list(columns)) > 1:
-        parts = [selection.number(role, column)[0].cast(pl.Float32) for column in as_list(columns)]
+    parts = as_list(columns)
+    expr, dtype = selection.column(role, parts[0])
+    if isinstance(dtype, pl.Struct) or len(parts) > 1:
+        if isinstance(dtype, pl.Struct) and len(parts) == 1:
+            parts = [expr.struct[i] for i in range(len(dtype.fields))]
+        flags = [selection.number(role, part)[0].cast(pl.Float32) for part in parts]
         selection.subjects[role] = f"{role} (indicator columns)"
-        expr, dtype = pl.concat_arr(parts), pl.Array(pl.Float32, len(parts))
-    else:
-        expr, dtype = selection.column(role, as_list(columns)[0])
+        expr, dtype = pl.concat_arr(flags), pl.Array(pl.Float32, len(flags))
     inner = _inner(dtype)
     if inner.is_nested() or inner == pl.Object or (dtype == pl.Array and not is_number(inner)):
         raise InputError(
             f"{selection.subjects[role]} is {dtype}; labels are single values, Lists of values, "
-            "or Arrays of 0/1 indicators"
+            "or Arrays or Structs of 0/1 indicators"
         )
     if isinstance(dtype, pl.Array):
         expr = _indicators(selection, role, expr, dtype.size)
@@ -180,6 +196,13 @@ def _indicators(selection: Selection, role: str, flags: pl.Expr, size: int) -> p
 def _as_lists(flags: pl.Series, names: Sequence[Any]) -> pl.Series:
     labels = pl.Series(list(names))
     return flags.arr.to_list().list.eval(pl.lit(labels).gather(pl.element().arg_true()))
+
+
+def _as_indicators(role: str, names: Sequence[Any]) -> pl.Expr:
+    """Stored counts stay indicators, so that a class that is never set is not forgotten."""
+    flags = [pl.col(role).list.contains(name).alias(str(name)) for name in names]
+    together = pl.struct(flags) if isinstance(names[0], str) else pl.concat_arr(flags)
+    return pl.when(pl.col(role).is_not_null()).then(together).alias(role)
 
 
 def _recode_lists(column: pl.Series, values: pl.Series, codes: Array) -> pl.Series:

@@ -9,7 +9,8 @@ from threading import Event
 
 import polars as pl
 
-from polars_clfmetrics.counting.columns import KEY, Selection, as_expr
+from polars_clfmetrics.counting.columns import KEY, Selection, as_expr, check_stored_counts
+from polars_clfmetrics.counting.conditions import check_comparisons, is_row_wise
 from polars_clfmetrics.counting.dataset import (
     Dataset,
     Found,
@@ -75,8 +76,11 @@ def count_dataset(
     schema = dataset.schema(dataset.pieces[0].file)
     query = _expand_selectors(query, schema)
     check_columns(dataset.pieces[0].file, list(schema), query.columns(schema))
+    check_stored_counts(list(schema), query.columns(schema))
+    if query.where is not None:
+        check_comparisons(query.where, schema)
     # An expression such as `score > score.mean()` has to see every row at once.
-    separable = all(expr.meta.is_row_separable(schema=schema) for expr in query.expressions())
+    separable = all(is_row_wise(expr, schema) for expr in query.expressions())
     if separable:
         dataset, query = _prune(dataset, query)
     shards = list(_shards(dataset)) if separable else [dataset]

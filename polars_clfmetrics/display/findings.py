@@ -12,7 +12,8 @@ from polars_clfmetrics.audit.fairness import Reference, fairness
 from polars_clfmetrics.audit.require import describe, failing_rows
 from polars_clfmetrics.audit.worst import Limits, worst_slices
 from polars_clfmetrics.counting.classes import is_number
-from polars_clfmetrics.counting.columns import KEY, Selection, as_condition, as_expr
+from polars_clfmetrics.counting.columns import KEY, Selection, as_expr
+from polars_clfmetrics.counting.conditions import as_condition
 from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.metrics import find_metrics, is_metric

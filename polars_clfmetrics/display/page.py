@@ -262,5 +262,5 @@ def _title(name: str) -> str:
 def _vega() -> str:
     """Vega, Vega-Lite and Vega-Embed, made safe to stand inside a script element."""
     release = ".".join(alt.SCHEMA_VERSION.removeprefix("v").split(".")[:2])
-    bundle: str = vl_convert.javascript_bundle(None, vl_version=release)
+    bundle: str = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", release)
     return bundle.replace("</script", "<\\/script").replace("<!--", "\\x3C!--")

@@ -24,6 +24,14 @@ REASONS = {
     "confidence": "it has no column for an interval; `report`, `summary` and `fairness` do",
     "seed": "it draws nothing at random",
 }
+# Arguments that people bring from scikit-learn and fairlearn.
+_ELSEWHERE = {
+    "sample_weight": "pass a column as `weight`",
+    "pos_label": "pass `positive`",
+    "average": "name the average in `metrics`, as in 'f1_macro'",
+    "target_names": "rename the classes, as with `replace_strict`",
+    "sensitive_features": "pass columns as `groups`",
+}
 
 
 class Namespace(Generic[Frame]):
@@ -44,6 +52,8 @@ def explains_refusals(method: Callable[_P, _R]) -> Callable[_P, _R]:
     def checked(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         for option in lacking & kwargs.keys():
             raise InputError(f"{method.__name__} does not take `{option}`: {REASONS[option]}")
+        for option in _ELSEWHERE.keys() & kwargs.keys():
+            raise InputError(f"in place of `{option}`, {_ELSEWHERE[option]}")
         return method(*args, **kwargs)
 
     return checked

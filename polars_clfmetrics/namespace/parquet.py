@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics.counting.columns import as_condition
+from polars_clfmetrics.counting.conditions import as_condition
 from polars_clfmetrics.namespace.base import explains_refusals
 from polars_clfmetrics.options import Column, Columns, Labels, Nulls, Options
 

@@ -31,11 +31,14 @@ def calibration(
 ) -> Frame:
     check_choice("strategy", strategy, ["uniform", "quantile"])
     edges = _edges(bins, strategy)
-    scores = ScoreColumns.read(frame, y_true, y_score, options, (edges[0], edges[-1]))
+    scores = ScoreColumns.read(frame, y_true, y_score, options, (float(edges[0]), float(edges[-1])))
 
     def binned(scored: Scored) -> dict[str, pl.Expr]:
         return {
-            "bin": _bin(scored.score, edges),
+            # Given edges are met in the score's own precision; even bins follow scikit-learn.
+            "bin": _bin(
+                scored.score, edges if isinstance(bins, Integral) else scored.rounded(edges)
+            ),
             "score": scored.score.cast(pl.Float64) * scores.weight(),
         }
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.counting.classes import as_classes, choose_positive, is_text
 from polars_clfmetrics.counting.columns import Selection, rows_in
 from polars_clfmetrics.counting.group import count
@@ -22,6 +23,11 @@ class Scored:
     truth: pl.Expr
     score: pl.Expr
     dtype: pl.DataType
+
+    def rounded(self, levels: Array) -> Array:
+        """Thresholds in the score's own precision: a Float32 0.7 meets 0.7, as in Polars."""
+        own = self.dtype if self.dtype.is_float() else pl.Float64
+        return pl.Series(levels).cast(own).cast(pl.Float64).to_numpy()
 
 
 @dataclass(frozen=True)

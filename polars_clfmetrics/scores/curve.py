@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
-from polars_clfmetrics.counting.columns import as_condition
+from polars_clfmetrics.counting.conditions import as_condition, is_row_wise
 from polars_clfmetrics.counting.group import finish
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, check_limit
@@ -117,7 +117,7 @@ def best_threshold(
         if candidates.select(choice.where).dtypes != [pl.Boolean]:
             raise InputError("`where` must be a condition, such as pl.col('precision') >= 0.9")
         merit = pl.when(choice.where).then(choice.goal).fill_nan(None).alias("merit:")
-        if not merit.meta.is_row_separable(schema=candidates.schema):
+        if not is_row_wise(merit, candidates.schema):
             merit = merit.over("slice")
         merits = candidates.with_columns(merit)["merit:"].to_numpy()
         starts = np.flatnonzero(np.diff(points.slice, prepend=-1))
@@ -180,15 +180,9 @@ def _levels(thresholds: int | Sequence[float]) -> Array:
     return np.unique(as_numbers("thresholds", thresholds))[::-1]
 
 
-def _rounded(levels: Array, scored: Scored) -> Array:
-    """The thresholds in the score's own precision: a Float32 0.7 meets 0.7, as in Polars."""
-    own = scored.dtype if scored.dtype.is_float() else pl.Float64
-    return pl.Series(levels).cast(own).cast(pl.Float64).to_numpy()
-
-
 def _bin(scored: Scored, levels: Array) -> pl.Expr:
     """How many distinct thresholds the score meets."""
-    edges = pl.Series(np.unique(_rounded(levels, scored)))
+    edges = pl.Series(np.unique(scored.rounded(levels)))
     return scored.score.cast(pl.Float64).bin_intervals(edges, labels=False)
 
 
@@ -196,7 +190,7 @@ def _at_levels(
     cells: pl.DataFrame, slices: Slices, k: int, levels: Array, scored: Scored
 ) -> Points:
     check_limit(slices.size * len(levels), MOST_RESULT_ROWS, "rows", "pass fewer `thresholds`")
-    edges, place = np.unique(_rounded(levels, scored), return_inverse=True)
+    edges, place = np.unique(scored.rounded(levels), return_inverse=True)
     mine = (cells["class"] == k).to_numpy()
     cells, width = cells.filter(mine), len(edges) + 1
     index = (slices.ids[mine] * 2 + cells["truth"].to_numpy()) * width + cells["bin"].to_numpy()

@@ -26,6 +26,8 @@ def aggregation(y_true: pl.Expr, y_pred: Column, metric: Metric, options: Option
     options = replace(options, metrics=[metric])
     given = {"y_true": y_true, "y_pred": y_pred, "weight": options.weight, "count": options.count}
     inputs = {role: as_expr(role, column) for role, column in given.items() if column is not None}
+    if any(expr.meta.has_multiple_outputs() for expr in inputs.values()):
+        raise InputError("a metric expression takes one column each, named and not selected")
     read = list(dict.fromkeys(name for expr in inputs.values() for name in expr.meta.root_names()))
 
     def build(typed: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:

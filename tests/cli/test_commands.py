@@ -129,6 +129,42 @@ def test_bad_input_exits_2_and_loses_nothing(options, message):
     assert pl.read_csv("in.csv").equals(DF)
 
 
+def test_filters_add_up_and_dates_must_be_dates():
+    DF.with_columns(day=pl.date(2024, 1, pl.col("h") + 1)).write_csv("days.csv")
+    line = "summary days.csv --true y --pred p --where 'y = 1' --where "
+    assert cli(line + "\"day > DATE '2024-01-01'\"").rows[0]["n"] == DF.filter(y=1, h=1).height
+    for wrong in ("'day > 2024-01-01'", "\"y = 1 AND day BETWEEN '2024-01-01' AND '2024-01-02'\""):
+        assert "write a date as DATE" in cli(line + wrong).err
+
+
+@pytest.mark.parametrize("kind", ["parquet", "json", "csv"])
+def test_counts_are_not_mistaken_for_rows(kind):
+    cli(f"counts in.csv --true y --pred p --by g --margins --output c.{kind}", as_json=False)
+    line = f"summary c.{kind} --true y_true --pred y_pred"
+    assert "pass --count n" in cli(line).err
+    assert "more than once" in cli(f"{line} --count n").err
+    assert [row["n"] for row in cli(f"{line} --count n --by grouping").rows] == [200, 200]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", '{"y": [1, 0], "p": [1, 1]}', "array of row objects"),
+        ("a.jsonl", '{"y": "Cat", "p": "cat"}\n{"y": "cat", "p": "cat"}', "only in letter case"),
+        ("a.jsonl", '{"y": 1, "p": NaN}', "null in place of NaN"),
+        ("a.jsonl", '{"y": 1, "p": {"a": 1}}\n{"y": 1, "p": [1]}', "a.jsonl"),
+    ],
+)
+def test_json_that_would_mislead(name, content, message):
+    Path(name).write_text(content)
+    assert message in cli(f"report {name} --true y --pred p").err
+
+
+def test_an_ending_that_cannot_be_written_is_refused():
+    done = cli("report in.csv --true y --pred p --output out.xlsx", as_json=False)
+    assert (done.code, Path("out.xlsx").exists()) == (2, False)
+
+
 def test_a_write_that_fails_leaves_the_old_file(monkeypatch):
     def disk_full(descriptor):
         raise OSError("No space left on device")

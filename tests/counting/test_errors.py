@@ -28,7 +28,7 @@ NINE_KEYS = [pl.col("g").alias(str(i)) for i in range(9)]
         ({"c": [-2, 1]}, {"count": "c"}, "negative or fractional"),
         ({"c": [None, 1]}, {"count": "c"}, "'c' is null or NaN in 1 row"),
         ({"y": ["Cat", "Dog"], "p": ["cat ", "dog"]}, {}, "'Cat', 'cat ' differ only in case"),
-        ({"y": [{"a": 1}] * 2}, {}, "labels are single values"),
+        ({"y": [[[1]]] * 2}, {}, "labels are single values"),
         ({}, {"metrics": ["precission"]}, "did you mean 'precision'"),
         ({}, {"metrics": ["f1", "f1"]}, "each metric once"),
         ({}, {"metrics": []}, "each metric once"),
@@ -38,6 +38,10 @@ NINE_KEYS = [pl.col("g").alias(str(i)) for i in range(9)]
         ({}, {"metrics": [Metric("odd", pl.col("y"))]}, "may read only"),
         ({"n": [1, 2]}, {"by": "n"}, "key 'n' has the name of a result column"),
         ({}, {"by": ["g", "g"]}, "key is repeated"),
+        ({}, {"by": "^nothing$"}, "matches no column"),
+        ({}, {"metrics": 5}, "unknown metric 5"),
+        ({}, {"labels": ["x", 1]}, "of one type"),
+        ({}, {"metrics": Metric("z", pl.col("tp") / pl.col("tp").sum())}, "would mix slices"),
         ({}, {"by": 3}, "must be a column name or an expression"),
         ({}, {"by": NINE_KEYS, "margins": True}, "9 keys rolled up, past the limit of 8"),
         ({}, {"nulls": "skip"}, "`nulls` must be one of"),
@@ -57,13 +61,44 @@ def test_bad_input(columns, options, message):
     assert_refused(df, message, lambda clf: clf.summary("y", "p", **options))
 
 
+s = pl.col("s")
+
+
 @pytest.mark.parametrize(
-    "pred", [pl.col("s") >= 0.5, pl.when(pl.col("s") >= 0.5).then(1).otherwise(0)]
+    "pred",
+    [
+        s >= 0.5,
+        (s >= 0.5).alias("p"),
+        pl.nth(1) >= 0.5,
+        pl.sql_expr("s >= 0.5"),
+        pl.when(s >= 0.5).then(1).otherwise(0),
+        pl.when(s >= 0.5).then(1.0).otherwise(0.0),
+        pl.struct("s").struct.field("s") >= 0.5,
+        pl.concat_list("s", "x").list.get(0) >= 0.5,
+        pl.concat_arr(1 - s, s).arr.arg_max(),
+        (s >= 0.5) & pl.col("x").is_finite(),
+        pl.col("y") / pl.col("x") >= 0.5,
+        (s >= s.min()).over("x") & (s > 0.5),
+        pl.when(pl.col("y") > 5).then(math.nan).otherwise(s) >= 0.5,
+    ],
 )
 def test_a_nan_score_is_not_a_prediction(pred):
-    df = pl.DataFrame({"y": [1, 0, 0], "s": [0.9, 0.1, math.nan]})
+    df = pl.DataFrame({"y": [1, 0, 0], "s": [0.9, 0.1, math.nan], "x": [1.0, 1, 0]})
     assert_refused(df, "null or NaN in 1 row", lambda clf: clf.report("y", pred))
     assert df.clf.summary("y", pred, nulls="drop").row(0)[:2] == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "pred",
+    [
+        pl.coalesce("y", "s") >= 0.5,
+        pl.when(s.is_nan()).then(False).otherwise(s >= 0.5),
+        s.is_not_nan() & (s >= 0.5),
+    ],
+)
+def test_a_nan_that_decides_nothing_is_no_error(pred):
+    df = pl.DataFrame({"y": [1, 0], "s": [0.9, math.nan]})
+    assert df.clf.summary("y", pred).row(0)[:2] == (2, 1)
 
 
 def test_labels_override_the_case_check():
@@ -83,6 +118,13 @@ def test_a_matrix_refuses_clashing_names_and_absurd_sizes():
     assert_refused(df[1:], "name of a class", lambda clf: clf.confusion_matrix("y", "y", by="g"))
     many = pl.DataFrame({"y": range(20_000)})
     assert_refused(many, "past the limit", lambda clf: clf.confusion_matrix("y", "y"))
+
+
+def test_counts_are_not_mistaken_for_rows():
+    counts = pl.DataFrame({"y": [1, 1, 0], "g": 1}).clf.counts("y", "y", by="g", margins=True)
+    assert_refused(counts, 'pass count="n"', lambda clf: clf.report("y_true", "y_pred"))
+    assert_refused(counts, "more than once", lambda clf: clf.report("y_true", "y_pred", count="n"))
+    assert_refused(counts, "as `weight`", lambda clf: clf.report("y", "y", sample_weight="n"))
 
 
 def test_error_types():

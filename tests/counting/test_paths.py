@@ -7,13 +7,18 @@ import pytest
 from polars_clfmetrics import InputError
 from tests.helpers import assert_same, counting_source, predictions
 
-ROWS = 300_000  # several blocks, on several threads
+ROWS = 600_000  # several blocks, on several threads
 g = pl.col("g")
 KEYS = {
     "plain": g,
     "negative": g - 1000,
     "narrow": (g * 36 - 128).cast(pl.Int8),
     "sparse": g * 10**15,
+    "sparse with rare values": pl.when(pl.col("w") < 1e-4)
+    .then(pl.row_index())
+    .otherwise(g * 10**15),
+    "rounded": (pl.col("w") * 9 - 1).round(2).cast(pl.Float32),
+    "hours": (g * 3_600_000_000).cast(pl.Datetime("us", "Asia/Tokyo")),
     "extreme": g + (2**63 - 8),
     "unsigned": g.cast(pl.UInt64) + pl.lit(2**64 - 8, pl.UInt64),
     "growing": pl.int_range(pl.len()) // 5000,

@@ -109,8 +109,9 @@ def test_threads_and_processes_agree_and_nothing_is_changed(tmp_path):
 
 
 def test_counts_stored_by_the_first_release_still_open():
-    stored = """[{"g": "u", "y_true": "a", "y_pred": "a", "n": 3, "weight": 6.0, "weight_sq": 12.0},
-                 {"g": "u", "y_true": "a", "y_pred": "b", "n": 1, "weight": 2.0, "weight_sq": 4.0}]"""
+    stored = """[
+        {"g": "u", "y_true": "a", "y_pred": "a", "n": 3, "weight": 6.0, "weight_sq": 12.0},
+        {"g": "u", "y_true": "a", "y_pred": "b", "n": 1, "weight": 2.0, "weight_sq": 4.0}]"""
     counts = pl.read_json(io.StringIO(stored))
     options = {"by": "g", "count": "n", "weight": "weight"}
     assert_same(counts.clf.counts("y_true", "y_pred", **options), counts)

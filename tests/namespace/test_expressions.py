@@ -71,6 +71,19 @@ def test_empty_input_and_empty_windows_are_null():
     assert DF.rolling("t", period="5i", closed="left").agg(exprs).row(0) == (0, None, None, None)
 
 
+def test_filtered_inputs():
+    heavy, s = pl.col("w") > 1, pl.col("s")
+    clf = y.filter(heavy).clf
+    found = DF.select(
+        clf.roc_auc(s.filter(heavy)),
+        clf.f1(s.filter(heavy) >= 0.5),
+        clf.recall(pl.col("p").filter(heavy)),
+    )
+    assert_same(
+        found, DF.filter(heavy).select(y.clf.roc_auc(s), y.clf.f1(s >= 0.5), y.clf.recall("p"))
+    )
+
+
 def test_own_metrics_and_null_policies():
     df = pl.DataFrame({"y": [1, 0, 1, 1], "p": [1, 0, None, 0]})
     cost = Metric("cost", 5 * pl.col("fn"))

@@ -292,6 +292,11 @@ def test_known_answers(y, score, options, expected):
     assert df.clf.score_summary("y", "s", **options).row(0)[1:] == pytest.approx(expected, abs=1e-6)
 
 
+def test_given_edges_are_met_in_the_scores_own_precision():
+    df = pl.DataFrame({"y": [0, 1, 1], "s": single(0.1, 0.3, 0.6)})
+    assert df.clf.calibration("y", "s", bins=[0.1, 0.3, 0.6])["n"].to_list() == [2, 1]
+
+
 def test_a_slice_with_one_class_is_null_and_disturbs_no_other():
     df = pl.DataFrame({"y": [0, 0, 1, 0], "s": [0.2, 0.5, 0.7, 0.1], "g": list("uuvv")})
     assert df.clf.score_summary("y", "s", by="g").rows() == [("u", 2, None, None), ("v", 2, 1, 1)]

@@ -85,6 +85,14 @@ def test_counts_merge_and_slices_equal_filtering(form):
     )
 
 
+@pytest.mark.parametrize("form", [list, pl.concat_arr])
+def test_counts_remember_an_indicator_that_is_never_set(form):
+    df = pl.DataFrame({"a": [1, 0], "b": [0, 0], "c": [0, 0], "d": [0, 0]})
+    columns = form(["a", "b"]), form(["c", "d"])
+    again = df.clf.counts(*columns).clf.report("y_true", "y_pred", count="n")
+    assert_same(again, df.clf.report(*columns))
+
+
 def test_labels_choose_the_classes():
     y, p, df = tagged(2)
     expected = sk.classification_report(
