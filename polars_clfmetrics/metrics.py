@@ -16,7 +16,7 @@ from polars_clfmetrics.errors import InputError, listing
 #   rows     right and wrong: the rows of a slice predicted exactly, and the others
 #   matrix   an aggregation over the classes of a slice
 #   ranking  the counts at each distinct score; the values are summed, or the peak is taken
-#   loss     one scored row; the values are averaged
+#   loss     the fields of one scored row; the values are averaged
 #   bins     one calibration bin; the values are averaged over the bins' rows
 Scope: TypeAlias = Literal["class", "rows", "matrix", "ranking", "loss", "bins"]
 Average: TypeAlias = Literal["positive", "each", "macro", "weighted", "micro", "samples", "ovo"]
@@ -88,7 +88,7 @@ def _f_beta(beta: float, **details: Any) -> Metric:
 
 def _top_k(k: int) -> Metric:
     about = "rows whose true class is among the k highest scores / rows; any k"
-    hit = pl.col("rank") < k
+    hit = pl.field("rank") < k
     return Metric(f"top{k}_accuracy", hit, about=about, scope="loss", needs="classes", **_UNIT)
 
 
@@ -167,9 +167,9 @@ TABLE = (
            about="sum over thresholds of precision × gain in recall", **_UNIT),
     Metric("ks", (tp / _positives - fp / _negatives).abs(), scope="ranking", needs="peak",
            about="largest gap between recall and fpr", **_UNIT),
-    Metric("log_loss", -pl.col("true_probability").log(), scope="loss", bounds=(0, inf),
+    Metric("log_loss", -pl.field("true_probability").log(), scope="loss", bounds=(0, inf),
            about="mean of −ln(probability given to the truth)", **_LOWER),
-    Metric("brier", pl.col("squared_error"), scope="loss", bounds=(0, 2),
+    Metric("brier", pl.field("squared_error"), scope="loss", bounds=(0, 2),
            about="mean squared error of the probabilities", **_LOWER),
     Metric("ece", (pl.col("observed") - pl.col("mean_score")).abs(), scope="bins",
            about="mean gap between score and outcome, in 10 equal-width bins", **_UNIT, **_LOWER),

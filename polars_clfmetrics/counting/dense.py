@@ -112,10 +112,15 @@ def count_dense(frame: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -
     """`group_by(keys)` with `n` and `sums`. Raises `TooSparse` before it outgrows the rows."""
     most_cells = min(max(frame.height, 4096), MOST_CELLS)
     columns = [frame[key] for key in keys]
+    # A check that every row passes needs no axis.
+    passed = [c.name for c in columns[1:] if c.dtype == pl.Boolean and c.all(ignore_nulls=False)]
+    if passed:
+        cells = count_dense(frame, [key for key in keys if key not in passed], sums)
+        return cells.with_columns(**dict.fromkeys(passed, True)).select(*keys, "n", *sums)
     # Whether a value is null is one more key, and a value that occurs stands in for the null.
     nullable = [column for column in columns if column.has_nulls()]
     inputs = [*map(stored, columns), *(column.is_null() for column in nullable)]
-    keys_in, sums_in = [*map(_reader, inputs)], [_reader(frame[name]) for name in sums]
+    keys_in, sums_in = [*map(reader, inputs)], [reader(frame[name]) for name in sums]
 
     def fill(grid: Grid, parts: Iterable[slice]) -> Grid:
         for rows in parts:
@@ -151,7 +156,7 @@ def _blocks(column: pl.Series, start: int, size: int) -> list[slice]:
     return parts
 
 
-def _reader(column: pl.Series) -> Callable[[slice], Array]:
+def reader(column: pl.Series) -> Callable[[slice], Array]:
     """A function from a run of rows to their values, with no null among them."""
     stand_in = pl.lit(column.min() or 0, column.dtype) if column.has_nulls() else None
 

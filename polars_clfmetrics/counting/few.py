@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads
+from polars_clfmetrics.counting.dense import reader
 
-_MOST_VALUES = 2000
+_MOST_VALUES = 1100
 _SAMPLE = 1 << 14
-_SLOT_BITS = 18
+_SLOT_BITS = 16
 _MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xFF51AFD7ED558CCD, 0xD6E8FEB86659FD93)
 
 
@@ -34,11 +35,13 @@ def few_codes(column: pl.Series) -> tuple[Array, pl.Series] | None:
     table[_slots(known, multiplier)] = np.arange(len(known))
     owners, codes = known[table], np.empty(len(column), np.uint16)
 
+    read = reader(stored)
+
     def look_up(rows: slice) -> Array:
-        block = bits(stored[rows])
+        block = read(rows).view(known.dtype)
         slots = _slots(block, multiplier)
-        table.take(slots, out=codes[rows], mode="wrap")
-        missed: Array = rows.start + np.flatnonzero(owners.take(slots, mode="wrap") != block)
+        table.take(slots, out=codes[rows], mode="clip")
+        missed: Array = rows.start + np.flatnonzero(owners.take(slots, mode="clip") != block)
         return missed
 
     missed = np.concatenate(in_threads(look_up, blocks(len(column))))

@@ -26,7 +26,6 @@ from polars_clfmetrics.counting.progress import progress_bar
 from polars_clfmetrics.counting.row_groups import Unsuited, count_row_groups, open_parquet
 from polars_clfmetrics.options import Columns, Options, as_list
 
-_SHARDS_WANTED = 16
 _MOST_SHARD_BYTES = 64 << 20
 _MOST_SHARD_FILES = 64
 
@@ -172,8 +171,10 @@ def _prune(dataset: Dataset, query: Query) -> tuple[Dataset, Query]:
 
 def _shards(dataset: Dataset) -> Iterator[Dataset]:
     """Runs of small files and parts of large ones, of about the same size."""
-    wanted = max(_SHARDS_WANTED, 4 * pl.thread_pool_size())
-    target = min(max(_size(dataset) // wanted, 1 << 20), _MOST_SHARD_BYTES)
+    # Small data gets a shard for each thread. Large data gets many, to share out evenly.
+    threads, size = pl.thread_pool_size(), _size(dataset)
+    target = max(size // (8 * threads), min(size // threads + 1, 8 << 20), 1 << 19)
+    target = min(target, _MOST_SHARD_BYTES)
     run: list[Piece] = []
     for whole in dataset.pieces:
         for piece in _split(whole, target):

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, compact
+from polars_clfmetrics.arrays import Array, compact, sum_by
 from polars_clfmetrics.counting.codes import encode
 from polars_clfmetrics.counting.columns import KEY, Selection
 from polars_clfmetrics.errors import InputError, listing
@@ -35,9 +35,9 @@ class Slices:
         return cls(ids, len(columns[0]), tuple(columns))
 
     def sizes(self) -> Array:
-        return (
-            np.array([len(self.ids)]) if self.size == 1 else np.bincount(self.ids, None, self.size)
-        )
+        if self.size == 1:
+            return np.array([len(self.ids)])
+        return sum_by(self.ids, np.broadcast_to(np.int64(1), self.ids.shape), self.size)
 
 
 def per_slice(

@@ -39,7 +39,7 @@ def calibration(
             "bin": _bin(
                 scored.score, edges if isinstance(bins, Integral) else scored.rounded(edges)
             ),
-            "score": scored.score.cast(pl.Float64) * scores.weight(),
+            "score": scores.weighted(scored.score),
         }
 
     def table(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
@@ -92,13 +92,13 @@ def _by_quantile(
     """Bins with equal numbers of rows in each slice, cut where NumPy's percentiles fall."""
     ranked = Ranked.of(rows, slices, place)
     n = rows["n"].to_numpy() if "n" in rows else np.ones(rows.height, np.int64)
-    curve = replace(ranked, weight=n if "n" in rows else None).curve()
+    ids, scores, counts = replace(ranked, weight=n if "n" in rows else None).curve(np.int64)
     sizes = sum_by(slices.ids, n, slices.size)
     ends = np.cumsum(sizes)
-    reached = curve["tp"] + curve["fp"] + (ends - sizes)[curve["slice"]]
+    reached = counts["tp"] + counts["fp"] + (ends - sizes)[ids]
 
     def nth_smallest(nth: Array) -> Array:
-        values: Array = curve["threshold"][np.searchsorted(reached, ends[:, None] - nth)]
+        values: Array = scores[np.searchsorted(reached, ends[:, None] - nth)]
         return values.astype(float)
 
     position = (sizes[:, None] - 1) * (shares * 100 / 100)  # NumPy's own rounding

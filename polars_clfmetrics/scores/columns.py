@@ -104,9 +104,11 @@ class ScoreColumns:
             return table
         return table.insert_column(1, self.classes.gather(np.full(table.height, place)))
 
-    def weight(self) -> pl.Expr:
-        columns = self.selection.columns
-        return columns.get("weight", columns.get("n", pl.lit(1.0)))
+    def weighted(self, value: pl.Expr) -> pl.Expr:
+        """Times the row's weight, or else its count."""
+        columns, value = self.selection.columns, value.cast(pl.Float64)
+        weight = columns.get("weight", columns.get("n"))
+        return value if weight is None else value * weight
 
     def gather(self, places: Sequence[int]) -> None:
         """Read these classes' rows whole, as `truth:i` and `score:i`."""

@@ -211,16 +211,7 @@ def _at_levels(
 
 
 def _at_every_score(rows: pl.DataFrame, slices: Slices, place: int) -> Points:
-    def counts(points: dict[str, Array]) -> Counts:
-        dtype = float if "weight" in rows else np.int64
-        tp, fp, positives, negatives = (
-            points[name].astype(dtype, copy=False)
-            for name in ("tp", "fp", "positives", "negatives")
-        )
-        return {"tp": tp, "fp": fp, "fn": positives - tp, "tn": negatives - fp}
-
-    ranked = Ranked.of(rows, slices, place).weighty()
-    points, squares = ranked.curve(), None
+    ranked, squares = Ranked.of(rows, slices, place).weighty(), None
     if "weight_sq" in rows and ranked.weight_sq is not None:
-        squares = counts(replace(ranked, weight=np.maximum(ranked.weight_sq, 1e-300)).curve())
-    return Points(points["slice"], points["threshold"], counts(points), squares)
+        *_, squares = replace(ranked, weight=np.maximum(ranked.weight_sq, 1e-300)).curve(float)
+    return Points(*ranked.curve(float if "weight" in rows else np.int64), squares)

@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from polars_clfmetrics.arrays import Array, divide, nullable
 from polars_clfmetrics.counting.classes import choose_positive
 from polars_clfmetrics.counting.columns import Selection, as_expr
 from polars_clfmetrics.errors import InputError, plural
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Column, Options
+from polars_clfmetrics.scores import losses
+from polars_clfmetrics.scores.columns import Scored
 from polars_clfmetrics.scores.summary import score_summary
 from polars_clfmetrics.tables.estimate import as_columns
 from polars_clfmetrics.tables.evaluate import apply
@@ -40,7 +43,8 @@ def aggregation(y_true: pl.Expr, y_pred: Column, metric: Metric, options: Option
         dtype = _summarise(empty.with_columns(group=0), names, metric, options).dtypes[-1]
         exprs = {role: expr for role, (expr, _) in columns.items()}
         if _takes_sums(metric, empty.dtypes, options):
-            return _from_sums(exprs["y_true"], exprs["y_pred"], selection, metric, dtype)
+            scored = Scored(exprs["y_true"] == 1, *columns["y_pred"])
+            return _from_sums(exprs["y_true"], scored, selection, metric, dtype)
         return _from_rows(exprs, names, metric, options, dtype)
 
     return pl.pipe_with_dtype(read, build).alias(metric.name)
@@ -48,45 +52,45 @@ def aggregation(y_true: pl.Expr, y_pred: Column, metric: Metric, options: Option
 
 def _takes_sums(metric: Metric, dtypes: Sequence[pl.DataType], options: Options) -> bool:
     plain = options.nulls == "raise" and options.positive is None and options.labels is None
-    whole = len(dtypes) == 2 and all(d.is_integer() or d == pl.Boolean for d in dtypes)
-    return plain and whole and (metric.is_binary or metric.scope == "rows")
+    whole = [dtype.is_integer() or dtype == pl.Boolean for dtype in dtypes]
+    if metric.scope == "loss":
+        return plain and whole == [True, False] and dtypes[1].is_float()
+    return plain and whole == [True, True] and (metric.is_binary or metric.scope == "rows")
 
 
 def _from_sums(
-    y: pl.Expr, p: pl.Expr, selection: Selection, metric: Metric, dtype: pl.DataType
+    y: pl.Expr, p: Scored, selection: Selection, metric: Metric, dtype: pl.DataType
 ) -> pl.Expr:
-    """The common case streams: a few sums for each group, and Python sees only those."""
-    flags = {"y_true": y.is_null(), "y_pred": p.is_null()}
-    sums = {"rows": y.len()}
-    if metric.is_binary:
-        flags |= {"true": y == 1, "predicted": p == 1, "tp": (y == 1) & (p == 1)}
-        flags |= {"zero": (y == 0) | (p == 0)}
-        sums |= {
-            "low": pl.min_horizontal(y.min(), p.min()),
-            "high": pl.max_horizontal(y.max(), p.max()),
-        }
+    """The common cases stream: a few sums for each group, and Python sees only those."""
+    labels = [y] if metric.reads_scores else [y, p.score]
+    sums = {"rows": y.len(), "y_true": y.null_count(), "y_pred": p.score.null_count()}
+    if metric.scope == "rows":
+        sums["right"] = (y == p.score).sum()
     else:
-        flags |= {"right": y == p}
-    sums |= {name: flag.sum() for name, flag in flags.items()}
+        # The ends and a count of zeros tell 0/1 from -1/1, and both from anything else.
+        sums["zero"] = pl.any_horizontal(label == 0 for label in labels).sum()
+        sums["low"] = pl.min_horizontal(label.min() for label in labels)
+        sums["high"] = pl.max_horizontal(label.max() for label in labels)
+    if metric.is_binary:
+        predicted = p.score == 1
+        sums |= {
+            "true": p.truth.sum(),
+            "predicted": predicted.sum(),
+            "tp": (p.truth & predicted).sum(),
+        }
+    elif metric.reads_scores:
+        sums["y_pred"] += p.score.is_nan().sum()
+        sums["outside"] = (~p.score.is_between(0, 1)).sum()
+        sums["loss"] = losses.loss(metric, losses.of_class(p)).sum()
 
     def evaluate(parts: Sequence[pl.Series]) -> pl.Series:
         found = {
             name: part.to_numpy().astype(float) for name, part in zip(sums, parts, strict=True)
         }
-        for role in ("y_true", "y_pred"):
-            if found[role].any():
-                raise InputError(
-                    f"{selection.subjects[role]} is null or NaN in "
-                    f"{plural(int(found[role].max()), 'row')} of a group; "
-                    'pass nulls="drop" to leave them out'
-                )
+        _check_sums(found, selection)
+        if metric.reads_scores:
+            return nullable(metric.name, divide(found["loss"], found["rows"]))
         if metric.is_binary:
-            ends = np.concatenate([found["low"], found["high"]])
-            seen = {
-                *pl.Series(ends).drop_nans().unique().cast(pl.Int128),
-                *([0] if found["zero"].any() else []),
-            }
-            choose_positive(None, sorted(seen), [], pl.Int64())
             tp, fn, fp = found["tp"], found["true"] - found["tp"], found["predicted"] - found["tp"]
             counts = {"tp": tp, "fp": fp, "fn": fn, "tn": found["rows"] - tp - fp - fn}
         else:
@@ -95,6 +99,21 @@ def _from_sums(
         return as_columns(values, {}, selection.options.zero_division)[0].cast(dtype)
 
     return pl.map_batches(list(sums.values()), evaluate, dtype, is_elementwise=True)
+
+
+def _check_sums(found: dict[str, Array], selection: Selection) -> None:
+    faults = {"y_true": "is null or NaN", "y_pred": "is null or NaN"}
+    faults["outside"] = "has a probability outside [0, 1]"
+    for name, fault in faults.items():
+        if name in found and found[name].any():
+            subject = selection.subjects.get(name, selection.subjects["y_pred"])
+            way_out = "correct them" if name == "outside" else 'pass nulls="drop" to leave them out'
+            rows = plural(int(found[name].max()), "row")
+            raise InputError(f"{subject} {fault} in {rows} of a group; {way_out}")
+    if "zero" in found:
+        ends = np.union1d(found["low"], found["high"])
+        seen = {*map(int, ends[~np.isnan(ends)]), *([0] if found["zero"].any() else [])}
+        choose_positive(None, sorted(seen), [], pl.Int64())
 
 
 def _from_rows(

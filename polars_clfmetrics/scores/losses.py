@@ -3,20 +3,29 @@
 import numpy as np
 import polars as pl
 
+from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.scores.columns import Scored
 
 _SMALLEST: dict[object, float] = {pl.Float16: 2.0**-10, pl.Float32: 2.0**-23}
 
 
+def loss(metric: Metric, terms: dict[str, pl.Expr]) -> pl.Expr:
+    """A row's loss: the metric's formula, on the terms that it names."""
+    read = [term.alias(name) for name, term in terms.items() if f'"{name}"' in str(metric.formula)]
+    row = pl.struct(read).struct.with_fields(metric.formula.cast(pl.Float64).alias("loss"))
+    return row.struct.field("loss")
+
+
 def of_class(scored: Scored) -> dict[str, pl.Expr]:
     """For one class against the rest."""
     score = scored.score.cast(pl.Float64)
-    given = pl.when(scored.truth).then(score).otherwise(1 - score)
+    truth = scored.truth.cast(pl.Float64)
+    given = (score - (1 - truth)).abs()
     return {
         "truth": scored.truth,
         "score": score,
         "true_probability": _clipped(given, scored.dtype),
-        "squared_error": (1 - given) ** 2,
+        "squared_error": (score - truth) ** 2,
     }
 
 

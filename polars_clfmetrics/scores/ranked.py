@@ -74,31 +74,30 @@ class Ranked:
                 result[steps.slices] = join(result[steps.slices], part)
         return list(results.clip(*np.array([metric.bounds for metric in metrics]).T[:, :, None]))
 
-    def curve(self) -> dict[str, Array]:
-        """`slice, threshold, tp, fp, positives, negatives` at each distinct score."""
+    def curve(self, dtype: type) -> tuple[Array, Array, dict[str, Array]]:
+        """At each distinct score: the slice, the score, and tp, fp, fn and tn."""
         rows = self.weighty()
-
-        def points(steps: Steps, counts: dict[str, Array]) -> list[Array]:
-            assert steps.rows is not None
-            first = (
-                steps.rows
-                if steps.step is None
-                else steps.rows[np.diff(steps.step, prepend=-1) > 0]
-            )
-            return [steps.spread(steps.slices), rows.score[first], counts["tp"], counts["fp"]]
-
         ranking = rows._rank(keep_rows=True)
-        empty = [np.zeros(0, np.int64), self.score[:0], np.zeros(0), np.zeros(0)]
-        ids, threshold, tp, fp = map(np.concatenate, zip(empty, *ranking.map(points), strict=True))
-        # The last counts of a slice are its totals, to the last bit.
-        last = np.searchsorted(ids, np.arange(self.slices.size), "right")[ids] - 1
-        totals = {"positives": tp[last], "negatives": fp[last]}
-        return {
-            "slice": ids,
-            "threshold": threshold + threshold.dtype.type(0),
-            "tp": tp,
-            "fp": fp,
-        } | totals
+        ends = np.cumsum([0, *(len(steps.new_tp) for steps in ranking.runs)])
+        places = {id(steps): slice(*ends[i : i + 2]) for i, steps in enumerate(ranking.runs)}
+        ids, threshold = np.empty(ends[-1], np.int64), np.empty(ends[-1], self.score.dtype)
+        outcomes = {name: np.empty(ends[-1], dtype) for name in ("tp", "fp", "fn", "tn")}
+
+        def fill(steps: Steps, counts: dict[str, Array]) -> None:
+            assert steps.rows is not None
+            place, first = places[id(steps)], steps.rows
+            if steps.step is not None:
+                first = first[np.diff(steps.step, prepend=-1) > 0]
+            ids[place] = steps.spread(steps.slices)
+            threshold[place] = rows.score[first] + threshold.dtype.type(0)
+            for hit, rest, total in [("tp", "fn", "positives"), ("fp", "tn", "negatives")]:
+                left = counts[total] - counts[hit]
+                if ranking.weighted:  # rounding must not leave a little weight below the last score
+                    left[left < 1e-13 * counts[total]] = 0
+                outcomes[hit][place], outcomes[rest][place] = counts[hit], left
+
+        ranking.map(fill)
+        return ids, threshold, outcomes
 
     def influence(self, auc: Array) -> Array:
         """DeLong's term for each row: how far one unit of its weight moves its slice's AUC."""

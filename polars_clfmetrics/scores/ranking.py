@@ -53,7 +53,9 @@ class Ranking:
             steps = self.runs[i]
             counts = {"new_tp": steps.new_tp.astype(float), "new_fp": steps.new_fp.astype(float)}
             for side, (name, total) in enumerate([("tp", "positives"), ("fp", "negatives")]):
-                counts[name] = self._running(steps, counts[f"new_{name}"], self.carried[i][side])
+                counts[name] = self._running(
+                    steps, getattr(steps, f"new_{name}"), self.carried[i][side]
+                )
                 totals = self.totals[side, steps.slices]
                 counts[total] = totals if len(totals) == 1 else steps.spread(totals)
             return work(steps, counts)
@@ -70,7 +72,10 @@ class Ranking:
                 .to_numpy(writable=True)
             )
         else:
-            sums = np.cumsum(values)
+            # Integers add up several times faster than floats.
+            sums = np.cumsum(values, dtype=float if self.weighted else np.int64).astype(
+                float, copy=False
+            )
             if len(steps.starts) > 1:
                 sums -= steps.spread(sums[steps.starts] - values[steps.starts])
         sums[: steps.starts[1] if len(steps.starts) > 1 else None] += carried
@@ -86,12 +91,12 @@ def rank(
     if not len(score):
         return Ranking([], totals, [], False)
     layout = _Layout.of(slices, score, needs_rows=keep_rows or weight is not None)
-    keys = np.empty(len(score), np.uint64)
+    keys = np.empty(len(score), f"u{layout.width // 8}")
     in_threads(lambda rows: layout.pack(keys, rows, slices, truth, score), blocks(len(score)))
     _sort(keys)
 
     # Runs end between scores, so that no tie is split.
-    cuts = np.searchsorted(keys, keys[::BLOCK] >> layout.low_bits << layout.low_bits)
+    cuts = np.searchsorted(keys, keys[:: 2 * BLOCK] >> layout.low_bits << layout.low_bits)
     parts = [keys[start:stop] for start, stop in pairwise([*np.unique(cuts), len(keys)])]
 
     def summarise(part: Array) -> tuple[Steps, Array]:
@@ -110,8 +115,9 @@ def rank(
 
 
 class _Layout(NamedTuple):
-    """How a key's 64 bits are shared out."""
+    """How a key's bits are shared out."""
 
+    width: int
     top: int
     lost_bits: int
     low_bits: int  # the row number, if it is needed, and the truth
@@ -122,19 +128,24 @@ class _Layout(NamedTuple):
     def of(cls, slices: Slices, score: Array, *, needs_rows: bool) -> "_Layout":
         ends = np.array(in_threads(lambda extreme: extreme(), [score.min, score.max]))
         bottom, top = map(int, _ordered(ends, signed=True))
-        slice_shift = 64 - (slices.size - 1).bit_length()
-        score_bits, low_bits = (top - bottom).bit_length(), 1
+        slice_bits, score_bits = (slices.size - 1).bit_length(), (top - bottom).bit_length()
+        # Keys of half the width sort twice as fast, and Float32 probabilities fit them.
+        width = 32 if not needs_rows and slice_bits + score_bits < 32 else 64
+        slice_shift, low_bits = width - slice_bits, 1
         if needs_rows or score_bits + low_bits > slice_shift:
             low_bits += (len(score) - 1).bit_length()
-        return cls(
-            top, max(0, score_bits + low_bits - slice_shift), low_bits, slice_shift, bottom < 0
-        )
+        lost_bits = max(0, score_bits + low_bits - slice_shift)
+        return cls(width, top, lost_bits, low_bits, slice_shift, bottom < 0)
 
     def pack(self, keys: Array, rows: slice, slices: Slices, truth: Array, score: Array) -> None:
         key = keys[rows]
         ordered = _ordered(score[rows], signed=self.signed)
         np.subtract(
-            np.uint64(self.top % 2**64), ordered, out=key, dtype=np.uint64, casting="unsafe"
+            key.dtype.type(self.top % 2**self.width),
+            ordered,
+            out=key,
+            dtype=key.dtype,
+            casting="unsafe",
         )
         if self.lost_bits:
             key >>= self.lost_bits
@@ -143,7 +154,9 @@ class _Layout(NamedTuple):
             key |= np.arange(2 * rows.start, 2 * rows.stop, 2, dtype=np.uint64)
         key |= truth[rows]
         if slices.size > 1:
-            key |= slices.ids[rows].view(np.uint64) << self.slice_shift
+            key |= np.left_shift(
+                slices.ids[rows], self.slice_shift, dtype=key.dtype, casting="unsafe"
+            )
 
     def rows(self, keys: Array) -> Array:
         return ((keys & (1 << self.low_bits) - 1) >> 1).view(np.int64)
@@ -187,6 +200,11 @@ def _steps(
         new_tp, new_fp = (
             side if weights is None else side * weights for side in (truth, 1 - truth)
         )
+    elif rows is None:
+        firsts = np.flatnonzero(begins)
+        before = np.cumsum(truth, dtype=np.int32)
+        new_tp = np.diff((before - truth)[firsts], append=before[-1])
+        new_fp = np.diff(firsts, append=len(keys)) - new_tp
     else:
         step = np.cumsum(begins) - 1
         new_fp, new_tp = np.bincount(2 * step + truth, weights, 2 * step[-1] + 2).reshape(-1, 2).T
@@ -195,10 +213,12 @@ def _steps(
     slices, starts = np.array([first]), np.zeros(1, np.int64)
     if first < last:
         edges = np.searchsorted(
-            keys, np.arange(first, last + 1, dtype=np.uint64) << layout.slice_shift
+            keys, np.arange(first, last + 1, dtype=keys.dtype) << layout.slice_shift
         )
         present = np.flatnonzero(np.diff(edges, append=len(keys)))
-        slices, starts = first + present, edges[present] if step is None else step[edges[present]]
+        slices, starts = first + present, edges[present]
+        if len(new_tp) < len(keys):
+            starts = np.searchsorted(np.flatnonzero(begins), starts)
     return Steps(slices, starts, new_tp, new_fp, *((rows, step) if keep_rows else (None, None)))
 
 

@@ -117,32 +117,20 @@ def _evaluate(
     """Losses add up as the rows stream by. For anything else the rows are gathered."""
     if scores.selection.options.positive is not None:
         scores.positive()
-    columns = scores.selection.columns
-    sums: dict[str, tuple[pl.Expr, pl.Expr]] = {}
+    columns, sums = scores.selection.columns, {}
     gathers = any(metric.scope != "loss" for metric in wanted)
     for metric, places in wanted.items():
         for i in places:
             terms = losses.of_all(scores.scored) if i == _ALL else losses.of_class(scores.scored[i])
             if metric.scope == "loss":
-                (term,) = metric.formula.meta.root_names()
-                sums[f"{metric.name}:{i}"] = terms[term], metric.formula
+                sums[f"{metric.name}:{i}"] = scores.weighted(losses.loss(metric, terms))
             elif i == _ALL:
                 columns[f"truth:{i}"], columns[f"score:{i}"] = terms["truth"], terms["score"]
             if i != _ALL and gathers:
                 scores.gather([i])
-            elif i != _ALL:
-                sums[f"support:{i}"] = terms["truth"], pl.col("truth")
-
-    columns |= {name: term for name, (term, _) in sums.items()}
-    weight = next((pl.col(name) for name in ("weight", "n") if name in columns), pl.lit(1.0))
-
-    def summed(rows: pl.LazyFrame) -> pl.LazyFrame:
-        """Each term takes the name that its formula knows it by, and makes way for its loss."""
-        for name, (_, formula) in sums.items():
-            (term,) = formula.meta.root_names()
-            loss = (formula.cast(pl.Float64) * weight).alias(name)
-            rows = rows.rename({name: term}).with_columns(loss).drop(term)
-        return rows if gathers else count(rows, ["weight", *sums])
+            elif metric.average in ("each", "weighted"):
+                sums[f"support:{i}"] = scores.weighted(terms["truth"])
+    columns |= sums
 
     def derive(gathered: pl.DataFrame) -> pl.DataFrame:
         cells = scores.clean(gathered if sums else merge_ties(gathered))
@@ -150,9 +138,10 @@ def _evaluate(
             cells, scores.selection, lambda s: table(_Evaluation(cells, s, scores, wanted))
         )
 
-    if not sums:
+    if gathers:
         return finish(scores.selection.read(frame), derive)
-    plan = summed(scores.selection.read(frame.lazy()))
+    # Even for an eager frame: streaming keeps the losses' intermediate columns in cache.
+    plan = count(scores.selection.read(frame.lazy()), ["weight", *sums])
     return derive(plan.collect()) if isinstance(frame, pl.DataFrame) else finish(plan, derive)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, in_threads, sum_by
 from polars_clfmetrics.counting.conditions import is_row_wise
 from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.metrics import Metric, is_metric
@@ -61,7 +61,7 @@ def evaluate(
         counts = tally.counts(view, weight)
         if view == "classes":
             if any(metric.needs == "order" for metric in group):
-                counts |= tally.distances(weight)
+                counts = counts | tally.distances(weight)
             values = _aggregate(counts, group, tally.slices.size)
         else:
             values = apply(counts, [metric.formula for metric in group])
@@ -78,8 +78,20 @@ def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
     """Formulas over a table of counts, in Float64, since products of counts overflow integers."""
     read = {name for formula in formulas for name in formula.meta.root_names()}
     shape = max((values.shape for values in counts.values()), key=len)
-    table = _table(counts, sorted(read or counts), shape)
-    return _arrays(table.with_columns(_numbered(formulas)), len(formulas), shape)
+    size, names = math.prod(shape), sorted(read or counts)
+    if size <= 4 * BLOCK or len(shape) > 1:
+        table = _table(counts, names, shape).with_columns(_numbered(formulas))
+        return _arrays(table, len(formulas), shape)
+    # A long table, such as a curve, goes a block at a time, so that its steps stay in cache.
+    results = [np.empty(size) for _ in formulas]
+
+    def fill(rows: slice) -> None:
+        parts = apply({name: counts[name][rows] for name in names}, formulas)
+        for result, part in zip(results, parts, strict=True):
+            result[rows] = part
+
+    in_threads(fill, blocks(size))
+    return results
 
 
 def fill_undefined(values: Array, zero_division: float | None) -> Array:

@@ -83,7 +83,7 @@ class Tally:
             return {"slice": np.arange(size), "right": right, "wrong": wrong}
         if view == "samples":
             return self._sample_counts()
-        counts = self._class_counts(weight)
+        counts = self._own_counts if weight is self.weight else self._class_counts(weight)
         if view == "classes":
             return counts
         keep = counts["label"] == self.classes.positive if view == "positive" else self.shown
@@ -133,6 +133,10 @@ class Tally:
         if self.multilabel:
             right &= self.cells["y_pred"].is_not_null().to_numpy()
         return right
+
+    @cached_property
+    def _own_counts(self) -> Counts:
+        return self._class_counts(self.weight)
 
     def _class_counts(self, weight: Array) -> Counts:
         layout = self._layout

@@ -65,7 +65,14 @@ def _blocks(tally: Tally, digits: int, options: Options) -> pl.DataFrame:
             ("weighted avg", [_mean(column, sizes) for column in each[rows].T]),
             *([] if samples is None else [("samples avg", samples[i])]),
         ]
-        classes = list(zip([names[code] for code in codes[rows]], each[rows], sizes, strict=True))
+        classes = list(
+            zip(
+                [names[code] for code in codes[rows]],
+                each[rows].tolist(),
+                sizes.tolist(),
+                strict=True,
+            )
+        )
         texts.append(_layout(classes, [(*line, sizes.sum()) for line in averages], digits))
     return pl.DataFrame({"slice": np.arange(len(texts)), _TEXT: pl.Series(texts, dtype=pl.String)})
 
@@ -75,8 +82,8 @@ def _mean(values: Array, weights: Array) -> float:
     defined = ~np.isnan(values)
     if not defined.any():
         return math.nan
-    weights = weights * defined if weights[defined].any() else defined
-    return float(np.average(values[defined], weights=weights[defined]))
+    values, weights = values[defined], weights[defined]
+    return float((values * weights).sum() / weights.sum() if weights.any() else values.mean())
 
 
 _Line = tuple[str, Sequence[float | None] | Array, object]

@@ -1,4 +1,4 @@
-"""The dense kernel, the lazy group-by and packed keys give the counts that Polars gives."""
+"""The dense kernel and the lazy group-by give the counts that Polars gives."""
 
 import numpy as np
 import polars as pl

@@ -3,7 +3,7 @@ import math
 import polars as pl
 import pytest
 from polars.testing import assert_series_equal
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 from polars_clfmetrics import ClfExpr, InputError, Metric
 from tests.helpers import CLASS_METRICS, SLICE_METRICS, assert_same, scored
@@ -44,6 +44,7 @@ def test_every_metric_equals_the_frame_method(options):
             ),
             lambda d: f1_score(d["y"], d["p"], labels=[0, 1], average="macro", zero_division=0),
         ),
+        (y.clf.metric("log_loss", "s"), lambda d: log_loss(d["y"], d["s"], labels=[0, 1])),
         (y.clf.roc_auc("s"), lambda d: roc_auc_score(d["y"], d["s"])),
     ],
 )
@@ -115,6 +116,19 @@ def test_bad_input_raises(columns, pred, message, weight):
     ):
         with pytest.raises(InputError, match=message):
             plan().collect()
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"s": [0.5, 1.5]}, "outside"),
+        ({"s": [0.5, math.nan]}, "null or NaN"),
+        ({"y": [0, 2]}, "not obvious"),
+    ],
+)
+def test_bad_input_to_a_loss_raises(columns, message):
+    with pytest.raises(InputError, match=message):
+        pl.DataFrame({"y": [1, 0], "s": [0.5, 0.5]} | columns).select(y.clf.metric("brier", "s"))
 
 
 def test_refused_at_the_call():

@@ -20,6 +20,7 @@ SHAPES = {
     "logits": (s / (1 - s)).log(),
     "signed zeros": (s - 0.5).round(0) * 0 + (s > 0.8),
     "float32": (s - 0.3).cast(pl.Float32),
+    "float32 probabilities": s.cast(pl.Float32),
     "integers": (s * 20 - 10).cast(pl.Int8),
     "huge integers": (s * 2**40).cast(pl.Int64) * 2**12 - 2**51,
     "last bits": pl.when(s > 0.9).then(-1e300).otherwise(0.5 + (s * 50).floor() * 2**-53),
