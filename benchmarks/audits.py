@@ -70,7 +70,7 @@ def worst_slices():
     matrix, table = codes.to_numpy(), codes.with_columns(wrong=wrong).to_pandas()
 
     def sliceline():
-        finder = Slicefinder(alpha=0.99, k=10, max_l=2, min_sup=1000, verbose=False)
+        finder = Slicefinder(alpha=1, k=10, max_l=2, min_sup=1000, verbose=False)
         return finder.fit(matrix, wrong.to_numpy()).top_slices_statistics_[0]["slice_average_error"]
 
     def divexplorer():

@@ -33,12 +33,17 @@ def race(work, ours, peers, *, agree, faster=None, within=None, rounds=7, tolera
     `agree(our answer, a peer's answer)` returns two sets of numbers that must match.
     The target is to be `faster` times faster, or `within` a multiple of the peer's time.
     """
-    answer = ours()
+    answer, slow = ours(), {}
     for name, peer in peers.items():
+        start = time.perf_counter()
+        theirs = peer()
+        if (taken := time.perf_counter() - start) > 15:  # too slow to run again, or to need it
+            slow[name] = taken
         np.testing.assert_allclose(
-            *agree(answer, peer()), rtol=tolerance, err_msg=f"{work}: {name}"
+            *agree(answer, theirs), rtol=tolerance, err_msg=f"{work}: {name}"
         )
-    times = best_times({None: ours, **peers}, rounds)
+    quick = {name: peer for name, peer in peers.items() if name not in slow}
+    times = best_times({None: ours, **quick}, rounds) | slow
     mine = times.pop(None)
     name = min(times, key=times.get)
     beside = f"{name} {duration(times[name])}"

@@ -29,7 +29,9 @@ def ranking(work, df, metric, *, by=None, weight=None, **target):
     y, s, w = df["y"], df["s"], df[weight] if weight else None
     exprs = {"polarbearings": getattr(polarbearings, metric)("y", "s", weight=weight)}
     if not weight:
-        both = polars_ds.query_binary_metrics("y", "s").struct.field("avg_precision")
+        both = polars_ds.query_binary_metrics("y", pl.col("s").cast(pl.Float64)).struct.field(
+            "avg_precision"
+        )
         exprs["polars-ds"] = polars_ds.query_roc_auc("y", "s") if metric == "roc_auc" else both
 
     def query(expr):
@@ -46,9 +48,8 @@ def ranking(work, df, metric, *, by=None, weight=None, **target):
         work,
         lambda: df.clf.score_summary("y", "s", by=by, weight=weight, metrics=metric),
         peers,
-        # Some peers break ties by position, so their answers differ in the third decimal.
         agree=lambda ours, peer: (ours[metric], peer),
-        tolerance=0.02,
+        tolerance=1e-4,
         rounds=3,
         **target,
     )
@@ -64,11 +65,37 @@ def auc():
 
 
 @case
+def auc_memory():
+    calls = {
+        "ROC AUC": "score_summary('y', 's')",
+        "Weighted ROC AUC by slice": "score_summary('y', 's', by='g', weight='w')",
+        "Curve at every score": "curve('y', 's')",
+    }
+    for work, call in calls.items():
+        (extra,) = python(
+            "import numpy as np, polars as pl, polars_clfmetrics\n"
+            "rng, n = np.random.default_rng(0), 10**7\n"
+            "y, g, s, w = rng.integers(2, size=n), rng.integers(100, size=n), *rng.random((2, n))\n"
+            "df = pl.DataFrame({'y': y, 'g': g, 's': s, 'w': w}); before = peak()\n"
+            f"df.clf.{call}; print(peak() - before)"
+        )
+        yield row(
+            f"{work}, memory", f"{extra / 10:.0f} bytes a row", "", "above the input", "none", True
+        )
+
+
+@case
 def auc_sliced():
     for shape, score in SHAPES.items():
         for slices in (100, 100_000):
             df = data.scored(slices=slices).with_columns(score)
             yield ranking(f"ROC AUC, {slices:,} slices, {shape}", df, "roc_auc", by="g", faster=3)
+
+
+def same_true_positives(ours, peer):
+    both = ours.join(peer.filter(metric="tp"), on="threshold").filter(pl.col("tp") > 0)
+    assert both.height > 990
+    return both["tp"], both["value"]
 
 
 @case
@@ -83,7 +110,7 @@ def curve():
                 y, df["s"], levels, names
             )
         },
-        agree=lambda ours, peer: (ours["tp"].max(), peer.filter(metric="tp")["value"].max()),
+        agree=same_true_positives,
         faster=3,
     )
     peaks = []

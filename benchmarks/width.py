@@ -204,7 +204,8 @@ def command_line():
             for kind in ("csv", "parquet", "ipc", "ndjson"):
                 getattr(df, f"write_{kind}")(path := f"{folder}/rows.{kind}")
                 ours = [COMMAND, "report", path, "--true", "y", "--pred", "p", "--by", "g"]
-                script = f"import polars; polars.scan_{kind}({path!r}).group_by('g', 'y', 'p').len().collect()"
+                script = f"import polars; polars.scan_{kind}({path!r})"
+                script += ".group_by('g', 'y', 'p').len().collect()"
                 start = partial(subprocess.run, check=True, capture_output=True)
                 races[kind] = (
                     partial(start, ours),

@@ -63,7 +63,7 @@ def find_classes(
     dtype = common_dtype({column.name: column.dtype for column in columns})
     parts = [cast_labels(column, dtype) for column in columns]
     codes, found = encode(pl.concat(parts))
-    seen = found.drop_nulls()
+    seen = found[:-1] if found.has_nulls() else found
 
     listed = as_classes("labels", options.labels or [], dtype)
     positive = []

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.counting import indicators
 from polars_clfmetrics.counting.classes import (
     Classes,
     cast_labels,
@@ -20,7 +21,7 @@ from polars_clfmetrics.counting.columns import KEY, Selection, check_stored_coun
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, listing, plural
-from polars_clfmetrics.options import Columns, Frame, as_list
+from polars_clfmetrics.options import Column, Columns, Frame, as_list
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class LabelColumns:
     @classmethod
     def add(cls, selection: Selection, columns: Mapping[str, Columns]) -> "LabelColumns":
         """Add label columns to a selection, the truth first."""
-        dtypes = {role: _add(selection, role, column) for role, column in columns.items()}
+        names = indicators.own_names(selection, "y_true", as_list(columns["y_true"]))
+        dtypes = {role: _add(selection, role, as_list(c), names) for role, c in columns.items()}
         if "n" in selection.source.collect_schema():
             read = [name for expr in selection.columns.values() for name in expr.meta.root_names()]
             read += [key.removeprefix(KEY) for key in selection.keys]
@@ -45,20 +47,9 @@ class LabelColumns:
         if len(set(shapes.values())) > 1:
             found = ", but ".join(f"{subject} holds {shape}" for subject, shape in shapes.items())
             raise InputError(f"{found}; give them the same form")
-        truth, indicated = next(iter(dtypes.values())), None
+        truth, indicated = dtypes["y_true"], None
         if isinstance(truth, pl.Array):
-            names = as_list(next(iter(columns.values())))
-            first = selection.source.select(names[0]).collect_schema().dtypes()[0]
-            fields = [field.name for field in first.fields] if isinstance(first, pl.Struct) else []
-            indicated = (
-                selection.options.labels
-                or fields
-                or (
-                    [selection.name_of(name) for name in names]
-                    if len(names) > 1
-                    else range(truth.size)
-                )
-            )
+            indicated = selection.options.labels or names or range(truth.size)
             if len(indicated) != truth.size:
                 raise InputError(
                     f"`labels` names {plural(len(indicated), 'class')} for {_shape(truth)}; "
@@ -91,13 +82,17 @@ class LabelColumns:
         counts = per_slice(cells, self.selection, table)
         if self.indicated is None:
             return counts
-        return counts.with_columns(_as_indicators(role, self.indicated) for role in self.roles)
+        return counts.with_columns(
+            indicators.from_lists(role, self.indicated) for role in self.roles
+        )
 
     def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Check the labels and apply `nulls`. Indicators become lists of labels."""
         cells = self.selection.clean(cells, [role for role in self.roles if role != "y_true"])
         if self.indicated is not None:
-            return cells.with_columns(_as_lists(cells[role], self.indicated) for role in self.roles)
+            return cells.with_columns(
+                indicators.to_lists(cells[role], self.indicated) for role in self.roles
+            )
         for role in self.roles:
             self._refuse_scores(cells, role)
         if self.selection.options.labels is None:
@@ -153,17 +148,12 @@ class LabelColumns:
                     )
 
 
-def _add(selection: Selection, role: str, columns: Columns) -> pl.DataType:
-    if not as_list(columns):
+def _add(selection: Selection, role: str, parts: list[Column], order: Sequence[str]) -> pl.DataType:
+    if not parts:
         raise InputError(f"`{role}` names no column")
-    parts = as_list(columns)
     expr, dtype = selection.column(role, parts[0])
     if isinstance(dtype, pl.Struct) or len(parts) > 1:
-        if isinstance(dtype, pl.Struct) and len(parts) == 1:
-            parts = [expr.struct[i] for i in range(len(dtype.fields))]
-        flags = [selection.number(role, part)[0].cast(pl.Float32) for part in parts]
-        selection.subjects[role] = f"{role} (indicator columns)"
-        expr, dtype = pl.concat_arr(flags), pl.Array(pl.Float32, len(flags))
+        expr, dtype = indicators.as_array(selection, role, parts, order)
     inner = _inner(dtype)
     if inner.is_nested() or inner == pl.Object or (dtype == pl.Array and not is_number(inner)):
         raise InputError(
@@ -171,7 +161,7 @@ def _add(selection: Selection, role: str, columns: Columns) -> pl.DataType:
             "or Arrays or Structs of 0/1 indicators"
         )
     if isinstance(dtype, pl.Array):
-        expr = _indicators(selection, role, expr, dtype.size)
+        expr = indicators.checked(selection, role, expr, dtype.size)
     elif isinstance(dtype, pl.List):
         # A null inside a list is a missing label, and so makes the row missing.
         item = pl.element().fill_nan(None) if inner.is_float() else pl.element()
@@ -181,28 +171,6 @@ def _add(selection: Selection, role: str, columns: Columns) -> pl.DataType:
         expr = pl.when(expr != expr.floor()).then(0.5).otherwise(expr.fill_nan(None))
     selection.columns[role] = expr
     return dtype
-
-
-def _indicators(selection: Selection, role: str, flags: pl.Expr, size: int) -> pl.Expr:
-    flag = pl.element().cast(pl.Float32).fill_nan(None)
-    whole = ~flags.arr.eval(flag.is_null()).arr.any()
-    binary = flags.arr.eval((flag == 0) | (flag == 1)).arr.all()
-    selection.subjects[f"{role} flags"] = selection.subjects[role]
-    fault = "an indicator other than 0 or 1"
-    selection.check(f"{role} flags", binary.fill_null(True), fault)
-    return pl.when(whole).then(flags.arr.eval(flag == 1)).cast(pl.Array(pl.Boolean, size))
-
-
-def _as_lists(flags: pl.Series, names: Sequence[Any]) -> pl.Series:
-    labels = pl.Series(list(names))
-    return flags.arr.to_list().list.eval(pl.lit(labels).gather(pl.element().arg_true()))
-
-
-def _as_indicators(role: str, names: Sequence[Any]) -> pl.Expr:
-    """Stored counts stay indicators, so that a class that is never set is not forgotten."""
-    flags = [pl.col(role).list.contains(name).alias(str(name)) for name in names]
-    together = pl.struct(flags) if isinstance(names[0], str) else pl.concat_arr(flags)
-    return pl.when(pl.col(role).is_not_null()).then(together).alias(role)
 
 
 def _recode_lists(column: pl.Series, values: pl.Series, codes: Array) -> pl.Series:

@@ -31,7 +31,7 @@ class Slices:
             codes, values = encode(rows[key])
             pairs, ids = compact(ids * len(values) + codes, len(columns[0]) * len(values))
             outer, inner = np.divmod(pairs, max(len(values), 1))
-            columns = [*(column.gather(outer) for column in columns), values.gather(inner)]
+            columns = [*(column[outer] for column in columns), values[inner]]
         return cls(ids, len(columns[0]), tuple(columns))
 
     def sizes(self) -> Array:
@@ -71,7 +71,7 @@ def _keyed(
     slices = Slices.of(rows, keys)
     table = derive(slices)
     ids = table.drop_in_place("slice")
-    return pl.DataFrame([*(key.gather(ids) for key in slices.keys), *table])
+    return pl.DataFrame([*(key[ids] for key in slices.keys), *table])
 
 
 def _name_keys(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

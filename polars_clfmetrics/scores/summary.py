@@ -117,7 +117,8 @@ def _evaluate(
     """Losses add up as the rows stream by. For anything else the rows are gathered."""
     if scores.selection.options.positive is not None:
         scores.positive()
-    columns, sums = scores.selection.columns, {}
+    columns = scores.selection.columns
+    sums: dict[str, pl.Expr] = {}
     gathers = any(metric.scope != "loss" for metric in wanted)
     for metric, places in wanted.items():
         for i in places:

@@ -28,7 +28,7 @@ def report(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) -> 
 
     def table(tally: Tally) -> pl.DataFrame:
         slice_ids, codes = tally.shown_classes()
-        label = tally.classes.values.gather(codes).alias("label")
+        label = tally.classes.values[codes].alias("label")
         return result(slice_ids, label, *metric_columns(tally, metrics, options))
 
     labels = read_labels(frame, {"y_true": y_true, "y_pred": y_pred}, options)

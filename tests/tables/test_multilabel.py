@@ -38,6 +38,7 @@ FORMS = {
         pl.col("p").cast(pl.List(pl.Categorical)),
         None,
     ),
+    "structs": (pl.struct(NAMES), pl.struct(**{NAMES[i]: f"p{i}" for i in (2, 0, 3, 1)}), None),
     "arrays": ("ya", "pa", NAMES),
     "columns": (NAMES, ["p0", "p1", "p2", "p3"], None),
 }
