@@ -81,12 +81,16 @@ def find_classes(
     return classes, np.split(codes, np.cumsum([len(part) for part in parts[:-1]]))
 
 
+def is_zero_one(classes: set[Any]) -> bool:
+    """Boolean, 0/1 or -1/1 labels, whose positive class goes without saying."""
+    return classes <= {0, 1} or classes <= {-1, 1}
+
+
 def choose_positive(
     given: Any, seen: Sequence[Any], listed: Sequence[Any], dtype: pl.DataType
 ) -> Any:
     if given is None:
-        present = {*seen, *listed}
-        if is_number(dtype) and (present <= {0, 1} or present <= {-1, 1}):
+        if is_number(dtype) and is_zero_one({*seen, *listed}):
             return as_classes("positive", [1], dtype)[0]
         classes = f"the classes are {listing(seen)}" if seen else f"the labels are {_kind(dtype)}"
         raise InputError(

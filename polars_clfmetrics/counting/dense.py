@@ -115,8 +115,8 @@ def count_dense(frame: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -
     # A check that every row passes needs no axis.
     passed = [c.name for c in columns[1:] if c.dtype == pl.Boolean and c.all(ignore_nulls=False)]
     if passed:
-        rest = count_dense(frame, [key for key in keys if key not in passed], sums)
-        return rest.with_columns(**dict.fromkeys(passed, True)).select(*keys, "n", *sums)
+        counted = count_dense(frame, [key for key in keys if key not in passed], sums)
+        return counted.with_columns(**dict.fromkeys(passed, True)).select(*keys, "n", *sums)
     # Whether a value is null is one more key, and a value that occurs stands in for the null.
     nullable = [column for column in columns if column.has_nulls()]
     inputs = [*map(stored, columns), *(column.is_null() for column in nullable)]

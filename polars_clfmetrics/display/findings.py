@@ -11,7 +11,7 @@ from polars_clfmetrics.audit.disparity import disparity
 from polars_clfmetrics.audit.fairness import Reference, fairness
 from polars_clfmetrics.audit.require import describe, failing_rows
 from polars_clfmetrics.audit.worst import Limits, worst_slices
-from polars_clfmetrics.counting.classes import is_number
+from polars_clfmetrics.counting.classes import is_number, is_zero_one
 from polars_clfmetrics.counting.columns import KEY, Selection, as_expr
 from polars_clfmetrics.counting.conditions import as_condition
 from polars_clfmetrics.counting.group import collected
@@ -66,22 +66,16 @@ def gather(frame: pl.DataFrame | pl.LazyFrame, request: Request) -> Findings:
     selection = Selection.start(frame.lazy(), options)
     n = selection.columns["n"].sum() if options.count is not None else pl.len()
     keys = [key.removeprefix(KEY) for key in selection.keys]
-    groups = [
-        key.removeprefix(KEY)
-        for key in Selection(frame.lazy(), options).add_keys("groups", request.groups)
-    ]
     found = Findings(frame.lazy().select(n).collect().item(), keys, options)
 
-    # Labels are counted once, and every label table comes from those counts.
-    further = [g for g in as_list(request.groups) if isinstance(g, pl.Expr) or g not in keys]
-    further = [g for g in further if not {*frame.lazy().select(g).collect_schema()} <= {*keys}]
-    cells = _eager(
-        counts,
-        frame,
-        request.y_true,
-        request.y_pred,
-        replace(options, by=[*as_list(options.by), *further]),
-    )
+    # Labels are counted once, by slices and groups, and every label table comes from those counts.
+    groups: list[str] = []
+    by = as_list(options.by)
+    for column in as_list(request.groups):
+        names = frame.lazy().select(as_expr("groups", column)).collect_schema().names()
+        groups += names
+        by += [] if {*names} <= {*keys} else [column]
+    cells = _eager(counts, frame, request.y_true, request.y_pred, replace(options, by=by))
     if cells.is_empty():
         raise InputError("there are no rows to report on")
     if options.positive is None and _has_obvious_positive(cells):
@@ -91,18 +85,7 @@ def gather(frame: pl.DataFrame | pl.LazyFrame, request: Request) -> Findings:
     )
     _label_tables(found, cells, stored, _metrics_in(request.conditions, scores=False))
     if groups:
-        binary = options.positive is not None
-        rates = replace(stored, metrics=None if binary else "accuracy", margins=len(groups) > 1)
-        table = fairness(
-            cells, "y_true", "y_pred", groups, request.reference, request.min_size, rates
-        )
-        found.overall["fairness"] = (
-            table.filter(pl.col("grouping") != "(all)") if rates.margins else table
-        )
-        if binary:
-            found.overall["disparity"] = disparity(
-                cells, "y_true", "y_pred", groups, request.min_size, rates
-            )
+        _group_tables(found, cells, groups, request, stored)
     if request.features is not None:
         limits, whole = Limits(2, 30, 10, 0.05), replace(request.options, by=None)
         columns = (request.y_true, request.y_pred, request.features)
@@ -123,8 +106,7 @@ def _has_obvious_positive(cells: pl.DataFrame) -> bool:
     columns = cells["y_true"], cells["y_pred"]
     if not all(is_number(column.dtype) for column in columns):
         return False
-    classes = {label for column in columns for label in column.drop_nulls().unique()}
-    return classes <= {0, 1} or classes <= {-1, 1}
+    return is_zero_one({label for column in columns for label in column.drop_nulls().unique()})
 
 
 def _metrics_in(conditions: Sequence[pl.Expr | str], *, scores: bool) -> list[str]:
@@ -139,7 +121,7 @@ def _metrics_in(conditions: Sequence[pl.Expr | str], *, scores: bool) -> list[st
 def _label_tables(
     found: Findings, cells: pl.DataFrame, stored: Options, required: list[str]
 ) -> None:
-    binary, multilabel = stored.positive is not None, cells["y_true"].dtype == pl.List
+    binary, multilabel = stored.positive is not None, cells["y_true"].dtype.is_nested()
     of_class = [] if binary else [name for name in required if find_metrics(name)[0].is_binary]
     required = [name for name in required if name not in of_class]
     headline = ["accuracy", *(name if binary else f"{name}_macro" for name in HEADLINE)]
@@ -183,6 +165,18 @@ def _label_tables(
             found.sliced["confusion_matrix"] = confusion_matrix(
                 rows, "y_true", "y_pred", None, options
             )
+
+
+def _group_tables(
+    found: Findings, cells: pl.DataFrame, groups: list[str], request: Request, stored: Options
+) -> None:
+    binary, crossed = stored.positive is not None, len(groups) > 1
+    options = replace(stored, metrics=None if binary else "accuracy", margins=crossed)
+    columns = ("y_true", "y_pred", groups)
+    table = fairness(cells, *columns, request.reference, request.min_size, options)
+    found.overall["fairness"] = table.filter(pl.col("grouping") != "(all)") if crossed else table
+    if binary:
+        found.overall["disparity"] = disparity(cells, *columns, request.min_size, options)
 
 
 def _score_tables(

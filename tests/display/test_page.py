@@ -97,6 +97,8 @@ def test_multilabel_and_shared_keys():
     page = df.clf.html_report("y", "p", by="g", groups=["g", "h"])
     assert "fairness" in sections(page)
     assert "<h3>Confusion matrix" not in page
+    flags = scored(0, 300).clf.html_report(["y", "h"], ["p", "h"], y_score=["s", "w"], by="g")
+    assert "ROC AUC, macro" in flags
 
 
 def test_a_requirement_that_fits_no_table_is_refused():
