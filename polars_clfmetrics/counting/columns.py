@@ -102,7 +102,25 @@ class Selection:
         self.faults[role] = fault
 
     def read(self, frame: Frame) -> Frame:
-        return frame.select(*self.key_columns, **self.columns)
+        names = [*self.keys, *self.columns]
+        exprs = [*self.key_columns, *(expr.alias(name) for name, expr in self.columns.items())]
+        if isinstance(frame, pl.LazyFrame):
+            return frame.select(exprs)
+        # An eager `select` copies every column when their chunks do not line up. So plain columns
+        # are taken as they are, and the query for the others sees only what they read.
+        columns: dict[str, pl.Series] = {}
+        computed = []
+        for expr in exprs:
+            if (inner := expr.meta.pop()[0]).meta.is_column():
+                name = expr.meta.output_name()
+                columns[name] = frame[inner.meta.output_name()].alias(name)
+            else:
+                computed.append(expr)
+        if computed:
+            rest = pl.selectors.by_name([name for name in names if name not in columns])
+            table = frame.lazy().with_columns(computed).select(rest).collect(engine="in-memory")
+            columns |= table.to_dict()
+        return pl.DataFrame([columns[name] for name in names])
 
     def clean(self, cells: pl.DataFrame, predictions: Sequence[str] = ()) -> pl.DataFrame:
         """Raise for bad values and apply `nulls`, on rows or on their counts."""

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, blocks, divide
+from polars_clfmetrics.arrays import Array, blocks, divide, in_threads
 from polars_clfmetrics.counting.slices import Slices
 from polars_clfmetrics.errors import check_limit
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.tables.tally import Tally
 
 MOST_DRAWN_CELLS = 2_000_000_000
-_DRAWN_AT_ONCE = 1 << 20
+_DRAWN_AT_ONCE = 1 << 18
 # Imagined rows in each slice, half right and half wrong, so that "no errors yet" is not certainty.
 _PRIOR_ROWS = 1.0
 
@@ -35,15 +36,21 @@ def resample(
     cells = _with_prior(tally, predictions)
     ids = cells["slice"].to_numpy()
     starts = np.searchsorted(ids, np.arange(tally.slices.size + 1))
-    first = 0
-    while first < tally.slices.size:
-        reach = int(np.searchsorted(starts, starts[first] + _DRAWN_AT_ONCE // draws, "right"))
-        stop = max(first + 1, reach - 1)
+    cuts = [0]
+    while cuts[-1] < tally.slices.size:
+        reach = int(np.searchsorted(starts, starts[cuts[-1]] + _DRAWN_AT_ONCE // draws, "right"))
+        cuts.append(max(cuts[-1] + 1, reach - 1))
+
+    def draw(run: tuple[int, int]) -> Array:
+        first, stop = run
         rows = slice(starts[first], starts[stop])
         part = Tally(cells[rows], Slices(ids[rows] - first, stop - first), tally.classes)
         measure = statistic(part)
-        yield np.concatenate([measure(w) for w in _weights(part, draws, options.seed)], axis=1)
-        first = stop
+        return np.concatenate([measure(w) for w in _weights(part, draws, options.seed)], axis=1)
+
+    runs = list(pairwise(cuts))
+    for some in blocks(len(runs), 16):  # a few at a time, so that memory stays bounded
+        yield from in_threads(draw, runs[some])
 
 
 def percentiles(draws: Array, confidence: float) -> tuple[Array, Array]:
