@@ -27,6 +27,11 @@ SHAPES = {
 }
 
 
+def widened(scores):
+    """The same values. Given Float32, newer scikit-learn computes its answer in Float32 too."""
+    return scores.cast(pl.Float64) if scores.dtype == pl.Float32 else scores
+
+
 def each_slice(df, table, weight):
     for (key,), rows in df.group_by("g"):
         yield rows, table.filter(g=key), {"sample_weight": rows[weight] if weight else None}
@@ -41,7 +46,7 @@ def test_ranking_metrics(shape, weight, rows):
     whole = (df, table.filter(grouping="(all)"), {"sample_weight": df[weight] if weight else None})
     for part, found, kwargs in [whole, *each_slice(df, table, weight)]:
         oracles = sk.roc_auc_score, sk.average_precision_score
-        expected = [oracle(part["y"], part["s"], **kwargs) for oracle in oracles]
+        expected = [oracle(part["y"], widened(part["s"]), **kwargs) for oracle in oracles]
         assert found.row(0)[2:] == pytest.approx((len(part), *expected), abs=1e-9)
 
 
@@ -129,8 +134,10 @@ def test_curves(shape, weight):
     table = df.clf.curve("y", "s", by="g", weight=weight)
     assert table["threshold"].dtype == df["s"].dtype
     for rows, found, kwargs in each_slice(df, table, weight):
-        fpr, tpr, thresholds = sk.roc_curve(rows["y"], rows["s"], drop_intermediate=False, **kwargs)
-        precision = sk.precision_recall_curve(rows["y"], rows["s"], **kwargs)[0][-2::-1]
+        fpr, tpr, thresholds = sk.roc_curve(
+            rows["y"], widened(rows["s"]), drop_intermediate=False, **kwargs
+        )
+        precision = sk.precision_recall_curve(rows["y"], widened(rows["s"]), **kwargs)[0][-2::-1]
         assert found["threshold"].to_list() == thresholds[1:].tolist()
         expected = np.column_stack([fpr[1:], tpr[1:], precision])
         assert found.select("fpr", "recall", "precision").to_numpy() == pytest.approx(
