@@ -28,7 +28,7 @@ SHAPES = {
 
 
 def widened(scores):
-    """The same values. Given Float32, newer scikit-learn computes its answer in Float32 too."""
+    """The same values. Given Float32, scikit-learn 1.10 rounds precision to Float32 too."""
     return scores.cast(pl.Float64) if scores.dtype == pl.Float32 else scores
 
 
