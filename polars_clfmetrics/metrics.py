@@ -201,6 +201,11 @@ def find_metrics(asked: str | Metric | Sequence[str | Metric]) -> list[Metric]:
     return metrics
 
 
+def without_bound(column: str) -> str:
+    """The metric that a result column belongs to: `recall` for `recall_low`."""
+    return column.removesuffix("_low").removesuffix("_high")
+
+
 def is_metric(name: str) -> bool:
     return _parse(name) is not None
 

@@ -16,12 +16,11 @@ from polars_clfmetrics import Clf, InputError
 from polars_clfmetrics.audit.require import failing_rows, raise_failures
 from polars_clfmetrics.cli import arguments, output
 from polars_clfmetrics.cli.inputs import Input, read_input
+from polars_clfmetrics.counting.columns import COUNTS_COLUMNS
 from polars_clfmetrics.counting.files import find_files
 from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.counting.parquet import Query, count_dataset
 from polars_clfmetrics.options import Options
-
-_COUNTS_COLUMNS = {"y_true", "y_pred", "n", "weight", "weight_sq"}
 
 
 def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_counts: bool) -> None:
@@ -61,7 +60,7 @@ def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_coun
 def _is_countable(source: Input, given: dict[str, Any]) -> bool:
     if source.dataset is None or given.get("y_true") is None or "y_pred" not in given:
         return False
-    return _COUNTS_COLUMNS.isdisjoint(key.meta.output_name() for key in _keys(given))
+    return not any(key.meta.output_name() in COUNTS_COLUMNS for key in _keys(given))
 
 
 def _keys(given: dict[str, Any]) -> list[pl.Expr]:

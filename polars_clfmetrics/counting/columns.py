@@ -15,6 +15,8 @@ KEY = "by:"
 # A column with this prefix tells whether a value is usable: true, false, or null if missing.
 OK = "ok:"
 MOST_MARGIN_KEYS = 8
+# What follows the slice keys in a table of counts. The last two come with weights.
+COUNTS_COLUMNS = ["y_true", "y_pred", "n", "weight", "weight_sq"]
 
 
 @dataclass
@@ -178,8 +180,7 @@ def check_stored_counts(columns: Sequence[str], read: Collection[str]) -> None:
     if "y_true" not in columns or not {"y_true", "y_pred"} <= {*read}:
         return
     start = columns.index("y_true")
-    layout = ["y_true", "y_pred", "n", "weight", "weight_sq"]
-    if list(columns[start:]) not in (layout[:3], layout[:4], layout):
+    if list(columns[start:]) not in (COUNTS_COLUMNS[:3], COUNTS_COLUMNS[:4], COUNTS_COLUMNS):
         return
     if "n" not in read:
         raise InputError(

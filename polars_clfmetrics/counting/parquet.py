@@ -74,14 +74,16 @@ def count_dataset(
 ) -> pl.DataFrame:
     schema = dataset.schema(dataset.pieces[0].file)
     query = _expand_selectors(query, schema)
-    check_columns(dataset.pieces[0].file, list(schema), query.columns(schema))
-    check_stored_counts(list(schema), query.columns(schema))
+    columns = query.columns(schema)
+    check_columns(dataset.pieces[0].file, list(schema), columns)
+    check_stored_counts(list(schema), columns)
     if query.where is not None:
         check_comparisons(query.where, schema)
     # An expression such as `score > score.mean()` has to see every row at once.
     separable = all(is_row_wise(expr, schema) for expr in query.expressions())
     if separable:
         dataset, query = _prune(dataset, query)
+        columns = query.columns(schema)  # a filter that chose the files is no longer read
     shards = list(_shards(dataset)) if separable else [dataset]
 
     parts: list[pl.DataFrame] = []
@@ -91,10 +93,7 @@ def count_dataset(
         if executor is None:
             executor, stop = stack.enter_context(ThreadPoolExecutor(pl.thread_pool_size())), Event()
             stack.callback(stop.set)
-        sizes = {
-            executor.submit(count_shard, s, query, query.columns(schema), stop): _size(s)
-            for s in shards
-        }
+        sizes = {executor.submit(count_shard, s, query, columns, stop): _size(s) for s in shards}
         stack.callback(lambda: [future.cancel() for future in sizes])
         advance = stack.enter_context(progress_bar(sum(sizes.values()), progress))
         for future in as_completed(sizes):

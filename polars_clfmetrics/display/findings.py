@@ -16,7 +16,7 @@ from polars_clfmetrics.counting.columns import KEY, Selection, as_expr
 from polars_clfmetrics.counting.conditions import as_condition
 from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.metrics import find_metrics, is_metric
+from polars_clfmetrics.metrics import find_metrics, is_metric, without_bound
 from polars_clfmetrics.options import Columns, Options, Scores, as_list
 from polars_clfmetrics.scores.calibration import calibration
 from polars_clfmetrics.scores.columns import ScoreColumns
@@ -112,7 +112,7 @@ def _has_obvious_positive(cells: pl.DataFrame) -> bool:
 def _metrics_in(conditions: Sequence[pl.Expr | str], *, scores: bool) -> list[str]:
     """The metrics that the requirements read, which the tables must then have."""
     read = [name for condition in conditions for name in as_condition(condition).meta.root_names()]
-    stems = dict.fromkeys(name.removesuffix("_low").removesuffix("_high") for name in read)
+    stems = dict.fromkeys(without_bound(name) for name in read)
     return [
         name for name in stems if is_metric(name) and find_metrics(name)[0].reads_scores == scores
     ]

@@ -13,7 +13,7 @@ from polars_clfmetrics.counting.conditions import as_condition, is_row_wise
 from polars_clfmetrics.counting.group import finish
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, check_limit
-from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.metrics import Metric, find_metrics, without_bound
 from polars_clfmetrics.options import Columns, Frame, Options, Scores, as_numbers, check_whole
 from polars_clfmetrics.scores.columns import ScoreColumns, Scored
 from polars_clfmetrics.scores.ranked import Ranked, merge_ties
@@ -100,7 +100,7 @@ def best_threshold(
 ) -> Frame:
     known = {metric.name: metric for metric in [*_metrics(options), *choice.own]}
     read = [*choice.goal.meta.root_names(), *choice.where.meta.root_names()]
-    stems: list[str] = [name.removesuffix("_low").removesuffix("_high") for name in read]
+    stems: list[str] = [without_bound(name) for name in read]
     if stems != read and options.confidence is None:
         raise InputError("a `_low` or `_high` column exists only with `confidence`, such as 0.95")
     needed = find_metrics(
