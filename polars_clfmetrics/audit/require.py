@@ -4,12 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_clfmetrics.counting.conditions import (
-    as_condition,
-    check_comparisons,
-    is_row_wise,
-    nan_as_null,
-)
+from polars_clfmetrics.counting.conditions import as_condition, kept_by
+from polars_clfmetrics.counting.expressions import is_row_wise
 from polars_clfmetrics.errors import InputError, RequirementError, listing, plural
 from polars_clfmetrics.metrics import is_metric
 
@@ -58,14 +54,12 @@ def failing_rows(table: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:
             f"the condition {describe(condition)} reads {listing(absent)}, but the table has only "
             f"{listing(table.columns, 30)}" + "; add it to `metrics`" * is_metric(absent[0])
         )
-    check_comparisons(expr, table.schema)
+    guarded = kept_by(expr, table.schema)
     verdicts = known.select(expr)
     if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):
         raise InputError(f"the condition {describe(condition)} is not true or false; compare it")
     read = [] if is_row_wise(expr, known.schema) else expr.meta.root_names()
-    holds = pl.all_horizontal(
-        nan_as_null(expr, known.schema), *(pl.col(c).is_not_null() for c in read)
-    )
+    holds = pl.all_horizontal(guarded, *(pl.col(c).is_not_null() for c in read))
     return table.filter(~known.with_columns(holds.fill_null(False).alias("holds"))["holds"])
 
 

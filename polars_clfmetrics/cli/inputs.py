@@ -14,7 +14,7 @@ from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.delimited import scan_delimited
 from polars_clfmetrics.cli.names import columns_for, expr_for
 from polars_clfmetrics.cli.text_types import Typing, refuse_case_in, with_types
-from polars_clfmetrics.counting.conditions import as_condition, check_comparisons
+from polars_clfmetrics.counting.conditions import as_condition, kept_by
 from polars_clfmetrics.counting.dataset import Dataset, Found, conform, note, reading, unify
 from polars_clfmetrics.counting.files import File
 
@@ -45,12 +45,11 @@ class Input:
     # The column that holds row counts, when the rows were grouped as they were read.
     count: str | None = None
 
-    def __post_init__(self) -> None:
-        if self.where is not None:
-            check_comparisons(self.where, self.schema)
-
     def rows(self) -> pl.LazyFrame:
-        return self.scan() if self.where is None else self.scan().filter(self.where)
+        rows = self.scan()
+        if self.where is None:
+            return rows
+        return rows.filter(kept_by(self.where, rows.collect_schema()))
 
     def empty(self) -> pl.LazyFrame:
         return pl.LazyFrame(schema=self.schema)

@@ -6,7 +6,7 @@ from sys import float_info
 
 import polars as pl
 
-from polars_clfmetrics.counting.conditions import nan_as_null
+from polars_clfmetrics.counting.nans import nan_as_null
 from polars_clfmetrics.errors import InputError, check_limit, listing, plural
 from polars_clfmetrics.options import Column, Columns, Frame, Options, as_list
 
@@ -55,7 +55,7 @@ class Selection:
         return self
 
     def add_keys(self, role: str, columns: Columns | None) -> list[str]:
-        exprs = [as_expr(role, column).name.prefix(KEY) for column in as_list(columns)]
+        exprs = [self._guarded(as_expr(role, key)).name.prefix(KEY) for key in as_list(columns)]
         names = [name for expr in exprs for name in self.source.select(expr).collect_schema()]
         for column in as_list(columns):
             dtypes = self.source.select(column).collect_schema().dtypes()
@@ -81,9 +81,7 @@ class Selection:
             raise InputError(f"`{role}` must be one column, got {plural(len(schema), 'column')}")
         ((name, dtype),) = schema.items()
         self.subjects[role] = f"{role} column {name!r}"
-        if not expr.meta.is_column_selection(allow_aliasing=True):
-            expr = nan_as_null(expr, self.source.collect_schema())
-        return expr, dtype
+        return self._guarded(expr), dtype
 
     def name_of(self, column: Column) -> str:
         return self.source.select(column).collect_schema().names()[0]
@@ -146,6 +144,11 @@ class Selection:
                     raise InputError(f"{subject} is null or NaN in {missing}; {way_out}")
                 cells = cells.drop_nulls(name)
         return cells.drop(OK + role for role in self.faults) if self.faults else cells
+
+    def _guarded(self, expr: pl.Expr) -> pl.Expr:
+        if expr.meta.is_column_selection(allow_aliasing=True):
+            return expr
+        return nan_as_null(expr, self.source.collect_schema())
 
     def _add_weight(self, role: str, column: Column) -> None:
         weight = self.number(role, column)[0].cast(pl.Float64)

@@ -10,7 +10,7 @@ from threading import Event
 import polars as pl
 
 from polars_clfmetrics.counting.columns import KEY, Selection, as_expr, check_stored_counts
-from polars_clfmetrics.counting.conditions import check_comparisons, is_row_wise
+from polars_clfmetrics.counting.conditions import kept_by
 from polars_clfmetrics.counting.dataset import (
     Dataset,
     Found,
@@ -20,6 +20,7 @@ from polars_clfmetrics.counting.dataset import (
     reading,
     unify,
 )
+from polars_clfmetrics.counting.expressions import is_row_wise
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.labels import LabelColumns
 from polars_clfmetrics.counting.progress import progress_bar
@@ -77,8 +78,6 @@ def count_dataset(
     columns = query.columns(schema)
     check_columns(dataset.pieces[0].file, list(schema), columns)
     check_stored_counts(list(schema), columns)
-    if query.where is not None:
-        check_comparisons(query.where, schema)
     # An expression such as `score > score.mean()` has to see every row at once.
     separable = all(is_row_wise(expr, schema) for expr in query.expressions())
     if separable:
@@ -133,8 +132,9 @@ def count_shard(
 
 
 def _cells(frame: pl.LazyFrame, query: Query) -> pl.DataFrame:
-    rows = frame if query.where is None else frame.filter(query.where)
-    return query.labels(rows).count(rows).collect()
+    if query.where is not None:
+        frame = frame.filter(kept_by(query.where, frame.collect_schema()))
+    return query.labels(frame).count(frame).collect()
 
 
 def _merge(
@@ -163,7 +163,7 @@ def _prune(dataset: Dataset, query: Query) -> tuple[Dataset, Query]:
     if not names or names - dataset.partition_schema.keys():
         return dataset, query
     table = pl.DataFrame([p.partition for p in dataset.pieces], dict(dataset.partition_schema))
-    keep = table.select(query.where).to_series()
+    keep = table.select(kept_by(query.where, table.schema)).to_series()
     pieces = [piece for piece, kept in zip(dataset.pieces, keep, strict=True) if kept]
     return replace(dataset, pieces=pieces), replace(query, where=None)
 

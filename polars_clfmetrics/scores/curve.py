@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
-from polars_clfmetrics.counting.conditions import as_condition, is_row_wise
+from polars_clfmetrics.counting.conditions import as_condition, kept_by
+from polars_clfmetrics.counting.expressions import is_row_wise
 from polars_clfmetrics.counting.group import finish
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, check_limit
@@ -116,7 +117,8 @@ def best_threshold(
             candidates = candidates.fill_nan(None)
         if candidates.select(choice.where).dtypes != [pl.Boolean]:
             raise InputError("`where` must be a condition, such as pl.col('precision') >= 0.9")
-        merit = pl.when(choice.where).then(choice.goal).fill_nan(None).alias("merit:")
+        allowed = kept_by(choice.where, candidates.schema)
+        merit = pl.when(allowed).then(choice.goal).fill_nan(None).alias("merit:")
         if not is_row_wise(merit, candidates.schema):
             merit = merit.over("slice")
         merits = candidates.with_columns(merit)["merit:"].to_numpy()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, in_threads, sum_by
-from polars_clfmetrics.counting.conditions import is_row_wise
+from polars_clfmetrics.counting.expressions import is_row_wise
 from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.metrics import Metric, is_metric
 from polars_clfmetrics.tables.tally import OUTCOMES, Counts, Tally, View

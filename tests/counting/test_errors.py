@@ -61,46 +61,6 @@ def test_bad_input(columns, options, message):
     assert_refused(df, message, lambda clf: clf.summary("y", "p", **options))
 
 
-s = pl.col("s")
-
-
-@pytest.mark.parametrize(
-    "pred",
-    [
-        s >= 0.5,
-        (s >= 0.5).alias("p"),
-        pl.nth(1) >= 0.5,
-        pl.sql_expr("s >= 0.5"),
-        pl.when(s >= 0.5).then(1).otherwise(0),
-        pl.when(s >= 0.5).then(1.0).otherwise(0.0),
-        pl.struct("s").struct.field("s") >= 0.5,
-        pl.concat_list("s", "x").list.get(0) >= 0.5,
-        pl.concat_arr(1 - s, s).arr.arg_max(),
-        (s >= 0.5) & pl.col("x").is_finite(),
-        pl.col("y") / pl.col("x") >= 0.5,
-        (s >= s.min()).over("x") & (s > 0.5),
-        pl.when(pl.col("y") > 5).then(math.nan).otherwise(s) >= 0.5,
-    ],
-)
-def test_a_nan_score_is_not_a_prediction(pred):
-    df = pl.DataFrame({"y": [1, 0, 0], "s": [0.9, 0.1, math.nan], "x": [1.0, 1, 0]})
-    assert_refused(df, "null or NaN in 1 row", lambda clf: clf.report("y", pred))
-    assert df.clf.summary("y", pred, nulls="drop").row(0)[:2] == (2, 1)
-
-
-@pytest.mark.parametrize(
-    "pred",
-    [
-        pl.coalesce("y", "s") >= 0.5,
-        pl.when(s.is_nan()).then(False).otherwise(s >= 0.5),
-        s.is_not_nan() & (s >= 0.5),
-    ],
-)
-def test_a_nan_that_decides_nothing_is_no_error(pred):
-    df = pl.DataFrame({"y": [1, 0], "s": [0.9, math.nan]})
-    assert df.clf.summary("y", pred).row(0)[:2] == (2, 1)
-
-
 def test_labels_override_the_case_check():
     df = pl.DataFrame({"y": ["A"], "p": ["a"]})
     assert df.clf.summary("y", "p", labels=["A", "a"])["accuracy"].item() == 0

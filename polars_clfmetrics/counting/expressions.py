@@ -1,0 +1,90 @@
+"""What a user's expression does, asked of Polars or found by building the same expression."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+import polars as pl
+
+Schema: TypeAlias = Mapping[str, pl.DataType]
+Builder: TypeAlias = Callable[..., pl.Expr]
+
+AND: tuple[Builder, ...] = (operator.and_, pl.all_horizontal)
+OR: tuple[Builder, ...] = (operator.or_, pl.any_horizontal)
+NOT: tuple[Builder, ...] = (operator.invert,)
+
+
+def choice(then: pl.Expr, otherwise: pl.Expr, when: pl.Expr) -> pl.Expr:
+    """`pl.when`, with its operands in the order that `operands` gives them."""
+    return pl.when(when).then(then).otherwise(otherwise)
+
+
+def operands(expr: pl.Expr) -> list[pl.Expr]:
+    """The inputs of the last step, left to right."""
+    return expr.meta.pop()[::-1]
+
+
+def is_made_by(expr: pl.Expr, *builders: Builder) -> bool:
+    """Whether the last step is one of these: applied to the operands, it gives `expr` again."""
+    parts = operands(expr)
+    for build in builders if parts else ():
+        try:
+            if expr.meta.eq(build(*parts)):
+                return True
+        except TypeError:  # it takes another number of operands
+            continue
+    return False
+
+
+def terms(expr: pl.Expr, *builders: Builder) -> list[pl.Expr]:
+    """What a chain of these steps joins, however long it is: a, b and c in `a + b + c`."""
+    found, waiting = [], [expr]
+    while waiting:
+        part = waiting.pop()
+        if is_made_by(part, *builders):
+            waiting += operands(part)[::-1]
+        else:
+            found.append(part)
+    return found
+
+
+def is_constant(expr: pl.Expr) -> bool:
+    """Whether it is a literal, or is computed from literals alone."""
+    if expr.meta.root_names():
+        return False
+    parts = operands(expr)
+    return all(map(is_constant, parts)) if parts else expr.meta.is_literal()
+
+
+def is_row_wise(expr: pl.Expr, schema: Schema) -> bool:
+    """Whether it gives each row a value that depends on that row alone, unlike `x > x.mean()`."""
+    keeps_rows = expr.meta.is_length_preserving(schema=schema) or expr.meta.is_scalar(schema=schema)
+    return keeps_rows and expr.meta.is_row_separable(schema=schema)
+
+
+def spans_rows(expr: pl.Expr, schema: Schema) -> bool:
+    """Whether some step sets rows beside each other, as a mean, a rank or a shift does.
+
+    A literal Series is not row-wise either, but its values are given, whatever the rows.
+    """
+    if expr.meta.is_literal() or is_separable(expr, schema):
+        return False
+    inner = [part for part in operands(expr) if not is_separable(part, schema)]
+    return not inner or any(spans_rows(part, schema) for part in inner)
+
+
+def is_separable(expr: pl.Expr, schema: Schema) -> bool:
+    """Whether it can be evaluated a batch of rows at a time."""
+    try:
+        return expr.meta.is_row_separable(schema=schema)
+    except pl.exceptions.PolarsError:  # it means nothing outside its parent, as pl.element()
+        return True
+
+
+def dtype_of(expr: pl.Expr, rows: pl.LazyFrame) -> pl.DataType | None:
+    """None for an operand that means nothing outside its parent, or that Polars will refuse."""
+    try:
+        dtypes = rows.select(expr).collect_schema().dtypes()
+    except pl.exceptions.PolarsError:
+        return None
+    return max(dtypes, key=lambda dtype: dtype.is_float(), default=None)  # of several, a float
