@@ -11,7 +11,7 @@ from polars_clfmetrics.counting.columns import Selection
 from polars_clfmetrics.counting.labels import LabelColumns
 from polars_clfmetrics.counting.slices import Slices
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.options import Columns, Frame, Options, least_rows
+from polars_clfmetrics.options import Columns, Frame, Options, as_list, least_rows
 from polars_clfmetrics.tables.estimate import Share
 from polars_clfmetrics.tables.tally import Tally
 
@@ -20,9 +20,7 @@ def read_groups(
     frame: Frame, y_true: Columns | None, y_pred: Columns, groups: Columns, options: Options
 ) -> LabelColumns:
     """Labels, sliced by the strata in `by` and then by the groups, which `margins` rolls up."""
-    selection = Selection.start(frame, options)
-    if not selection.add_keys("groups", groups):
-        raise InputError("`groups` must name at least one column")
+    selection = Selection.start(frame, options, groups=as_list(groups))
     if y_true is not None:
         return LabelColumns.add(selection, {"y_true": y_true, "y_pred": y_pred})
     if options.nulls == "wrong":

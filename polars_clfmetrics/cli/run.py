@@ -72,8 +72,10 @@ def _counted(
 ) -> tuple[pl.LazyFrame, dict[str, Any]]:
     """The counts of a Parquet dataset, and the arguments that evaluate them."""
     assert source.dataset is not None
-    options = replace(Options.pick(given), by=_keys(given), margins=False)
-    query = Query(given["y_true"], given["y_pred"], source.where, options)
+    options = replace(Options.pick(given), margins=False)
+    query = Query(given["y_true"], given["y_pred"], source.where, options, given.get("groups"))
+    # The method sees only counts, so its own options are checked against the rows' columns here.
+    replace(query, options=Options.pick(given)).labels(source.empty())
     counts = count_dataset(source.dataset, query, executor, progress=None)
     renamed: dict[str, Any] = {"y_true": "y_true", "y_pred": "y_pred", "count": "n"}
     renamed |= {"weight": "weight"} if "weight" in given else {}

@@ -6,6 +6,7 @@ from sys import float_info
 
 import polars as pl
 
+from polars_clfmetrics.counting.expressions import spans_rows
 from polars_clfmetrics.counting.nans import nan_as_null
 from polars_clfmetrics.errors import InputError, check_limit, listing, plural
 from polars_clfmetrics.options import Column, Columns, Frame, Options, as_list
@@ -32,15 +33,28 @@ class Selection:
     # Keys that slice the rows but are not columns of the result.
     hidden: list[str] = field(default_factory=list)
     key_columns: list[pl.Expr] = field(default_factory=list)
+    # The keys of `by`. An expression that spans rows is evaluated within each of their slices.
+    within: list[pl.Expr] = field(default_factory=list)
+    rolls_up_by: bool = False
     # How messages name each checked column, and what is wrong when its OK flag is false.
     subjects: dict[str, str] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def start(cls, frame: Frame, options: Options, *, squares: bool = False) -> "Selection":
-        """The slice keys, weights and counts. `squares` asks for `weight_sq` where it exists."""
+    def start(
+        cls, frame: Frame, options: Options, *, groups: Columns | None = None, squares: bool = False
+    ) -> "Selection":
+        """The slice keys, weights and counts. `squares` asks for `weight_sq` where it exists.
+
+        `groups` are further keys. Expressions span them, and `margins` rolls them up, not `by`.
+        """
         self = cls(frame.lazy(), options)
         self.add_keys("by", options.by)
+        self.within = list(self.key_columns)
+        if groups is None:
+            self.rolls_up_by = options.margins
+        elif not self.add_keys("groups", groups):
+            raise InputError("`groups` must name at least one column")
         if options.count is not None:
             n, dtype = self.number("count", options.count)
             n = n.fill_nan(None) if dtype.is_float() else n
@@ -55,7 +69,7 @@ class Selection:
         return self
 
     def add_keys(self, role: str, columns: Columns | None) -> list[str]:
-        exprs = [self._guarded(as_expr(role, key)).name.prefix(KEY) for key in as_list(columns)]
+        exprs = [self._evaluable(role, key).name.prefix(KEY) for key in as_list(columns)]
         names = [name for expr in exprs for name in self.source.select(expr).collect_schema()]
         for column in as_list(columns):
             dtypes = self.source.select(column).collect_schema().dtypes()
@@ -81,7 +95,7 @@ class Selection:
             raise InputError(f"`{role}` must be one column, got {plural(len(schema), 'column')}")
         ((name, dtype),) = schema.items()
         self.subjects[role] = f"{role} column {name!r}"
-        return self._guarded(expr), dtype
+        return self._evaluable(role, expr), dtype
 
     def name_of(self, column: Column) -> str:
         return self.source.select(column).collect_schema().names()[0]
@@ -105,6 +119,9 @@ class Selection:
         names = [*self.keys, *self.columns]
         exprs = [*self.key_columns, *(expr.alias(name) for name, expr in self.columns.items())]
         if isinstance(frame, pl.LazyFrame):
+            if all(expr.meta.is_scalar(schema=frame.collect_schema()) for expr in exprs):
+                # `select` would give one row in all.
+                return frame.with_columns(exprs).select(pl.selectors.by_name(names))
             return frame.select(exprs)
         # An eager `select` copies every column when their chunks do not line up. So plain columns
         # are taken as they are, and the query for the others sees only what they read.
@@ -145,10 +162,21 @@ class Selection:
                 cells = cells.drop_nulls(name)
         return cells.drop(OK + role for role in self.faults) if self.faults else cells
 
-    def _guarded(self, expr: pl.Expr) -> pl.Expr:
+    def _evaluable(self, role: str, column: Column) -> pl.Expr:
+        """The user's expression, guarded against NaN and kept within each slice."""
+        expr = as_expr(role, column)
         if expr.meta.is_column_selection(allow_aliasing=True):
             return expr
-        return nan_as_null(expr, self.source.collect_schema())
+        schema = self.source.collect_schema()
+        guarded = nan_as_null(expr, schema)
+        if not (self.within and spans_rows(expr, schema)):
+            return guarded
+        if self.rolls_up_by:
+            raise InputError(
+                f"`{role}` spans rows, as a mean or a rank does, so it would differ between a "
+                "slice and the whole; add it as a column first, with `over` if it is for each slice"
+            )
+        return guarded.over(self.within)
 
     def _add_weight(self, role: str, column: Column) -> None:
         weight = self.number(role, column)[0].cast(pl.Float64)

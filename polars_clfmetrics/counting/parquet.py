@@ -39,15 +39,17 @@ class Query:
     y_pred: Columns
     where: pl.Expr | None
     options: Options
+    groups: Columns | None = None
 
     def labels(self, frame: pl.LazyFrame) -> LabelColumns:
-        selection = Selection.start(frame, self.options, squares=True)
+        selection = Selection.start(frame, self.options, groups=self.groups, squares=True)
         return LabelColumns.add(selection, {"y_true": self.y_true, "y_pred": self.y_pred})
 
     def expressions(self) -> list[pl.Expr]:
         options = self.options
         roles = {"y_true": self.y_true, "y_pred": self.y_pred, "where": self.where}
-        roles |= {"by": options.by, "weight": options.weight, "count": options.count}
+        roles |= {"by": options.by, "groups": self.groups}
+        roles |= {"weight": options.weight, "count": options.count}
         return [as_expr(role, c) for role, columns in roles.items() for c in as_list(columns)]
 
     def columns(self, schema: Mapping[str, pl.DataType]) -> list[str]:
@@ -66,7 +68,7 @@ class Query:
         if not (plain and all(expr.meta.is_column() for expr in self.expressions())):
             return None
         y_true, y_pred, *others = (expr.meta.output_name() for expr in self.expressions())
-        by = others[: len(as_list(self.options.by))]
+        by = others[: len(as_list(self.options.by)) + len(as_list(self.groups))]
         return {KEY + name: name for name in by} | {"y_true": y_true, "y_pred": y_pred}
 
 

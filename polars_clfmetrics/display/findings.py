@@ -1,6 +1,6 @@
 """The tables behind the HTML report. Each is the result of a public method, unaltered."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -63,19 +63,19 @@ class Findings:
 
 def gather(frame: pl.DataFrame | pl.LazyFrame, request: Request) -> Findings:
     options = request.options
-    selection = Selection.start(frame.lazy(), options)
+    selection = _checked(frame.lazy(), request)
     n = selection.columns["n"].sum() if options.count is not None else pl.len()
     keys = [key.removeprefix(KEY) for key in selection.keys]
     found = Findings(frame.lazy().select(n).collect().item(), keys, options)
 
     # Labels are counted once, by slices and groups, and every label table comes from those counts.
     groups: list[str] = []
-    by = as_list(options.by)
+    further = []
     for column in as_list(request.groups):
         names = frame.lazy().select(as_expr("groups", column)).collect_schema().names()
         groups += names
-        by += [] if {*names} <= {*keys} else [column]
-    cells = _eager(counts, frame, request.y_true, request.y_pred, replace(options, by=by))
+        further += [] if {*names} <= {*keys} else [column]
+    cells = _eager(counts, frame, request.y_true, request.y_pred, options, further or None)
     if cells.is_empty():
         raise InputError("there are no rows to report on")
     if options.positive is None and _has_obvious_positive(cells):
@@ -96,6 +96,23 @@ def gather(frame: pl.DataFrame | pl.LazyFrame, request: Request) -> Findings:
         _score_tables(found, frame, request, request.y_score)
     found.verdicts = [_verdict(found, condition) for condition in request.conditions]
     return found
+
+
+def _checked(frame: pl.LazyFrame, request: Request) -> Selection:
+    """The page sets slices beside the whole, so it refuses the expressions that `margins` does."""
+    selection = Selection.start(frame, request.options)
+    selection.rolls_up_by = True
+    scores = request.y_score
+    roles = {
+        "y_true": request.y_true,
+        "y_pred": request.y_pred,
+        "y_score": list(scores.values()) if isinstance(scores, Mapping) else scores,
+        "weight": request.options.weight,
+    }
+    for role, columns in roles.items():
+        for column in as_list(columns):
+            selection.column(role, column)
+    return selection
 
 
 def _eager(method: Callable[..., pl.DataFrame | pl.LazyFrame], *arguments: object) -> pl.DataFrame:

@@ -47,10 +47,11 @@ def summary(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) ->
     return from_tallies(frame, labels, metrics, table)
 
 
-def counts(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) -> Frame:
-    labels = LabelColumns.add(
-        Selection.start(frame, options, squares=True), {"y_true": y_true, "y_pred": y_pred}
-    )
+def counts(
+    frame: Frame, y_true: Columns, y_pred: Columns, options: Options, groups: Columns | None = None
+) -> Frame:
+    selection = Selection.start(frame, options, groups=groups, squares=True)
+    labels = LabelColumns.add(selection, {"y_true": y_true, "y_pred": y_pred})
     return finish(count(labels.selection.read(frame)), labels.counts_table)
 
 
