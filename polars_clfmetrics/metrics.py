@@ -4,12 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from math import inf
-from typing import Any, Literal, TypeAlias
+from numbers import Real
+from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.errors import InputError, check_choice, listing
+from polars_clfmetrics.expressions import dtype_of, is_row_wise
 
 # What a formula reads, and how its values become one number.
 #   class    tp, fp, fn and tn of one class
@@ -19,7 +22,8 @@ from polars_clfmetrics.errors import InputError, listing
 #   loss     the fields of one scored row; the values are averaged
 #   bins     one calibration bin; the values are averaged over the bins' rows
 Scope: TypeAlias = Literal["class", "rows", "matrix", "ranking", "loss", "bins"]
-Average: TypeAlias = Literal["positive", "each", "macro", "weighted", "micro", "samples", "ovo"]
+Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples", "ovo"]
+OUTCOMES = ("tp", "fp", "fn", "tn")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +53,36 @@ class Metric:
     from_share: Callable[[Array], Array] | None = None
     is_count: bool = False
     needs: Literal["order", "multilabel", "peak", "classes"] | None = None
+    # The field of a scored row that the formula of a loss reads.
+    term: str = ""
+    # Set by the methods that give a row to each class.
+    per_class: bool = False
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name):
+            raise InputError(f"a metric's name must be text, got {self.name!r}")
+        check_choice("scope", self.scope, get_args(Scope))
+        check_choice("higher_is_better", self.higher_is_better, [True, False, None])
+        averages = [a for a in get_args(Average) if a != "ovo" or self.scope == "ranking"]
+        check_choice("average", self.average, averages)
+        ends = self.bounds if isinstance(self.bounds, Sequence) else ()
+        if not (len(ends) == 2 and all(isinstance(e, Real) for e in ends) and ends[0] < ends[1]):
+            raise InputError(f"`bounds` must be (lowest, highest), got {self.bounds!r}")
+        if self.scope == "class" or not isinstance(self.formula, pl.Expr):
+            _check_formula(self.name, self.formula)
+        if self.scope == "class" and self.share is not None:
+            _check_share(self.name, *self.share)
 
     @classmethod
     def proportion(cls, name: str, part: pl.Expr, whole: pl.Expr, **details: Any) -> "Metric":
         """A metric that is one sum of counts over another, and so has a Wilson interval."""
+        if not (isinstance(part, pl.Expr) and isinstance(whole, pl.Expr)):
+            raise InputError(f"the part and the whole of {name!r} must be Polars expressions")
         return cls(name, part / whole, share=(part, whole), bounds=(0, 1), **details)
+
+    def computes(self, name: str) -> bool:
+        """Whether it has the formula of this metric of the table. Its own name proves nothing."""
+        return self.formula.meta.eq(_BY_NAME[name].formula)
 
     @property
     def reads_scores(self) -> bool:
@@ -61,7 +90,7 @@ class Metric:
 
     @property
     def is_averaged(self) -> bool:
-        return self.average not in ("positive", "each")
+        return self.average != "positive"
 
     @property
     def is_proportion(self) -> bool:
@@ -70,7 +99,43 @@ class Metric:
     @property
     def is_binary(self) -> bool:
         """Whether it describes the positive class, one against the rest."""
-        return self.scope == "class" and self.average == "positive"
+        return self.scope == "class" and not (self.is_averaged or self.per_class)
+
+
+def _check_formula(name: str, formula: object) -> None:
+    """A formula for one class turns each row of tp, fp, fn and tn into one number."""
+    subject = f"the formula of {name!r}"
+    if not isinstance(formula, pl.Expr):
+        raise InputError(f"{subject} must be a Polars expression")
+    if strays := sorted({*formula.meta.root_names()} - {*OUTCOMES}):
+        raise InputError(f"{subject} reads {listing(strays)}; it may read only {listing(OUTCOMES)}")
+    schema = dict.fromkeys(OUTCOMES, pl.Float64())
+    dtype = dtype_of(formula, pl.LazyFrame(schema=schema))
+    if formula.meta.has_multiple_outputs() or not (
+        dtype and (dtype.is_numeric() or dtype == pl.Boolean)
+    ):
+        raise InputError(f"{subject} must give one number")
+    if not is_row_wise(formula, schema):
+        raise InputError(
+            f"{subject} aggregates, which would mix slices; "
+            "write it for one class, and set `average`"
+        )
+
+
+def _check_share(name: str, part: pl.Expr, whole: pl.Expr) -> None:
+    one_of_each = pl.DataFrame(np.eye(4), list(OUTCOMES))
+    if not one_of_each.select(part.is_between(0, whole).all()).item():
+        raise InputError(
+            f"{name!r} is no proportion, as its part can lie outside its whole; "
+            "use Metric(name, part / whole)"
+        )
+
+
+class _Known(Metric):
+    """A record of the table. The tests check these, which spares every import and call."""
+
+    def __post_init__(self) -> None:
+        pass
 
 
 tp, fp, fn, tn = pl.col("tp"), pl.col("fp"), pl.col("fn"), pl.col("tn")
@@ -83,17 +148,19 @@ _UNIT: dict[str, Any] = {"bounds": (0, 1)}
 
 def _f_beta(beta: float, **details: Any) -> Metric:
     hits = (1 + beta**2) * tp
-    return Metric(f"f{beta:g}", hits / (hits + beta**2 * fn + fp), **_UNIT, **details)
+    return _Known(f"f{beta:g}", hits / (hits + beta**2 * fn + fp), **_UNIT, **details)
 
 
 def _top_k(k: int) -> Metric:
     about = "rows whose true class is among the k highest scores / rows; any k"
     hit = pl.field("rank") < k
-    return Metric(f"top{k}_accuracy", hit, about=about, scope="loss", needs="classes", **_UNIT)
+    return _Known(
+        f"top{k}_accuracy", hit, about=about, scope="loss", term="rank", needs="classes", **_UNIT
+    )
 
 
 def _agreement(name: str, formula: pl.Expr, about: str, **details: Any) -> Metric:
-    return Metric(name, formula, about=about, scope="matrix", bounds=(-1, 1), **details)
+    return _Known(name, formula, about=about, scope="matrix", bounds=(-1, 1), **details)
 
 
 # Written without subtracting totals, so that a lone class gives an exact 0 / 0.
@@ -118,37 +185,37 @@ _positives, _negatives = pl.col("positives"), pl.col("negatives")
 
 # fmt: off
 TABLE = (
-    Metric("tp", tp, about="rows of the class, predicted as it", is_count=True),
-    Metric("fp", fp, about="other rows, predicted as the class", is_count=True, **_LOWER),
-    Metric("fn", fn, about="rows of the class, predicted otherwise", is_count=True, **_LOWER),
-    Metric("tn", tn, about="other rows, predicted otherwise", is_count=True),
-    Metric("support", tp + fn, about="tp + fn", is_count=True, **_NEITHER),
-    Metric.proportion("precision", tp, tp + fp, about="tp / (tp + fp)", aliases=("ppv",)),
-    Metric.proportion("recall", tp, tp + fn, about="tp / (tp + fn)",
+    _Known("tp", tp, about="rows of the class, predicted as it", is_count=True),
+    _Known("fp", fp, about="other rows, predicted as the class", is_count=True, **_LOWER),
+    _Known("fn", fn, about="rows of the class, predicted otherwise", is_count=True, **_LOWER),
+    _Known("tn", tn, about="other rows, predicted otherwise", is_count=True),
+    _Known("support", tp + fn, about="tp + fn", is_count=True, **_NEITHER),
+    _Known.proportion("precision", tp, tp + fp, about="tp / (tp + fp)", aliases=("ppv",)),
+    _Known.proportion("recall", tp, tp + fn, about="tp / (tp + fn)",
                       aliases=("sensitivity", "tpr")),
     _f_beta(1, about="2 tp / (2 tp + fp + fn); any F-beta as `f2`, `f0.5`",
             share=(tp, tp + fp + fn), from_share=lambda jaccard: 2 * jaccard / (1 + jaccard)),
-    Metric.proportion("specificity", tn, tn + fp, about="tn / (tn + fp)", aliases=("tnr",)),
-    Metric.proportion("npv", tn, tn + fn, about="tn / (tn + fn)"),
-    Metric.proportion("fpr", fp, fp + tn, about="fp / (fp + tn)", **_LOWER),
-    Metric.proportion("fnr", fn, fn + tp, about="fn / (fn + tp)", **_LOWER),
-    Metric.proportion("fdr", fp, fp + tp, about="fp / (fp + tp)", **_LOWER),
-    Metric.proportion("false_omission_rate", fn, fn + tn, about="fn / (fn + tn)", **_LOWER),
-    Metric.proportion("jaccard", tp, tp + fp + fn, about="tp / (tp + fp + fn)"),
-    Metric.proportion("selection_rate", tp + fp, _total, about="(tp + fp) / rows"),
-    Metric.proportion("prevalence", tp + fn, _total, about="(tp + fn) / rows", **_NEITHER),
-    Metric("lift", tp * _total / ((tp + fp) * (tp + fn)), about="precision / prevalence",
+    _Known.proportion("specificity", tn, tn + fp, about="tn / (tn + fp)", aliases=("tnr",)),
+    _Known.proportion("npv", tn, tn + fn, about="tn / (tn + fn)"),
+    _Known.proportion("fpr", fp, fp + tn, about="fp / (fp + tn)", **_LOWER),
+    _Known.proportion("fnr", fn, fn + tp, about="fn / (fn + tp)", **_LOWER),
+    _Known.proportion("fdr", fp, fp + tp, about="fp / (fp + tp)", **_LOWER),
+    _Known.proportion("false_omission_rate", fn, fn + tn, about="fn / (fn + tn)", **_LOWER),
+    _Known.proportion("jaccard", tp, tp + fp + fn, about="tp / (tp + fp + fn)"),
+    _Known.proportion("selection_rate", tp + fp, _total, about="(tp + fp) / rows"),
+    _Known.proportion("prevalence", tp + fn, _total, about="(tp + fn) / rows", **_NEITHER),
+    _Known("lift", tp * _total / ((tp + fp) * (tp + fn)), about="precision / prevalence",
            bounds=(0, inf)),
-    Metric("lr_positive", tp * (fp + tn) / (fp * (tp + fn)), about="recall / fpr",
+    _Known("lr_positive", tp * (fp + tn) / (fp * (tp + fn)), about="recall / fpr",
            bounds=(0, inf)),
-    Metric("lr_negative", fn * (fp + tn) / (tn * (tp + fn)), about="fnr / specificity",
+    _Known("lr_negative", fn * (fp + tn) / (tn * (tp + fn)), about="fnr / specificity",
            bounds=(0, inf), **_LOWER),
 
-    Metric.proportion("accuracy", _right, _right + _wrong, scope="rows",
+    _Known.proportion("accuracy", _right, _right + _wrong, scope="rows",
                       about="rows predicted exactly / rows"),
-    Metric.proportion("error_rate", _wrong, _right + _wrong, scope="rows",
+    _Known.proportion("error_rate", _wrong, _right + _wrong, scope="rows",
                       about="1 − accuracy", **_LOWER),
-    Metric("balanced_accuracy", (tp / (tp + fn)).fill_nan(None).mean(), scope="matrix",
+    _Known("balanced_accuracy", (tp / (tp + fn)).fill_nan(None).mean(), scope="matrix",
            about="mean recall of the classes that occur in the truth", **_UNIT),
     _agreement("mcc", _covariance / _true_variance * (_true_variance / _pred_variance).sqrt(),
                "Matthews correlation between truth and prediction"),
@@ -158,20 +225,20 @@ TABLE = (
                "kappa, each error weighted by its steps along the class order", needs="order"),
     _agreement("kappa_quadratic", 1 - (pl.col("steps_sq") / _total).sum() / _chance_steps_sq,
                "kappa, each error weighted by the square of its steps", needs="order"),
-    Metric("hamming_loss", (fp + fn) / _total, average="micro", needs="multilabel",
+    _Known("hamming_loss", (fp + fn) / _total, average="micro", needs="multilabel",
            about="wrong label decisions / all label decisions (multilabel)", **_UNIT, **_LOWER),
 
-    Metric("roc_auc", _new_fp * (tp - _new_tp / 2) / (_positives * _negatives), scope="ranking",
+    _Known("roc_auc", _new_fp * (tp - _new_tp / 2) / (_positives * _negatives), scope="ranking",
            about="chance that a positive outscores a negative; a tie counts half", **_UNIT),
-    Metric("average_precision", _new_tp * tp / ((tp + fp) * _positives), scope="ranking",
+    _Known("average_precision", _new_tp * tp / ((tp + fp) * _positives), scope="ranking",
            about="sum over thresholds of precision × gain in recall", **_UNIT),
-    Metric("ks", (tp / _positives - fp / _negatives).abs(), scope="ranking", needs="peak",
+    _Known("ks", (tp / _positives - fp / _negatives).abs(), scope="ranking", needs="peak",
            about="largest gap between recall and fpr", **_UNIT),
-    Metric("log_loss", -pl.field("true_probability").log(), scope="loss", bounds=(0, inf),
-           about="mean of −ln(probability given to the truth)", **_LOWER),
-    Metric("brier", pl.field("squared_error"), scope="loss", bounds=(0, 2),
+    _Known("log_loss", -pl.field("true_probability").log(), scope="loss", bounds=(0, inf),
+           term="true_probability", about="mean of −ln(probability given to the truth)", **_LOWER),
+    _Known("brier", pl.field("squared_error"), scope="loss", bounds=(0, 2), term="squared_error",
            about="mean squared error of the probabilities", **_LOWER),
-    Metric("ece", (pl.col("observed") - pl.col("mean_score")).abs(), scope="bins",
+    _Known("ece", (pl.col("observed") - pl.col("mean_score")).abs(), scope="bins",
            about="mean gap between score and outcome, in 10 equal-width bins", **_UNIT, **_LOWER),
     _top_k(3),
 )
@@ -194,7 +261,7 @@ def averages_of(metric: Metric) -> tuple[Average, ...]:
 def find_metrics(asked: str | Metric | Sequence[str | Metric]) -> list[Metric]:
     """The records for names from the table, each under the name it was asked for by."""
     items = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
-    metrics = [_check_own(item) if isinstance(item, Metric) else _find(item) for item in items]
+    metrics = [item if isinstance(item, Metric) else _find(item) for item in items]
     names = [metric.name for metric in metrics]
     if not names or len(set(names)) < len(names):
         raise InputError(f"`metrics` must name each metric once, got [{listing(names)}]")
@@ -234,15 +301,3 @@ def _parse(name: str) -> Metric | None:
             if average == suffix:
                 return replace(metric, average=average)
     return None
-
-
-def _check_own(metric: Metric) -> Metric:
-    if not isinstance(metric.formula, pl.Expr):
-        raise InputError(f"the formula of {metric.name!r} must be a Polars expression")
-    strays = set(metric.formula.meta.root_names()) - {"tp", "fp", "fn", "tn"}
-    if strays and metric.scope == "class":
-        raise InputError(
-            f"the formula of {metric.name!r} reads {listing(sorted(strays))}; "
-            "it may read only 'tp', 'fp', 'fn' and 'tn'"
-        )
-    return metric

@@ -8,7 +8,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, divide
 from polars_clfmetrics.audit.compare_scores import compare_scores
 from polars_clfmetrics.audit.rows import bounded, long_table, with_holm
-from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics import OUTCOMES, Metric
 from polars_clfmetrics.options import Columns, Frame, Options
 from polars_clfmetrics.stats.intervals import Estimate, around, effective, paired_difference
 from polars_clfmetrics.stats.significance import mcnemar, normal_p
@@ -22,7 +22,7 @@ from polars_clfmetrics.tables.estimate import (
 from polars_clfmetrics.tables.evaluate import apply, check_order, evaluate
 from polars_clfmetrics.tables.report import from_tallies, read_labels
 from polars_clfmetrics.tables.resample import percentiles, resample
-from polars_clfmetrics.tables.tally import OUTCOMES, Tally
+from polars_clfmetrics.tables.tally import Tally
 
 MODELS = ("baseline", "candidate")
 

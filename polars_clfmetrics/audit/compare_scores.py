@@ -19,7 +19,7 @@ def compare_scores(
     frame: Frame, y_true: Columns, baseline: Columns, candidate: Columns, options: Options
 ) -> Frame:
     metrics = options.metrics_or()
-    if [metric.name for metric in metrics] != ["roc_auc"]:
+    if len(metrics) > 1 or metrics[0].is_averaged or not metrics[0].computes("roc_auc"):
         raise InputError(
             "of the score metrics only 'roc_auc' has a paired test, and it needs a call of its "
             "own, with scores as `baseline` and `candidate`"
@@ -52,7 +52,7 @@ def compare_scores(
         n = sum_by(slices.ids, rows["n"].to_numpy(), slices.size) if "n" in rows else slices.sizes()
         p = interval_p(Estimate(new - old, *limits), options.level)
         columns = {"n": n, "baseline": old, "candidate": new, **bounded("difference", change)}
-        return long_table("metric", {"roc_auc": columns | {"p_value": p}})
+        return long_table("metric", {metrics[0].name: columns | {"p_value": p}})
 
     def derive(gathered: pl.DataFrame) -> pl.DataFrame:
         rows = scores.clean(gathered)

@@ -35,7 +35,7 @@ def fairness(
     needing_truth = () if y_true is None else ("recall", "fpr", "precision")
     metrics = options.metrics_or("selection_rate", *needing_truth)
     refuse_counts(metrics, "fairness")
-    if y_true is None and [metric.name for metric in metrics] != ["selection_rate"]:
+    if y_true is None and not all(m.is_binary and m.computes("selection_rate") for m in metrics):
         raise InputError("without `y_true`, the only metric is 'selection_rate'")
     labels = read_groups(frame, y_true, y_pred, groups, options)
     group_keys = labels.selection.rolled_up

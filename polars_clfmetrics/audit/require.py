@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_clfmetrics.counting.conditions import as_condition, kept_by
-from polars_clfmetrics.counting.expressions import is_row_wise
 from polars_clfmetrics.errors import InputError, RequirementError, listing, plural
+from polars_clfmetrics.expressions import is_row_wise
 from polars_clfmetrics.metrics import is_metric
 
 _MOST_LISTED = 20

@@ -6,9 +6,9 @@ from sys import float_info
 
 import polars as pl
 
-from polars_clfmetrics.counting.expressions import spans_rows
 from polars_clfmetrics.counting.nans import nan_as_null
 from polars_clfmetrics.errors import InputError, check_limit, listing, plural
+from polars_clfmetrics.expressions import spans_rows
 from polars_clfmetrics.options import Column, Columns, Frame, Options, as_list
 
 # Slice keys carry this prefix until the result is named, so that they collide with nothing.

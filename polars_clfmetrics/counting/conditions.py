@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from polars_clfmetrics.counting.expressions import Schema, dtype_of, operands
 from polars_clfmetrics.counting.nans import nan_as_null
 from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.expressions import Schema, dtype_of, operands
 
 
 def as_condition(condition: pl.Expr | str) -> pl.Expr:

@@ -7,7 +7,8 @@ from functools import reduce
 
 import polars as pl
 
-from polars_clfmetrics.counting.expressions import (
+from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.expressions import (
     AND,
     NOT,
     OR,
@@ -21,7 +22,6 @@ from polars_clfmetrics.counting.expressions import (
     operands,
     terms,
 )
-from polars_clfmetrics.errors import InputError, listing
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)

@@ -20,11 +20,11 @@ from polars_clfmetrics.counting.dataset import (
     reading,
     unify,
 )
-from polars_clfmetrics.counting.expressions import is_row_wise
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.labels import LabelColumns
 from polars_clfmetrics.counting.progress import progress_bar
 from polars_clfmetrics.counting.row_groups import Unsuited, count_row_groups, open_parquet
+from polars_clfmetrics.expressions import is_row_wise
 from polars_clfmetrics.options import Columns, Options, as_list
 
 _MOST_SHARD_BYTES = 64 << 20

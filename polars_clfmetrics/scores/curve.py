@@ -10,18 +10,18 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.counting.conditions import as_condition, kept_by
-from polars_clfmetrics.counting.expressions import is_row_wise
 from polars_clfmetrics.counting.group import finish
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, check_limit
-from polars_clfmetrics.metrics import Metric, find_metrics, without_bound
+from polars_clfmetrics.expressions import is_row_wise
+from polars_clfmetrics.metrics import OUTCOMES, Metric, find_metrics, without_bound
 from polars_clfmetrics.options import Columns, Frame, Options, Scores, as_numbers, check_whole
 from polars_clfmetrics.scores.columns import ScoreColumns, Scored
 from polars_clfmetrics.scores.ranked import Ranked, merge_ties
 from polars_clfmetrics.tables.estimate import count_columns
 from polars_clfmetrics.tables.evaluate import check_label_metrics
 from polars_clfmetrics.tables.report import result
-from polars_clfmetrics.tables.tally import MOST_RESULT_ROWS, OUTCOMES, Counts
+from polars_clfmetrics.tables.tally import MOST_RESULT_ROWS, Counts
 
 Thresholds: TypeAlias = int | Sequence[float] | None
 Goal: TypeAlias = str | Metric | pl.Expr
@@ -45,7 +45,7 @@ class Points:
 
     def table(self, metrics: Sequence[Metric], options: Options) -> pl.DataFrame:
         counts = [pl.Series(name, values) for name, values in self.counts.items()]
-        others = [metric for metric in metrics if metric.name not in OUTCOMES]
+        others = [metric for metric in metrics if not _is_outcome(metric)]
         values = count_columns(self.counts, self.squares, others, options)
         return result(self.slice, pl.Series("threshold", self.threshold), *counts, *values)
 
@@ -132,6 +132,11 @@ def best_threshold(
         return slices.join(chosen, on="slice", how="left", maintain_order="left")
 
     return _from_points(frame, y_true, y_score, thresholds, options, table)
+
+
+def _is_outcome(metric: Metric) -> bool:
+    """Whether it is one of the counts that every curve has already."""
+    return metric.name in OUTCOMES and metric.is_binary and metric.computes(metric.name)
 
 
 def _metrics(options: Options) -> list[Metric]:

@@ -10,8 +10,8 @@ _SMALLEST: dict[object, float] = {pl.Float16: 2.0**-10, pl.Float32: 2.0**-23}
 
 
 def loss(metric: Metric, terms: dict[str, pl.Expr]) -> pl.Expr:
-    """A row's loss: the metric's formula, on the terms that it names."""
-    read = [term.alias(name) for name, term in terms.items() if f'"{name}"' in str(metric.formula)]
+    """A row's loss: the metric's formula, on the term that it reads."""
+    read = terms[metric.term].alias(metric.term)
     row = pl.struct(read).struct.with_fields(metric.formula.cast(pl.Float64).alias("loss"))
     return row.struct.field("loss")
 

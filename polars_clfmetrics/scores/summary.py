@@ -87,7 +87,7 @@ def _read(frame: Frame, y_true: Columns, y_score: Scores, options: Options) -> S
 
 
 def _has_interval(metric: Metric) -> bool:
-    return metric.name in ("roc_auc", "roc_auc_macro")
+    return metric.computes("roc_auc") and metric.average in ("positive", "macro")
 
 
 def _bounded(metrics: Sequence[Metric], options: Options) -> list[Metric]:
@@ -129,7 +129,7 @@ def _evaluate(
                 columns[f"truth:{i}"], columns[f"score:{i}"] = terms["truth"], terms["score"]
             if i != _ALL and gathers:
                 scores.gather([i])
-            elif metric.average in ("each", "weighted"):
+            elif metric.per_class or metric.average == "weighted":
                 sums[f"support:{i}"] = scores.weighted(terms["truth"])
     columns |= sums
 

@@ -10,12 +10,12 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, divide, nullable
 from polars_clfmetrics.counting.slices import Slices
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics import OUTCOMES, Metric
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.stats.intervals import Estimate, around, effective, wilson
 from polars_clfmetrics.tables.evaluate import apply, check_order, evaluate, fill_undefined, view_of
 from polars_clfmetrics.tables.resample import percentiles, resample
-from polars_clfmetrics.tables.tally import OUTCOMES, Counts, Tally
+from polars_clfmetrics.tables.tally import Counts, Tally
 
 
 class Share(NamedTuple):
@@ -120,7 +120,7 @@ def count_intervals(
             _, *limits = Share.of(metric, counts, squares).wilson(options.level)
             low, high = map(metric.from_share, limits) if metric.from_share else limits
             estimates[metric.name] = around(values[metric.name], low, high, metric.bounds)
-    if rest := [replace(m, average="positive") for m in metrics if not m.is_proportion]:
+    if rest := [replace(m, per_class=False) for m in metrics if not m.is_proportion]:
         estimates |= _resampled(binary_tally(counts, squares), rest, values, options)
     return estimates
 

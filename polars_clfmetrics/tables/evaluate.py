@@ -7,17 +7,14 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, in_threads, sum_by
-from polars_clfmetrics.counting.expressions import is_row_wise
 from polars_clfmetrics.errors import InputError, listing
-from polars_clfmetrics.metrics import Metric, is_metric
-from polars_clfmetrics.tables.tally import OUTCOMES, Counts, Tally, View
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.tables.tally import Counts, Tally, View
 
-_OUTCOME_SCHEMA = dict.fromkeys(OUTCOMES, pl.Float64())
 _VIEWS: dict[str, View] = {
     "rows": "rows",
     "matrix": "classes",
     "positive": "positive",
-    "each": "shown",
     "macro": "shown",
     "weighted": "shown",
     "micro": "micro",
@@ -26,6 +23,8 @@ _VIEWS: dict[str, View] = {
 
 
 def view_of(metric: Metric) -> View:
+    if metric.per_class:
+        return "shown"
     return _VIEWS[metric.average if metric.scope == "class" else metric.scope]
 
 
@@ -33,11 +32,6 @@ def check_label_metrics(metrics: Sequence[Metric], *, multilabel: bool) -> None:
     for metric in metrics:
         if metric.reads_scores:
             raise InputError(f"{metric.name!r} needs scores, not labels; use score_summary")
-        if not is_metric(metric.name) and not is_row_wise(metric.formula, _OUTCOME_SCHEMA):
-            raise InputError(
-                f"the formula of {metric.name!r} aggregates, which would mix slices; "
-                "write it for one class, and set `average`"
-            )
         if multilabel and metric.scope == "matrix":
             raise InputError(f"{metric.name!r} needs one label a row, and these are multilabel")
         if not multilabel and (metric.needs == "multilabel" or metric.average == "samples"):

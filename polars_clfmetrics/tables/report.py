@@ -23,8 +23,11 @@ HEADLINE = ("precision", "recall", "f1")
 
 def report(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) -> Frame:
     metrics = per_class(options.metrics_or(*HEADLINE), "summary")
-    if "support" not in [metric.name for metric in metrics]:
+    support = [metric for metric in metrics if metric.name == "support"]
+    if not support:
         metrics += per_class(find_metrics("support"), "summary")
+    elif not support[0].computes("support"):
+        raise _name_taken("support")
 
     def table(tally: Tally) -> pl.DataFrame:
         slice_ids, codes = tally.shown_classes()
@@ -82,11 +85,15 @@ def per_class(metrics: Sequence[Metric], elsewhere: str) -> list[Metric]:
     for metric in metrics:
         if metric.is_averaged or metric.scope in ("rows", "matrix") or metric.needs == "classes":
             raise InputError(f"{metric.name!r} describes a slice, not a class; use {elsewhere}")
-    return [replace(metric, average="each") for metric in metrics]
+    return [replace(metric, per_class=True) for metric in metrics]
 
 
 def result(slice_ids: Array, *columns: pl.Series) -> pl.DataFrame:
     names = ["slice", *(column.name for column in columns)]
     if taken := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"the metric {taken[0]!r} has the name of a result column; rename it")
+        raise _name_taken(taken[0])
     return pl.DataFrame([pl.Series("slice", slice_ids), *columns])
+
+
+def _name_taken(name: str) -> InputError:
+    return InputError(f"the metric {name!r} has the name of a result column; rename it")

@@ -11,6 +11,7 @@ from polars_clfmetrics.arrays import Array, compact, sum_by
 from polars_clfmetrics.counting.classes import Classes
 from polars_clfmetrics.counting.slices import Slices
 from polars_clfmetrics.errors import check_limit
+from polars_clfmetrics.metrics import OUTCOMES
 
 MOST_RESULT_ROWS = 100_000_000
 
@@ -188,9 +189,6 @@ class Tally:
         tp, fp, fn = (Marks(m.cell, target) for m, target in zip(marks, targets, strict=True))
         slice_ids = present // width
         return _Layout(slice_ids, present - slice_ids * width, occurs, tp, fp, fn)
-
-
-OUTCOMES = ("tp", "fp", "fn", "tn")
 
 
 class _Layout(NamedTuple):
