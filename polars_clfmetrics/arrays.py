@@ -30,8 +30,10 @@ def blocks(length: int, size: int = BLOCK) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-def sum_by(index: Array, values: Array, size: int) -> Array:
-    """Add `values` into `size` bins along their last axis. Integers stay exact."""
+def sum_by(index: Array, values: Array | None, size: int) -> Array:
+    """Add `values`, or else ones, into `size` bins along their last axis. Integers stay exact."""
+    if values is None:
+        return np.bincount(index, minlength=size)
     if values.ndim == 2:
         shifted = index + size * np.arange(len(values))[:, None]
         sums = sum_by(shifted.ravel(), values.ravel(), size * len(values))

@@ -18,7 +18,7 @@ from polars_clfmetrics.expressions import dtype_of, is_row_wise
 #   class    tp, fp, fn and tn of one class
 #   rows     right and wrong: the rows of a slice predicted exactly, and the others
 #   matrix   an aggregation over the classes of a slice
-#   ranking  the counts at each distinct score; the values are summed, or the peak is taken
+#   ranking  the counts at each distinct score; the values are points lost, or the peak is taken
 #   loss     the fields of one scored row; the values are averaged
 #   bins     one calibration bin; the values are averaged over the bins' rows
 Scope: TypeAlias = Literal["class", "rows", "matrix", "ranking", "loss", "bins"]
@@ -52,9 +52,11 @@ class Metric:
     # For a metric that is a rising function of its share, as F1 is of the Jaccard index.
     from_share: Callable[[Array], Array] | None = None
     is_count: bool = False
-    needs: Literal["order", "multilabel", "peak", "classes"] | None = None
+    needs: Literal["order", "multilabel", "classes"] | None = None
     # The field of a scored row that the formula of a loss reads.
     term: str = ""
+    # The points that a ranking can lose. One that loses none scores exactly 1, with no rounding.
+    out_of: pl.Expr | None = None
     # Set by the methods that give a row to each class.
     per_class: bool = False
 
@@ -228,11 +230,11 @@ TABLE = (
     _Known("hamming_loss", (fp + fn) / _total, average="micro", needs="multilabel",
            about="wrong label decisions / all label decisions (multilabel)", **_UNIT, **_LOWER),
 
-    _Known("roc_auc", _new_fp * (tp - _new_tp / 2) / (_positives * _negatives), scope="ranking",
+    _Known("roc_auc", _new_tp * (fp - _new_fp / 2), out_of=_positives * _negatives, scope="ranking",
            about="chance that a positive outscores a negative; a tie counts half", **_UNIT),
-    _Known("average_precision", _new_tp * tp / ((tp + fp) * _positives), scope="ranking",
+    _Known("average_precision", _new_tp * fp / (tp + fp), out_of=_positives, scope="ranking",
            about="sum over thresholds of precision × gain in recall", **_UNIT),
-    _Known("ks", (tp / _positives - fp / _negatives).abs(), scope="ranking", needs="peak",
+    _Known("ks", (tp / (tp + fn) - fp / (fp + tn)).abs(), scope="ranking",
            about="largest gap between recall and fpr", **_UNIT),
     _Known("log_loss", -pl.field("true_probability").log(), scope="loss", bounds=(0, inf),
            term="true_probability", about="mean of −ln(probability given to the truth)", **_LOWER),

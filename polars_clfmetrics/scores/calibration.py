@@ -92,7 +92,7 @@ def _by_quantile(
     """Bins with equal numbers of rows in each slice, cut where NumPy's percentiles fall."""
     ranked = Ranked.of(rows, slices, place)
     n = rows["n"].to_numpy() if "n" in rows else np.ones(rows.height, np.int64)
-    ids, scores, counts = replace(ranked, weight=n if "n" in rows else None).curve(np.int64)
+    ids, scores, counts = replace(ranked, weight=n if "n" in rows else None).curve()
     sizes = sum_by(slices.ids, n, slices.size)
     ends = np.cumsum(sizes)
     reached = counts["tp"] + counts["fp"] + (ends - sizes)[ids]

@@ -220,5 +220,5 @@ def _at_levels(
 def _at_every_score(rows: pl.DataFrame, slices: Slices, place: int) -> Points:
     ranked, squares = Ranked.of(rows, slices, place).weighty(), None
     if "weight_sq" in rows and ranked.weight_sq is not None:
-        *_, squares = replace(ranked, weight=np.maximum(ranked.weight_sq, 1e-300)).curve(float)
-    return Points(*ranked.curve(float if "weight" in rows else np.int64), squares)
+        *_, squares = replace(ranked, weight=np.maximum(ranked.weight_sq, 1e-300)).curve()
+    return Points(*ranked.curve(), squares)

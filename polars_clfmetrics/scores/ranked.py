@@ -10,9 +10,10 @@ from polars_clfmetrics.arrays import Array, divide, sum_by
 from polars_clfmetrics.counting.codes import to_codes
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.slices import Slices
-from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics import OUTCOMES, Metric
 from polars_clfmetrics.scores.ranking import Ranking, Steps, rank
 from polars_clfmetrics.stats.intervals import effective
+from polars_clfmetrics.tables.evaluate import apply
 
 
 def merge_ties(rows: pl.DataFrame) -> pl.DataFrame:
@@ -51,37 +52,39 @@ class Ranked:
         return self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
 
     def metrics(self, metrics: Sequence[Metric]) -> list[Array]:
-        formulas = [metric.formula.alias(str(i)) for i, metric in enumerate(metrics)]
-        read = {name for metric in metrics for name in metric.formula.meta.root_names()}
-        joins = [np.maximum if metric.needs == "peak" else np.add for metric in metrics]
+        formulas = [metric.formula for metric in metrics]
+        read = {name for formula in formulas for name in formula.meta.root_names()}
+        joins = [np.maximum if metric.out_of is None else np.add for metric in metrics]
 
         def terms(steps: Steps, counts: dict[str, Array]) -> list[Array]:
-            size = len(steps.new_tp)
-            table = pl.DataFrame(
-                [pl.Series(n, v) for n, v in counts.items() if len(v) == size and n in read]
-            )
-            same = {name: pl.lit(v[0]) for name, v in counts.items() if len(v) < size}
-            values = table.lazy().with_columns(**same).select(formulas).collect(engine="in-memory")
-            return [
-                join.reduceat(v.to_numpy(), steps.starts)
-                for join, v in zip(joins, values, strict=True)
-            ]
+            table = pl.DataFrame({name: counts[name].astype(float, copy=False) for name in read})
+            numbered = [formula.alias(str(i)) for i, formula in enumerate(formulas)]
+            values = table.lazy().select(numbered).collect(engine="in-memory")
+            pairs = zip(joins, values, strict=True)
+            return [join.reduceat(column.to_numpy(), steps.starts) for join, column in pairs]
 
         ranking = self.weighty()._rank()
         results = np.where(ranking.totals.any(axis=0), np.zeros((len(metrics), 1)), np.nan)
-        for steps, parts in zip(ranking.runs, ranking.map(terms), strict=True):
+        runs = ranking.map(terms, below=not read.isdisjoint(["fn", "tn"]))
+        for steps, parts in zip(ranking.runs, runs, strict=True):
             for result, join, part in zip(results, joins, parts, strict=True):
                 result[steps.slices] = join(result[steps.slices], part)
-        return list(results.clip(*np.array([metric.bounds for metric in metrics]).T[:, :, None]))
+        totals = dict(zip(["positives", "negatives"], ranking.totals, strict=True))
+        for result, metric in zip(results, metrics, strict=True):
+            if metric.out_of is not None:
+                (points,) = apply(totals, [metric.out_of])
+                result[:] = divide(points - result, points)
+            result.clip(*metric.bounds, out=result)
+        return list(results)
 
-    def curve(self, dtype: type) -> tuple[Array, Array, dict[str, Array]]:
+    def curve(self) -> tuple[Array, Array, dict[str, Array]]:
         """At each distinct score: the slice, the score, and tp, fp, fn and tn."""
         rows = self.weighty()
         ranking = rows._rank(keep_rows=True)
         ends = np.cumsum([0, *(len(steps.new_tp) for steps in ranking.runs)])
         places = {id(steps): slice(*ends[i : i + 2]) for i, steps in enumerate(ranking.runs)}
         ids, threshold = np.empty(ends[-1], np.int64), np.empty(ends[-1], self.score.dtype)
-        outcomes = {name: np.empty(ends[-1], dtype) for name in ("tp", "fp", "fn", "tn")}
+        outcomes = {name: np.empty(ends[-1], ranking.totals.dtype) for name in OUTCOMES}
 
         def fill(steps: Steps, counts: dict[str, Array]) -> None:
             assert steps.rows is not None
@@ -90,13 +93,10 @@ class Ranked:
                 first = first[np.diff(steps.step, prepend=-1) > 0]
             ids[place] = steps.spread(steps.slices)
             threshold[place] = rows.score[first] + threshold.dtype.type(0)
-            for hit, rest, total in [("tp", "fn", "positives"), ("fp", "tn", "negatives")]:
-                left = counts[total] - counts[hit]
-                if ranking.weighted:  # rounding must not leave a little weight below the last score
-                    left[left < 1e-13 * counts[total]] = 0
-                outcomes[hit][place], outcomes[rest][place] = counts[hit], left
+            for name, values in outcomes.items():
+                values[place] = counts[name]
 
-        ranking.map(fill)
+        ranking.map(fill, below=True)
         return ids, threshold, outcomes
 
     def influence(self, auc: Array) -> Array:
@@ -106,14 +106,16 @@ class Ranked:
 
         def place(steps: Steps, counts: dict[str, Array]) -> None:
             assert steps.rows is not None
-            beaten = 1 - divide(counts["fp"] - counts["new_fp"] / 2, counts["negatives"])
-            beaten_by = divide(counts["tp"] - counts["new_tp"] / 2, counts["positives"])
+            positives, negatives = map(steps.spread, ranking.totals[:, steps.slices])
+            beaten = 1 - divide(counts["fp"] - counts["new_fp"] / 2, negatives)
+            beaten_by = divide(counts["tp"] - counts["new_tp"] / 2, positives)
             step = slice(None) if steps.step is None else steps.step
             placements[kept[steps.rows]] = np.where(
                 rows.truth[steps.rows], beaten[step], beaten_by[step]
             )
 
-        rows._rank(keep_rows=True).map(place)
+        ranking = rows._rank(keep_rows=True)
+        ranking.map(place)
         total, size = self.class_sizes()
         with np.errstate(invalid="ignore"):
             scale = divide(np.sqrt(np.where(size > 1, divide(size, size - 1), 1)), total)
@@ -128,7 +130,7 @@ class Ranked:
         """The weight and the effective size of each slice's negatives and positives."""
         side, size = self._side(), 2 * self.slices.size
         total, squares = (
-            np.bincount(side, w, size).reshape(-1, 2) for w in (self.weight, self.weight_sq)
+            sum_by(side, w, size).reshape(-1, 2) for w in (self.weight, self.weight_sq)
         )
         return total, effective(total, squares)
 

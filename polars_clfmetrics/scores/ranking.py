@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads, sum_by
 from polars_clfmetrics.counting.slices import Slices
 from polars_clfmetrics.errors import check_limit
 
@@ -41,45 +41,51 @@ class Steps(NamedTuple):
 @dataclass(frozen=True)
 class Ranking:
     runs: list[Steps]
-    # Each slice's positives and negatives, and those that lie before each run in its first slice.
+    # Pairs of positives and negatives: those of each slice, those that lie before each run in its
+    # first slice, and those that lie after each run in its last.
     totals: Array
-    carried: list[Array]
-    weighted: bool
+    before: list[Array]
+    after: list[Array]
 
-    def map(self, work: Callable[[Steps, dict[str, Array]], _Result]) -> list[_Result]:
-        """Call `work` on each run, with its cumulative counts. They exist a run at a time."""
+    def map(
+        self, work: Callable[[Steps, dict[str, Array]], _Result], *, below: bool = False
+    ) -> list[_Result]:
+        """Call `work` on each run, with its counts. They exist a run at a time.
+
+        The counts are `new_tp`, `new_fp`, `tp` and `fp`, and with `below` also `fn` and `tn`.
+        """
 
         def visit(i: int) -> _Result:
             steps = self.runs[i]
-            counts = {"new_tp": steps.new_tp.astype(float), "new_fp": steps.new_fp.astype(float)}
-            for side, (name, total) in enumerate([("tp", "positives"), ("fp", "negatives")]):
-                counts[name] = self._running(
-                    steps, getattr(steps, f"new_{name}"), self.carried[i][side]
-                )
-                totals = self.totals[side, steps.slices]
-                counts[total] = totals if len(totals) == 1 else steps.spread(totals)
+            sizes = np.diff(steps.starts, append=len(steps.new_tp))
+            counts = {"new_tp": steps.new_tp, "new_fp": steps.new_fp}
+            for side, (hit, miss) in enumerate([("tp", "fn"), ("fp", "tn")]):
+                new = counts[f"new_{hit}"]
+                counts[hit] = _running(new, sizes, self.before[i][side])
+                if below:
+                    # Summed from the far end: the total less `hit` would drown light rows.
+                    following = np.append(new[1:], new[:1] * 0)
+                    following[steps.starts[1:] - 1] = 0
+                    counts[miss] = _running(following[::-1], sizes[::-1], self.after[i][side])[::-1]
             return work(steps, counts)
 
         return in_threads(visit, range(len(self.runs)))
 
-    def _running(self, steps: Steps, values: Array, carried: float) -> Array:
-        if self.weighted and len(steps.starts) > 1:
-            # Subtracting one slice's weights from another's would drown the smaller.
-            table = pl.DataFrame({"value": values, "slice": steps.spread(steps.slices)})
-            sums = (
-                table.select(pl.col("value").cum_sum().over("slice"))
-                .to_series()
-                .to_numpy(writable=True)
-            )
-        else:
-            # Integers add up several times faster than floats.
-            sums = np.cumsum(values, dtype=float if self.weighted else np.int64).astype(
-                float, copy=False
-            )
-            if len(steps.starts) > 1:
-                sums -= steps.spread(sums[steps.starts] - values[steps.starts])
-        sums[: steps.starts[1] if len(steps.starts) > 1 else None] += carried
-        return sums
+
+def _running(values: Array, sizes: Array, carried: float) -> Array:
+    """Running sums that start again in each slice. The first slice starts from `carried`."""
+    if values.dtype.kind == "f" and len(sizes) > 1:
+        # Subtracting one slice's weights from another's would drown the smaller.
+        table = pl.DataFrame({"value": values, "slice": np.repeat(np.arange(len(sizes)), sizes)})
+        running = table.select(pl.col("value").cum_sum().over("slice")).to_series()
+        sums = running.to_numpy(writable=True)
+    else:
+        sums = np.cumsum(values, dtype=float if values.dtype.kind == "f" else np.int64)
+        if len(sizes) > 1:
+            starts = np.cumsum(sizes) - sizes
+            sums -= np.repeat(sums[starts] - values[starts], sizes)
+    sums[: sizes[0]] += carried
+    return sums
 
 
 def rank(
@@ -87,9 +93,9 @@ def rank(
 ) -> Ranking:
     """`truth` is 0 or 1. No score is NaN and no weight is zero."""
     check_limit(len(score), MOST_ROWS, "rows ranked", "round the scores, and pass their counts")
-    totals = np.zeros((2, slices.size))
+    totals = np.zeros((2, slices.size), np.int64 if weight is None else weight.dtype)
     if not len(score):
-        return Ranking([], totals, [], False)
+        return Ranking([], totals, [], [])
     layout = _Layout.of(slices, score, needs_rows=keep_rows or weight is not None)
     keys = np.empty(len(score), f"u{layout.width // 8}")
     in_threads(lambda rows: layout.pack(keys, rows, slices, truth, score), blocks(len(score)))
@@ -101,17 +107,18 @@ def rank(
 
     def summarise(part: Array) -> tuple[Steps, Array]:
         steps = _steps(part, layout, score, weight, keep_rows)
-        sums = [
-            np.add.reduceat(new, steps.starts, dtype=float) for new in (steps.new_tp, steps.new_fp)
-        ]
-        return steps, np.array(sums)
+        new = steps.new_tp, steps.new_fp
+        return steps, np.array([np.add.reduceat(n, steps.starts, dtype=totals.dtype) for n in new])
 
-    runs, carried = [], []
-    for steps, sums in in_threads(summarise, parts):
-        runs.append(steps)
-        carried.append(totals[:, steps.slices[0]].copy())
+    summaries = in_threads(summarise, parts)
+    before, after, later = [], [], np.zeros_like(totals)
+    for steps, sums in summaries:
+        before.append(totals[:, steps.slices[0]].copy())
         totals[:, steps.slices] += sums
-    return Ranking(runs, totals, carried, weight is not None and weight.dtype.kind == "f")
+    for steps, sums in reversed(summaries):
+        after.append(later[:, steps.slices[-1]].copy())
+        later[:, steps.slices] += sums
+    return Ranking([steps for steps, _ in summaries], totals, before, after[::-1])
 
 
 class _Layout(NamedTuple):
@@ -207,7 +214,7 @@ def _steps(
         new_fp = np.diff(firsts, append=len(keys)) - new_tp
     else:
         step = np.cumsum(begins) - 1
-        new_fp, new_tp = np.bincount(2 * step + truth, weights, 2 * step[-1] + 2).reshape(-1, 2).T
+        new_fp, new_tp = sum_by(2 * step + truth, weights, 2 * step[-1] + 2).reshape(-1, 2).T
 
     first, last = (int(key) >> layout.slice_shift for key in (keys[0], keys[-1]))
     slices, starts = np.array([first]), np.zeros(1, np.int64)
