@@ -172,9 +172,16 @@ _pred_variance = ((tp + fp) * (fn + tn)).sum()
 
 # Weighted kappa sets the steps between true and predicted class against those of chance.
 _true_share, _pred_share = (tp + fn) / _total, (tp + fp) / _total
-_true_below, _pred_below = _true_share.cum_sum(), _pred_share.cum_sum()
-_chance_steps = (_true_below * (1 - _pred_below) + _pred_below * (1 - _true_below)).sum()
 _place = pl.col("place")
+
+
+def _split_by_chance(low: pl.Expr, high: pl.Expr) -> pl.Expr:
+    """The chance that one class falls at or below a place, and the other above it."""
+    return low.cum_sum() * high.cum_sum(reverse=True).shift(-1)
+
+
+_crossings = _split_by_chance(_true_share, _pred_share) + _split_by_chance(_pred_share, _true_share)
+_chance_steps = (_crossings * (_place.shift(-1) - _place)).sum()
 _true_place, _pred_place = (_true_share * _place).sum(), (_pred_share * _place).sum()
 _chance_steps_sq = (
     (_true_share * (_place - _true_place) ** 2).sum()

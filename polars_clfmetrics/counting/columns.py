@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from sys import float_info
+from typing import Any
 
 import polars as pl
 
@@ -16,6 +17,7 @@ KEY = "by:"
 # A column with this prefix tells whether a value is usable: true, false, or null if missing.
 OK = "ok:"
 MOST_MARGIN_KEYS = 8
+MOST_ROWS = 2**63 - 1
 # What follows the slice keys in a table of counts. The last two come with weights.
 COUNTS_COLUMNS = ["y_true", "y_pred", "n", "weight", "weight_sq"]
 
@@ -56,12 +58,7 @@ class Selection:
         elif not self.add_keys("groups", groups):
             raise InputError("`groups` must name at least one column")
         if options.count is not None:
-            n, dtype = self.number("count", options.count)
-            n = n.fill_nan(None) if dtype.is_float() else n
-            whole = (n == n.floor()) & (n.cast(pl.Float64).is_between(0, 2**62))
-            self.check("count", whole, "a negative or fractional count")
-            # A row with a bad count stands for itself, so that it can be reported.
-            self.columns["n"] = pl.when(whole).then(n).otherwise(1).cast(pl.Int64)
+            self._add_count(options.count)
         if options.weight is not None:
             self._add_weight("weight", options.weight)
             if squares or options.confidence is not None:
@@ -101,12 +98,9 @@ class Selection:
         return self.source.select(column).collect_schema().names()[0]
 
     def number(self, role: str, column: Column) -> tuple[pl.Expr, pl.DataType]:
-        expr, dtype = self.column(role, column)
-        if dtype in (pl.Boolean, pl.Null):
-            return expr.cast(pl.UInt8), pl.UInt8()
-        if not dtype.is_numeric():
-            raise InputError(f"{self.subjects[role]} is {dtype}; cast it to a number")
-        if dtype in (pl.Int128, pl.UInt128):  # as a warehouse's SUM is; NumPy has no such type
+        """A numeric column, in a dtype that NumPy has."""
+        expr, dtype = self._numeric(role, column)
+        if dtype in (pl.Int128, pl.UInt128):  # as a warehouse's SUM is
             return expr.cast(pl.Int64), pl.Int64()
         return (expr.cast(pl.Float64), pl.Float64()) if dtype.is_decimal() else (expr, dtype)
 
@@ -142,7 +136,8 @@ class Selection:
     def clean(self, cells: pl.DataFrame, predictions: Sequence[str] = ()) -> pl.DataFrame:
         """Raise for bad values and apply `nulls`, on rows or on their counts."""
         if "n" in self.columns:
-            cells = cells.filter(pl.col("n") > 0)
+            check_limit(int(cells["n"].sum()), MOST_ROWS, "rows", "divide `count` by a constant")
+            cells = cells.filter(pl.col("n") > 0).cast({"n": pl.Int64})
         for role, subject in self.subjects.items():
             name = OK + role if role in self.faults else role
             if name not in cells:
@@ -160,6 +155,8 @@ class Selection:
                         way_out += ', or nulls="wrong" to count them as errors'
                     raise InputError(f"{subject} is null or NaN in {missing}; {way_out}")
                 cells = cells.drop_nulls(name)
+        if "weight" in cells:
+            check_total_weight(self.subjects["weight"], cells["weight"].sum())
         return cells.drop(OK + role for role in self.faults) if self.faults else cells
 
     def _evaluable(self, role: str, column: Column) -> pl.Expr:
@@ -178,8 +175,29 @@ class Selection:
             )
         return guarded.over(self.within)
 
+    def _numeric(self, role: str, column: Column) -> tuple[pl.Expr, pl.DataType]:
+        expr, dtype = self.column(role, column)
+        if dtype in (pl.Boolean, pl.Null):
+            return expr.cast(pl.UInt8), pl.UInt8()
+        if not dtype.is_numeric():
+            raise InputError(f"{self.subjects[role]} is {dtype}; cast it to a number")
+        return expr, dtype
+
+    def _add_count(self, column: Column) -> None:
+        n, dtype = self._numeric("count", column)
+        n = n.fill_nan(None) if dtype.is_float() else n
+        size = n.cast(pl.Float64)
+        whole = (n == n.floor()) & size.is_between(0, float_info.max)
+        self.check("count", whole, "a negative or fractional count")
+        # In 128 bits no sum wraps, and `clean` refuses one that does not fit 64.
+        wide = pl.when(size > 2.0**64).then(2**64).otherwise(n.cast(pl.Int128, strict=False))
+        # A row with a bad count stands for itself, so that it can be reported.
+        self.columns["n"] = pl.when(whole).then(wide).otherwise(1).cast(pl.Int128)
+
     def _add_weight(self, role: str, column: Column) -> None:
-        weight = self.number(role, column)[0].cast(pl.Float64)
+        weight = self._numeric(role, column)[0].cast(pl.Float64)
+        if "n" in self.columns:  # a row that stands for no rows weighs nothing
+            weight = pl.when(self.columns["n"] > 0).then(weight).otherwise(0.0)
         usable = pl.when(weight.is_not_nan()).then(weight.is_between(0, float_info.max))
         self.check(role, usable, "a negative or infinite value")
         self.columns[role] = weight
@@ -194,6 +212,14 @@ class Selection:
                 "intervals on weighted counts need a 'weight_sq' column, the sum of the squared "
                 "weights; `counts` writes it, and in SQL it is SUM(weight * weight)"
             )
+
+
+def check_total_weight(subject: str, total: Any) -> None:
+    """Metrics multiply sums of weights, and the products have to fit a Float64."""
+    if total and not 1e-100 <= total <= 1e100:
+        raise InputError(
+            f"{subject} sums to {total:g}, outside the limits of 1e-100 and 1e100; rescale it"
+        )
 
 
 def as_expr(role: str, column: object) -> pl.Expr:

@@ -39,7 +39,7 @@ def calibration(
             "bin": _bin(
                 scored.score, edges if isinstance(bins, Integral) else scored.rounded(edges)
             ),
-            "score": scores.weighted(scored.score),
+            "score": scores.weighted(scored.score.cast(pl.Float64)),
         }
 
     def table(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:

@@ -105,8 +105,8 @@ class ScoreColumns:
         return table.insert_column(1, self.classes.gather(np.full(table.height, place)))
 
     def weighted(self, value: pl.Expr) -> pl.Expr:
-        """Times the row's weight, or else its count."""
-        columns, value = self.selection.columns, value.cast(pl.Float64)
+        """Times the row's weight, or else its count. A count of rows stays an integer."""
+        columns = self.selection.columns
         weight = columns.get("weight", columns.get("n"))
         return value if weight is None else value * weight
 

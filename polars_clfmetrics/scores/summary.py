@@ -130,7 +130,7 @@ def _evaluate(
             if i != _ALL and gathers:
                 scores.gather([i])
             elif metric.per_class or metric.average == "weighted":
-                sums[f"support:{i}"] = scores.weighted(terms["truth"])
+                sums[f"support:{i}"] = scores.weighted(terms["truth"].cast(pl.Int64))
     columns |= sums
 
     def derive(gathered: pl.DataFrame) -> pl.DataFrame:
@@ -156,7 +156,9 @@ class _Evaluation:
     def total(self, name: str) -> Array:
         """A column's sum in each slice. `weight` defaults to `n`, and `n` to 1."""
         if name in self.rows:
-            return sum_by(self.slices.ids, self.rows[name].to_numpy(), self.slices.size)
+            column = self.rows[name]
+            values = column.cast(pl.Int64) if column.dtype.is_integer() else column
+            return sum_by(self.slices.ids, values.to_numpy(), self.slices.size)
         return self.total("n") if name == "weight" else self.slices.sizes()
 
     def support(self, i: int) -> Array:

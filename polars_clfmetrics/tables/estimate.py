@@ -13,7 +13,15 @@ from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.metrics import OUTCOMES, Metric
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.stats.intervals import Estimate, around, effective, wilson
-from polars_clfmetrics.tables.evaluate import apply, check_order, evaluate, fill_undefined, view_of
+from polars_clfmetrics.tables.evaluate import (
+    apply,
+    check_order,
+    count_of,
+    evaluate,
+    fill_undefined,
+    values_of,
+    view_of,
+)
 from polars_clfmetrics.tables.resample import percentiles, resample
 from polars_clfmetrics.tables.tally import Counts, Tally
 
@@ -70,11 +78,7 @@ def count_columns(
     """`metric_columns` for rows that are already tp, fp, fn and tn."""
     if not all(metric.is_binary for metric in metrics):
         return metric_columns(binary_tally(counts, squares), metrics, options)
-    formulas = apply(counts, [metric.formula for metric in metrics])
-    values = {
-        metric.name: value.astype(counts["tp"].dtype) if metric.is_count else value
-        for metric, value in zip(metrics, formulas, strict=True)
-    }
+    values = dict(zip([m.name for m in metrics], values_of(counts, metrics), strict=True))
     bounded = [m for m in metrics if not m.is_count] if options.confidence is not None else []
     estimates = count_intervals(counts, squares, bounded, values, options)
     return as_columns(values, estimates, options.zero_division)
@@ -147,9 +151,9 @@ def cell_shares(tally: Tally, metric: Metric) -> Share:
 
 def rows_behind(tally: Tally, metric: Metric) -> Array:
     """The rows in each slice's denominator: for recall, the positives. Unweighted."""
-    if not metric.is_proportion:
+    if metric.share is None or metric.is_averaged:
         return tally.total(tally.n)
-    return Share.of(metric, tally.counts(view_of(metric), tally.n), None).whole.astype(np.int64)
+    return count_of(tally.counts(view_of(metric), tally.n), metric.share[1]).astype(np.int64)
 
 
 def refuse_counts(metrics: Sequence[Metric], method: str) -> None:

@@ -58,18 +58,31 @@ def evaluate(
                 counts = counts | tally.distances(weight)
             values = _aggregate(counts, group, tally.slices.size)
         else:
-            values = apply(counts, [metric.formula for metric in group])
+            values = values_of(counts, group)
         for metric, value in zip(group, values, strict=True):
-            if metric.is_count and weight.dtype.kind == "i":
-                value = value.astype(np.int64)
-            elif metric.average in ("macro", "weighted", "samples"):
+            if metric.average in ("macro", "weighted", "samples"):
                 value = _average(tally, counts, weight, metric, value, zero_division)
             results[metric.name] = value
     return {metric.name: results[metric.name] for metric in metrics}
 
 
+def values_of(counts: Counts, metrics: Sequence[Metric]) -> list[Array]:
+    """Each metric's formula. A metric that is a count keeps the dtype of the counts."""
+    rates = iter(apply(counts, [metric.formula for metric in metrics if not metric.is_count]))
+    return [count_of(counts, m.formula) if m.is_count else next(rates) for m in metrics]
+
+
+def count_of(counts: Counts, formula: pl.Expr) -> Array:
+    """A sum of counts, exact however large they are."""
+    read = {name: counts[name] for name in formula.meta.root_names()}
+    table = pl.DataFrame({name: values.ravel() for name, values in read.items()})
+    return table.select(formula).to_series().to_numpy().reshape(next(iter(read.values())).shape)
+
+
 def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
     """Formulas over a table of counts, in Float64, since products of counts overflow integers."""
+    if not formulas:
+        return []
     read = {name for formula in formulas for name in formula.meta.root_names()}
     shape = max((values.shape for values in counts.values()), key=len)
     size, names = math.prod(shape), sorted(read or counts)

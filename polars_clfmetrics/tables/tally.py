@@ -1,5 +1,6 @@
 """From coded cells to tp, fp, fn and tn for each slice and class."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -91,7 +92,8 @@ class Tally:
         if not keep.all():
             counts = {name: values[..., keep] for name, values in counts.items()}
         if view == "micro":
-            pooled = {name: sum_by(counts["slice"], counts[name], size) for name in OUTCOMES}
+            # In floats, as a row counts once for each class and the sum may pass 2⁶³.
+            pooled = {k: sum_by(counts["slice"], counts[k].astype(float), size) for k in OUTCOMES}
             return {"slice": np.arange(size), **pooled}
         return counts
 
@@ -140,23 +142,28 @@ class Tally:
         return self._class_counts(self.weight)
 
     def _class_counts(self, weight: Array) -> Counts:
+        tp, fp, fn, tn = self._outcomes(weight)
+        if weight.dtype.kind == "f" and (tn < 1e-4 * (tp + fp + fn)).any():
+            # tn is what the others leave of the total, so here rounding could be most of it.
+            tn = sum((self._outcomes(part)[3] for part in self._exact_parts(weight)), 0 * tn)
+        places = {"slice": self._layout.slice, "label": self._layout.label}
+        return places | {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+
+    def _outcomes(self, weight: Array) -> tuple[Array, Array, Array, Array]:
         layout = self._layout
         tp, fp, fn = (
             sum_by(marks.target, weight[..., marks.cell], len(layout.slice))
             for marks in (layout.tp, layout.fp, layout.fn)
         )
-        total = self.total(weight)[..., layout.slice]
-        tn = total - tp - fp - fn
-        if weight.dtype.kind == "f":
-            tn[tn < 1e-13 * total] = 0  # rounding must not make an undefined rate look defined
-        return {
-            "slice": layout.slice,
-            "label": layout.label,
-            "tp": tp,
-            "fp": fp,
-            "fn": fn,
-            "tn": tn,
-        }
+        return tp, fp, fn, self.total(weight)[..., layout.slice] - tp - fp - fn
+
+    def _exact_parts(self, weight: Array) -> Iterator[Array]:
+        """Parts that add up to the weights, each so coarse that its own sums do not round."""
+        while (weight > 0).any():
+            unit = np.spacing(2 * self.total(weight))[..., self.slices.ids]
+            coarse = np.floor(weight / unit) * unit
+            yield coarse
+            weight = weight - coarse
 
     def _sample_counts(self) -> Counts:
         layout = self._layout
