@@ -1,5 +1,6 @@
 """The exceptions, and the wording that their messages share."""
 
+import logging
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -8,6 +9,9 @@ import polars as pl
 
 # C0 and C1 controls, line separators, and the marks that reorder text.
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+# What was left out of a result goes here, at the level INFO. The command line prints it.
+notes = logging.getLogger("polars_clfmetrics")
 
 
 class ClfError(Exception):

@@ -56,6 +56,6 @@ def compare_scores(
 
     def derive(gathered: pl.DataFrame) -> pl.DataFrame:
         rows = scores.clean(gathered)
-        return with_holm(per_slice(rows, selection, lambda slices: table(rows, slices)))
+        return with_holm(per_slice(rows, gathered, selection, lambda slices: table(rows, slices)))
 
     return finish(selection.read(frame), derive)

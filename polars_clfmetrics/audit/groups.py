@@ -39,7 +39,7 @@ class Groups:
     strata: Slices
     rows: Array
     small: Array
-    # Neither small nor null, and so fit to be a reference or to set a gap.
+    # Not small, empty or null, and so fit to be a reference or to set a gap.
     eligible: Array
 
     @classmethod
@@ -49,7 +49,7 @@ class Groups:
         strata = Slices.of(table, [name for name in table.columns[1:] if name not in group_keys])
         keys = [key for key in tally.slices.keys if key.name in group_keys]
         small = rows < least_rows(min_size, sum_by(strata.ids, rows, strata.size))[strata.ids]
-        eligible = ~small
+        eligible = ~small & (rows > 0)
         for key in keys:
             eligible &= (
                 (key.fill_nan(None) if key.dtype.is_float() else key).is_not_null().to_numpy()

@@ -1,8 +1,12 @@
 """The commands, and how a run ends."""
 
 import inspect
+import logging
 import re
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, NamedTuple
 
 import polars as pl
@@ -10,7 +14,7 @@ import typer
 
 from polars_clfmetrics import Clf, ClfError, RequirementError
 from polars_clfmetrics.cli.flags import FILES, FLAGS
-from polars_clfmetrics.errors import printable
+from polars_clfmetrics.errors import notes, printable
 
 
 class Command(NamedTuple):
@@ -108,7 +112,7 @@ COMMANDS = {
 
 app = typer.Typer(
     help="Evaluate classifiers, slice by slice. "
-    "Exits 0 on success, 1 when a --require fails, and 2 on bad input.",
+    "Exits 0 on success, 1 when a --require fails, and 2 on bad input or any other error.",
     epilog="Example: clfmetrics report " + COMMANDS["report"].examples[0],
     add_completion=False,
     no_args_is_help=True,
@@ -153,13 +157,18 @@ def _register(name: str, command: Command) -> None:
 
         given = {flag: value for flag, value in flags.items() if value is not None}
         try:
-            run(command.method, files, given, from_counts=command.from_counts)
+            with _printing_notes():
+                run(command.method, files, given, from_counts=command.from_counts)
         except RequirementError as error:
             _fail("requirement failed", str(error), 1)
         except ClfError as error:
             _fail("error", _in_flags(str(error)), 2)
         except (OSError, pl.exceptions.PolarsError) as error:
             _fail("error", str(error).split("\n\n")[0], 2)
+        except KeyboardInterrupt:
+            raise
+        except BaseException:  # Python would exit 1, which a pipeline takes for a failed gate
+            _fail("error", traceback.format_exc().rstrip(), 2)
 
     keyword, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
     parameters = [inspect.Parameter("files", keyword, annotation=FILES)] + [
@@ -186,8 +195,33 @@ def _in_flags(message: str) -> str:
     return re.sub(r"`(\w+)`", lambda m: FLAGS[m[1]].name if m[1] in FLAGS else m[0], message)
 
 
-def _fail(kind: str, message: str, code: int) -> None:
+@contextmanager
+def _printing_notes() -> Iterator[None]:
+    """Print what the run leaves out. The page reads its rows several times, but says it once."""
+    said: set[str] = set()
+
+    class Printer(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if (message := record.getMessage()) not in said:
+                said.add(message)
+                _say("note", _in_flags(message))
+
+    printer, level = Printer(), notes.level
+    notes.addHandler(printer)
+    notes.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        notes.removeHandler(printer)
+        notes.setLevel(level)
+
+
+def _say(kind: str, message: str) -> None:
     print(f"{kind}: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def _fail(kind: str, message: str, code: int) -> None:
+    _say(kind, message)
     raise typer.Exit(code)
 
 

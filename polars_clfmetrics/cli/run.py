@@ -1,7 +1,6 @@
 """One run of a command: read, call the method, write, then check the requirements."""
 
 import inspect
-import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -20,6 +19,7 @@ from polars_clfmetrics.counting.columns import COUNTS_COLUMNS
 from polars_clfmetrics.counting.files import find_files
 from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.counting.parquet import Query, count_dataset
+from polars_clfmetrics.errors import notes
 from polars_clfmetrics.options import Options
 
 
@@ -51,7 +51,7 @@ def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_coun
             table = collected(getattr(Clf(frame), method)(**given))
             checks = [(table, failing_rows(table, c), c) for c in conditions]
             if table.is_empty():
-                print("note: the result has no rows", file=sys.stderr)
+                notes.info("the result has no rows")
             content = output.render(table, form, destination)
     destination.write(content)
     raise_failures(checks)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.counting.nans import nan_as_null
-from polars_clfmetrics.errors import InputError, check_limit, listing, plural
+from polars_clfmetrics.errors import InputError, check_limit, listing, notes, plural
 from polars_clfmetrics.expressions import spans_rows
 from polars_clfmetrics.options import Column, Columns, Frame, Options, as_list
 
@@ -41,6 +41,8 @@ class Selection:
     # How messages name each checked column, and what is wrong when its OK flag is false.
     subjects: dict[str, str] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
+    # How many times each row is counted: once for each class, when scores are stacked.
+    copies: int = 1
 
     @classmethod
     def start(
@@ -136,28 +138,42 @@ class Selection:
     def clean(self, cells: pl.DataFrame, predictions: Sequence[str] = ()) -> pl.DataFrame:
         """Raise for bad values and apply `nulls`, on rows or on their counts."""
         if "n" in self.columns:
-            check_limit(int(cells["n"].sum()), MOST_ROWS, "rows", "divide `count` by a constant")
+            check_limit(self.rows(cells), MOST_ROWS, "rows", "divide `count` by a constant")
             cells = cells.filter(pl.col("n") > 0).cast({"n": pl.Int64})
+        given, incomplete = cells, []
         for role, subject in self.subjects.items():
             name = OK + role if role in self.faults else role
             if name not in cells:
                 continue
             if role in self.faults and not cells[name].all():
-                faulty = rows_in(cells.filter(~pl.col(name)))
+                faulty = self.rows_in(cells.filter(~pl.col(name)))
                 raise InputError(f"{subject} has {self.faults[role]} in {faulty}; correct them")
-            if cells[name].has_nulls() and not (
-                self.options.nulls == "wrong" and role in predictions
-            ):
-                if self.options.nulls != "drop":
-                    missing = rows_in(cells.filter(pl.col(name).is_null()))
-                    way_out = 'pass nulls="drop" to leave them out'
-                    if role in predictions:
-                        way_out += ', or nulls="wrong" to count them as errors'
-                    raise InputError(f"{subject} is null or NaN in {missing}; {way_out}")
-                cells = cells.drop_nulls(name)
+            predicted = role in predictions
+            if not cells[name].has_nulls() or (predicted and self.options.nulls == "wrong"):
+                continue
+            if self.options.nulls != "drop":
+                missing = self.rows_in(cells.filter(pl.col(name).is_null()))
+                way_out = 'pass nulls="drop" to leave them out'
+                if predicted:
+                    way_out += ', or nulls="wrong" to count them as errors'
+                raise InputError(f"{subject} is null or NaN in {missing}; {way_out}")
+            cells = cells.drop_nulls(name)
+            incomplete.append(subject)
+        if incomplete:
+            cause = " or ".join(dict.fromkeys(incomplete))
+            dropped = plural(self.rows(given) - self.rows(cells), "row")
+            total = f"{self.rows(given):,}"
+            notes.info("dropped %s of %s, where %s is null or NaN", dropped, total, cause)
         if "weight" in cells:
             check_total_weight(self.subjects["weight"], cells["weight"].sum())
         return cells.drop(OK + role for role in self.faults) if self.faults else cells
+
+    def rows(self, cells: pl.DataFrame) -> int:
+        """How many of the user's rows these stand for."""
+        return (int(cells["n"].sum()) if "n" in cells else cells.height) // self.copies
+
+    def rows_in(self, cells: pl.DataFrame) -> str:
+        return plural(self.rows(cells), "row")
 
     def _evaluable(self, role: str, column: Column) -> pl.Expr:
         """The user's expression, guarded against NaN and kept within each slice."""
@@ -249,8 +265,3 @@ def check_stored_counts(columns: Sequence[str], read: Collection[str]) -> None:
             "these counts were made with `margins`, so they hold each row more than once; "
             "add 'grouping' to `by`, or keep one grouping and drop that column"
         )
-
-
-def rows_in(cells: pl.DataFrame) -> str:
-    """How many of the user's rows these stand for, in words."""
-    return plural(int(cells["n"].sum()) if "n" in cells else cells.height, "row")

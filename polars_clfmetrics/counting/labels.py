@@ -17,7 +17,7 @@ from polars_clfmetrics.counting.classes import (
     is_number,
     is_text,
 )
-from polars_clfmetrics.counting.columns import KEY, Selection, check_stored_counts, rows_in
+from polars_clfmetrics.counting.columns import KEY, Selection, check_stored_counts
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, listing, plural
@@ -79,7 +79,7 @@ class LabelColumns:
             rows = cells.drop(self.selection.keys).with_columns(slice=slices.ids)
             return count(rows).sort("slice", *codes.columns, nulls_last=True).drop(codes.columns)
 
-        counts = per_slice(cells, self.selection, table)
+        counts = per_slice(cells, counted, self.selection, table)
         if self.indicated is None:
             return counts
         return counts.with_columns(
@@ -128,8 +128,8 @@ class LabelColumns:
         if scores.height:
             raise InputError(
                 f"{self.selection.subjects[role]} holds scores, not labels: it is not a whole "
-                f"number in {rows_in(scores)}; apply a threshold, as in pl.col('score') >= 0.5, "
-                "or use score_summary"
+                f"number in {self.selection.rows_in(scores)}; apply a threshold, as in "
+                "pl.col('score') >= 0.5, or use score_summary"
             )
 
     def _refuse_near_misses(self, cells: pl.DataFrame, role: str) -> None:
@@ -143,8 +143,9 @@ class LabelColumns:
                     subjects = self.selection.subjects
                     raise InputError(
                         f"{subjects[self.roles[0]]} and {subjects[role]} share no class in "
-                        f"{rows_in(cells)}, yet {listing([twin, label])} differ only in case or "
-                        "spaces; normalise them, or pass `labels` to compare them as written"
+                        f"{self.selection.rows_in(cells)}, yet {listing([twin, label])} differ "
+                        "only in case or spaces; normalise them, or pass `labels` to compare them "
+                        "as written"
                     )
 
 

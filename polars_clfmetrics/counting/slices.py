@@ -1,7 +1,7 @@
 """Slices: numbering them in sorted order, rolling them up, and naming the result's keys."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
@@ -12,6 +12,10 @@ from polars_clfmetrics.counting.codes import encode
 from polars_clfmetrics.counting.columns import KEY, Selection
 from polars_clfmetrics.errors import InputError, listing
 
+# The result columns that a slice without rows keeps: its sizes, and what tells its rows apart.
+_SIZES = ("n", "support", "weight", "weight_sq")
+_DESCRIPTIONS = ("slice", "label", "y_true", "metric", "threshold", "is_reference", "is_small")
+
 
 @dataclass(frozen=True)
 class Slices:
@@ -20,6 +24,8 @@ class Slices:
     ids: Array
     size: int
     keys: tuple[pl.Series, ...] = ()
+    # The slices whose rows were all dropped.
+    emptied: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @classmethod
     def of(cls, rows: pl.DataFrame, keys: Sequence[str]) -> "Slices":
@@ -34,6 +40,16 @@ class Slices:
             columns = [*(column[outer] for column in columns), values[inner]]
         return cls(ids, len(columns[0]), tuple(columns))
 
+    @classmethod
+    def of_kept(cls, rows: pl.DataFrame, given: pl.DataFrame, keys: Sequence[str]) -> "Slices":
+        """The slices of all the rows that were `given`, though only `rows` are left."""
+        if rows.height == given.height:
+            return cls.of(rows, keys)
+        others = given.select(keys).unique() if keys else given.head(1)
+        found = cls.of(pl.concat([rows.select(keys), others]) if keys else others, keys)
+        ids = found.ids[: rows.height] if keys else np.zeros(rows.height, np.int64)
+        return cls(ids, found.size, found.keys, _absent(ids, found.size))
+
     def sizes(self) -> Array:
         if self.size == 1:
             return np.array([len(self.ids)])
@@ -41,21 +57,34 @@ class Slices:
 
 
 def per_slice(
-    rows: pl.DataFrame, selection: Selection, derive: Callable[[Slices], pl.DataFrame]
+    rows: pl.DataFrame,
+    given: pl.DataFrame,
+    selection: Selection,
+    derive: Callable[[Slices], pl.DataFrame],
 ) -> pl.DataFrame:
     """Run `derive`, and put the user's keys in place of the `slice` numbers that it returns.
 
+    `rows` are what cleaning left of those `given`. Every slice that was given keeps a row.
     With `margins`, run it for every roll-up of the keys too, and add a `grouping` column.
     """
     keys, roll_up = selection.keys, selection.rolled_up
     shown = [key for key in keys if key not in selection.hidden]
+
+    def keyed(keys: Sequence[str]) -> pl.DataFrame:
+        slices = Slices.of_kept(rows, given, keys)
+        table = derive(slices)
+        if not selection.hidden:  # otherwise several slices share a row, which the method sees to
+            table = _with_every_slice(_blanked(table, slices.emptied), slices.size)
+        ids = table.drop_in_place("slice")
+        return pl.DataFrame([*(key[ids] for key in slices.keys), *table])
+
     if not selection.options.margins:
-        table = _keyed(rows, keys, derive)
+        table = keyed(keys)
         return _name_keys(table.drop(selection.hidden) if selection.hidden else table, shown)
     parts = []
     for size in range(len(roll_up), -1, -1):
         for kept in combinations(roll_up, size):
-            part = _keyed(rows, [k for k in keys if k in kept or k not in roll_up], derive)
+            part = keyed([k for k in keys if k in kept or k not in roll_up])
             grouping = " & ".join(key.removeprefix(KEY) for key in kept) or "(all)"
             parts.append(part.with_columns(grouping=pl.lit(grouping)))
     table = pl.concat(parts, how="diagonal")
@@ -65,13 +94,30 @@ def per_slice(
     return _name_keys(table, shown)
 
 
-def _keyed(
-    rows: pl.DataFrame, keys: Sequence[str], derive: Callable[[Slices], pl.DataFrame]
-) -> pl.DataFrame:
-    slices = Slices.of(rows, keys)
-    table = derive(slices)
-    ids = table.drop_in_place("slice")
-    return pl.DataFrame([*(key[ids] for key in slices.keys), *table])
+def _blanked(table: pl.DataFrame, emptied: Array) -> pl.DataFrame:
+    """A slice without rows has no metrics, even with `zero_division`, and so passes no gate."""
+    if not len(emptied):
+        return table
+    has_rows = ~pl.col("slice").is_in(pl.Series(emptied).implode())
+    measures = ~pl.selectors.by_name(*_SIZES, *_DESCRIPTIONS, require_all=False)
+    return table.with_columns(pl.when(has_rows).then(measures))
+
+
+def _with_every_slice(table: pl.DataFrame, size: int) -> pl.DataFrame:
+    """With a row of nulls for each slice that has no class, bin or threshold to show."""
+    absent = _absent(table["slice"].to_numpy(), size)
+    if not len(absent):
+        return table
+    zeros = [pl.lit(0, dtype).alias(name) for name, dtype in table.schema.items() if name in _SIZES]
+    ids = pl.Series("slice", absent, table["slice"].dtype)
+    blank = table.clear(len(absent)).with_columns(ids, *zeros)
+    return pl.concat([table, blank]).sort("slice", maintain_order=True)
+
+
+def _absent(ids: Array, size: int) -> Array:
+    present = np.zeros(size, bool)
+    present[ids] = True
+    return np.flatnonzero(~present)
 
 
 def _name_keys(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

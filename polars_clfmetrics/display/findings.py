@@ -76,7 +76,7 @@ def gather(frame: pl.DataFrame | pl.LazyFrame, request: Request) -> Findings:
         groups += names
         further += [] if {*names} <= {*keys} else [column]
     cells = _eager(counts, frame, request.y_true, request.y_pred, options, further or None)
-    if cells.is_empty():
+    if not cells["n"].sum():
         raise InputError("there are no rows to report on")
     if options.positive is None and _has_obvious_positive(cells):
         found.options = options = replace(options, positive=1)

@@ -56,7 +56,7 @@ def calibration(
 
     def derive(counted: pl.DataFrame) -> pl.DataFrame:
         cells = scores.clean(counted)
-        return per_slice(cells, scores.selection, lambda slices: table(cells, slices))
+        return per_slice(cells, counted, scores.selection, lambda slices: table(cells, slices))
 
     if strategy == "quantile":
         scores.gather(scores.reported())
@@ -98,8 +98,9 @@ def _by_quantile(
     reached = counts["tp"] + counts["fp"] + (ends - sizes)[ids]
 
     def nth_smallest(nth: Array) -> Array:
-        values: Array = scores[np.searchsorted(reached, ends[:, None] - nth)]
-        return values.astype(float)
+        found = np.searchsorted(reached, ends[:, None] - nth)
+        values: Array = np.append(scores, np.nan).take(found, mode="clip")  # a slice may be empty
+        return values
 
     position = (sizes[:, None] - 1) * (shares * 100 / 100)  # NumPy's own rounding
     below, fraction = nth_smallest(np.floor(position)), position % 1

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.counting.classes import as_classes, choose_positive, is_text
-from polars_clfmetrics.counting.columns import Selection, rows_in
+from polars_clfmetrics.counting.columns import Selection
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.labels import LabelColumns
 from polars_clfmetrics.errors import InputError, listing, plural
@@ -133,13 +133,12 @@ class ScoreColumns:
         stacked = {name: pl.concat_arr(part[name] for part in parts) for name in parts[0]}
         stacked["class"] = pl.lit(list(range(len(parts))), pl.Array(pl.Int32, len(parts)))
         self.selection.columns |= stacked
+        self.selection.copies = len(parts)
         counted = count(self.selection.read(frame.lazy()).explode(*stacked), sums)
         return counted.collect() if isinstance(frame, pl.DataFrame) else counted
 
     def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Check rows, or counts of them, and apply `nulls`."""
-        if "class" in cells and len(self.reported()) > 1:
-            self.clean(cells.filter(pl.col("class") == 0).drop("class"))  # counts each row once
         if self.labels.multilabel:
             return self.selection.clean(cells)
         cells = self.labels.clean(cells)
@@ -152,8 +151,9 @@ class ScoreColumns:
                 pl.col("y_true").is_in(pl.Series(strays, dtype=self.classes.dtype).implode())
             )
             raise InputError(
-                f"{self.selection.subjects['y_true']} has {listing(strays)} in {rows_in(rows)}, "
-                f"but `y_score` scores only {listing(self.classes)}; score every class"
+                f"{self.selection.subjects['y_true']} has {listing(strays)} in "
+                f"{self.selection.rows_in(rows)}, but `y_score` scores only "
+                f"{listing(self.classes)}; score every class"
             )
         return cells
 

@@ -111,7 +111,7 @@ def best_threshold(
     shown = list((known | {metric.name: metric for metric in needed}).values())
     deciding = options if stems != read else replace(options, confidence=None)
 
-    def table(points: Points, size: int) -> pl.DataFrame:
+    def table(points: Points, slices: Slices) -> pl.DataFrame:
         candidates = points.table(needed, deciding)
         if options.zero_division is not None:
             candidates = candidates.fill_nan(None)
@@ -127,9 +127,10 @@ def best_threshold(
         # Of equally good thresholds, the highest wins.
         winners = np.flatnonzero(merits == peaks)
         best = winners[np.diff(points.slice[winners], prepend=-1) > 0]
+        best = best[~np.isin(points.slice[best], slices.emptied)]
         chosen = points.take(best).table(shown, options)
-        slices = pl.DataFrame({"slice": np.arange(size)})
-        return slices.join(chosen, on="slice", how="left", maintain_order="left")
+        every = pl.DataFrame({"slice": np.arange(slices.size)})
+        return every.join(chosen, on="slice", how="left", maintain_order="left")
 
     return _from_points(frame, y_true, y_score, thresholds, options, table)
 
@@ -151,7 +152,7 @@ def _from_points(
     y_score: Scores,
     thresholds: Thresholds,
     options: Options,
-    table: Callable[[Points, int], pl.DataFrame],
+    table: Callable[[Points, Slices], pl.DataFrame],
 ) -> Frame:
     span = (0, 1) if isinstance(thresholds, Integral) else None
     scores = ScoreColumns.read(frame, y_true, y_score, options, span)
@@ -164,14 +165,15 @@ def _from_points(
                 points = _at_every_score(cells, slices, place)
             else:
                 points = _at_levels(cells, slices, k, levels, scores.scored[place])
-            tables.append(scores.labelled(table(points, slices.size), place))
+            tables.append(scores.labelled(table(points, slices), place))
         if len(tables) == 1:
             return tables[0]
         return pl.concat(tables, how="vertical_relaxed").sort("slice", maintain_order=True)
 
     def derive(counted: pl.DataFrame) -> pl.DataFrame:
-        cells = scores.clean(merge_ties(counted) if levels is None else counted)
-        return per_slice(cells, scores.selection, lambda slices: parts(cells, slices))
+        given = merge_ties(counted) if levels is None else counted
+        cells = scores.clean(given)
+        return per_slice(cells, given, scores.selection, lambda slices: parts(cells, slices))
 
     if levels is None:
         scores.gather(scores.reported())

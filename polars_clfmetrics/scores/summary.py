@@ -134,9 +134,10 @@ def _evaluate(
     columns |= sums
 
     def derive(gathered: pl.DataFrame) -> pl.DataFrame:
-        cells = scores.clean(gathered if sums else merge_ties(gathered))
+        given = gathered if sums else merge_ties(gathered)
+        cells = scores.clean(given)
         return per_slice(
-            cells, scores.selection, lambda s: table(_Evaluation(cells, s, scores, wanted))
+            cells, given, scores.selection, lambda s: table(_Evaluation(cells, s, scores, wanted))
         )
 
     if gathers:

@@ -30,7 +30,8 @@ def confusion_matrix(
             "a confusion matrix needs one label a row, and these are multilabel; "
             "use report(metrics=['tp', 'fp', 'fn', 'tn'])"
         )
-    cells, classes = labels.encode(labels.clean(collected(labels.count(frame))))
+    counted = collected(labels.count(frame))
+    cells, classes = labels.encode(labels.clean(counted))
 
     # Every slice has the same columns: the listed classes, or all those that occur.
     occurring = np.unique(cells.select("y_true", "y_pred").to_numpy())
@@ -69,7 +70,7 @@ def confusion_matrix(
         truths = classes.values.gather(true_codes).alias("y_true")
         return pl.DataFrame([pl.Series("slice", slice_ids), truths, *columns])
 
-    matrix = per_slice(cells, labels.selection, table)
+    matrix = per_slice(cells, counted, labels.selection, table)
     if taken := [name for name in names if name in matrix.columns]:
         raise InputError(f"the slice key {taken[0]!r} has the name of a class; alias the key")
     return matrix.rename({f"class:{name}": name for name in names})

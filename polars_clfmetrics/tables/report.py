@@ -76,7 +76,8 @@ def from_tallies(
         cells, classes = labels.encode(
             labels.clean(counted), positive=any(m.is_binary for m in metrics)
         )
-        return then(per_slice(cells, labels.selection, lambda s: table(Tally(cells, s, classes))))
+        selection = labels.selection
+        return then(per_slice(cells, counted, selection, lambda s: table(Tally(cells, s, classes))))
 
     return finish(labels.count(frame), derive)
 

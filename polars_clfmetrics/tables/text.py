@@ -28,7 +28,7 @@ def text_report(
     table = from_tallies(frame, labels, [], lambda tally: _blocks(tally, digits, options))
     blocks = []
     for row in collected(table).iter_rows(named=True):
-        text = row.pop(_TEXT)
+        text = row.pop(_TEXT) or "no rows\n"
         title = ", ".join(f"{key} = {'null' if v is None else v}" for key, v in row.items())
         blocks.append(f"{printable(title)}\n{text}" if row else text)
     return "\n".join(blocks)

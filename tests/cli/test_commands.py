@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+from asyncio import CancelledError
 from pathlib import Path
 
 import polars as pl
@@ -216,3 +217,13 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_the_run():
         assert process.wait(30) == 130
     assert b"Traceback" not in seen + os.read(screen, 10_000)
     os.close(screen)
+
+
+@pytest.mark.parametrize("crash", [pl.exceptions.PanicException, CancelledError, KeyError])
+def test_a_crash_does_not_look_like_a_failed_requirement(crash, monkeypatch):
+    def collect(*args, **kwargs):
+        raise crash("it broke")
+
+    monkeypatch.setattr(pl.LazyFrame, "collect", collect)
+    done = cli("summary in.csv --true y --pred p --require 'accuracy > 0'")
+    assert (done.code, "it broke" in done.err) == (2, True)

@@ -69,7 +69,7 @@ def test_gzip(run):
         (CLEAN.encode("utf-16"), "not UTF-8", "--encoding utf-16"),
         (CLEAN + "Total,,,\n", "a 'Total' row", "--nulls drop"),
         (CLEAN + "Total,3,3,2.5\n", "a 'Total' row", "--nulls drop"),
-        (CLEAN + "Exported by hand\n", "null or NaN in 1 row; pass --nulls drop", "--nulls drop"),
+        (CLEAN + "Oslo,,,\n", "null or NaN in 1 row; pass --nulls drop", "--nulls drop"),
         (CLEAN + "Oslo,1,NA,\n", "null or NaN in 1 row", "--nulls drop"),
     ],
 )
