@@ -21,6 +21,7 @@ from polars_clfmetrics.tables.report import from_tallies
 from polars_clfmetrics.tables.tally import Tally
 
 Reference: TypeAlias = Literal["largest", "highest", "overall"] | Mapping[str, Any]
+GROUP_RATES = ("selection_rate", "recall", "fpr", "precision")
 
 
 def fairness(
@@ -32,8 +33,7 @@ def fairness(
     min_size: float,
     options: Options,
 ) -> Frame:
-    needing_truth = () if y_true is None else ("recall", "fpr", "precision")
-    metrics = options.metrics_or("selection_rate", *needing_truth)
+    metrics = options.metrics_or(*(["selection_rate"] if y_true is None else GROUP_RATES))
     refuse_counts(metrics, "fairness")
     if y_true is None and not all(m.is_binary and m.computes("selection_rate") for m in metrics):
         raise InputError("without `y_true`, the only metric is 'selection_rate'")

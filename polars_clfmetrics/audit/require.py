@@ -1,77 +1,118 @@
 """`require`: conditions that every row of a table must meet."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import polars as pl
 
+from polars_clfmetrics.audit.scope import absence, subjects
 from polars_clfmetrics.counting.conditions import as_condition, kept_by
 from polars_clfmetrics.errors import InputError, RequirementError, listing, plural
 from polars_clfmetrics.expressions import is_row_wise
 from polars_clfmetrics.metrics import is_metric
 
+Condition: TypeAlias = pl.Expr | str
 _MOST_LISTED = 20
 
 
-def require(table: pl.DataFrame, conditions: Sequence[pl.Expr | str]) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Verdict:
+    """One condition, checked on one table."""
+
+    condition: Condition
+    where: Condition | None
+    checked: int
+    failing: pl.DataFrame
+    # Why there was nothing to check, if so. That fails too.
+    absence: str | None = None
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, condition: Condition, where: Condition | None) -> "Verdict":
+        absent = None if table.height else "the table has no rows"
+        if where is not None:
+            selected = _selected(table, where)
+            absent = absent or absence(as_condition(where), table)
+            table = table.filter(selected)
+            absent = absent or (None if table.height else "that selects no row")
+        holds = _holds(table, condition)
+        for selector in () if absent else subjects(as_condition(condition), table):
+            if missing := absence(selector, table):
+                raise InputError(
+                    f"the condition {_text(condition)} speaks of rows that are absent: {missing}"
+                )
+        return cls(condition, where, table.height, table.filter(~holds.fill_null(False)), absent)
+
+    def __str__(self) -> str:
+        where = "" if self.where is None else f" where {_text(self.where)}"
+        return _text(self.condition) + where
+
+    def lines(self) -> list[str]:
+        """What went wrong, in words; nothing if the condition is met."""
+        if self.absence:
+            return [f"{self} fails, because {self.absence}"]
+        if self.failing.is_empty():
+            return []
+        more = self.failing.height - _MOST_LISTED
+        return [
+            f"{self} fails in {self.failing.height:,} of {plural(self.checked, 'row')}:",
+            *(f"  {_row(row)}" for row in self._telling().iter_rows(named=True)),
+            *([f"  and {more:,} more"] if more > 0 else []),
+        ]
+
+    def _telling(self) -> pl.DataFrame:
+        """The columns that identify a row, and those that the condition reads."""
+        read = as_condition(self.condition).meta.root_names() or self.failing.columns
+        schema = self.failing.schema
+        names = [name for name in schema if name in read or not schema[name].is_float()]
+        return self.failing.select(pl.selectors.by_name(names)).head(_MOST_LISTED)
+
+
+def require(
+    table: pl.DataFrame, conditions: Sequence[Condition], where: Condition | None
+) -> pl.DataFrame:
     if not conditions:
         raise InputError("require needs a condition, such as 'recall >= 0.8'")
-    raise_failures([(table, failing_rows(table, condition), condition) for condition in conditions])
+    raise_failures([Verdict.of(table, condition, where) for condition in conditions])
     return table
 
 
-def raise_failures(checks: Sequence[tuple[pl.DataFrame, pl.DataFrame, pl.Expr | str]]) -> None:
-    """From tables, their failing rows, and the conditions."""
-    if lines := [line for check in checks for line in failure_lines(*check)]:
-        rows = [
-            failing.with_columns(failed_condition=pl.lit(describe(c))) for _, failing, c in checks
-        ]
+def raise_failures(verdicts: Sequence[Verdict]) -> None:
+    if lines := [line for verdict in verdicts for line in verdict.lines()]:
+        rows = [v.failing.with_columns(failed_condition=pl.lit(str(v))) for v in verdicts]
         raise RequirementError("\n".join(lines), pl.concat(rows, how="diagonal_relaxed"))
 
 
-def failure_lines(
-    table: pl.DataFrame, failing: pl.DataFrame, condition: pl.Expr | str
-) -> list[str]:
-    """What went wrong, in words; nothing if the condition is met."""
-    if table.is_empty():
-        return [f"{describe(condition)} fails, because the table has no rows"]
-    if failing.is_empty():
-        return []
-    more = failing.height - _MOST_LISTED
-    return [
-        f"{describe(condition)} fails in {failing.height:,} of {plural(table.height, 'row')}:",
-        *(f"  {_row(row)}" for row in _telling(failing, condition).iter_rows(named=True)),
-        *([f"  and {more:,} more"] if more > 0 else []),
-    ]
-
-
-def failing_rows(table: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:
-    """The rows where the condition is not known to hold."""
+def _holds(table: pl.DataFrame, condition: Condition) -> pl.Series:
+    """For each row: true, false, or null where it is not known."""
     # Polars holds that NaN >= 0.8, so NaN is made null. Aggregates such as min() skip nulls,
     # so a condition that aggregates fails if any value that it reads is missing.
     expr, known = as_condition(condition), table.with_columns(pl.selectors.float().fill_nan(None))
     if absent := [name for name in expr.meta.root_names() if name not in table.columns]:
+        hint = "; add it to `metrics`" if is_metric(absent[0]) else ""
         raise InputError(
-            f"the condition {describe(condition)} reads {listing(absent)}, but the table has only "
-            f"{listing(table.columns, 30)}" + "; add it to `metrics`" * is_metric(absent[0])
+            f"the condition {_text(condition)} reads {listing(absent)}, but the table has only "
+            f"{listing(table.columns, 30)}{hint}"
         )
     guarded = kept_by(expr, table.schema)
     verdicts = known.select(expr)
     if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):
-        raise InputError(f"the condition {describe(condition)} is not true or false; compare it")
+        raise InputError(f"the condition {_text(condition)} is not true or false; compare it")
     read = [] if is_row_wise(expr, known.schema) else expr.meta.root_names()
-    holds = pl.all_horizontal(guarded, *(pl.col(c).is_not_null() for c in read))
-    return table.filter(~known.with_columns(holds.fill_null(False).alias("holds"))["holds"])
+    holds = pl.all_horizontal(guarded, *(pl.col(name).is_not_null() for name in read))
+    return known.with_columns(holds.alias("holds"))["holds"]
 
 
-def describe(condition: pl.Expr | str) -> str:
+def _selected(table: pl.DataFrame, where: Condition) -> pl.Series:
+    selected = _holds(table, where)
+    if "label" in as_condition(where).meta.root_names():
+        # A row without a class stands for a slice without rows, which lacks every class.
+        selected = selected.fill_null(table["label"].is_null())
+    return selected
+
+
+def _text(condition: Condition) -> str:
     return condition if isinstance(condition, str) else str(condition)
-
-
-def _telling(failing: pl.DataFrame, condition: pl.Expr | str) -> pl.DataFrame:
-    """The columns that identify a row, and those that the condition reads."""
-    read = as_condition(condition).meta.root_names() or failing.columns
-    names = [name for name, dtype in failing.schema.items() if name in read or not dtype.is_float()]
-    return failing.select(pl.selectors.by_name(names)).head(_MOST_LISTED)
 
 
 def _row(row: dict[str, object]) -> str:

@@ -141,7 +141,16 @@ def _start(
 def flags_of(command: Command) -> dict[str, bool]:
     """The options of a command, and whether each is required."""
     parameters = inspect.signature(getattr(Clf, command.method)).parameters
-    names = {*parameters, "require", "filter", "output", "encoding", "date_format", "keep_case"}
+    names = {
+        *parameters,
+        "require",
+        "require_where",
+        "filter",
+        "output",
+        "encoding",
+        "date_format",
+        "keep_case",
+    }
     names |= set() if "path" in parameters else {"format"}
     names |= {"y_score", "threshold", "positive"} if "y_pred" in parameters else set()
     names |= {"dask"} if command.from_counts else set()

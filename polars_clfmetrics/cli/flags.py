@@ -69,6 +69,8 @@ FLAGS = {
     "title": _option("--title", str, "TEXT", "The page's heading."),
     "require": _option("--require", list[str], "SQL",
                        "Exit 1 unless every result row meets this. Repeatable."),
+    "require_where": _option("--require-where", str, "SQL",
+                             "Check only such result rows, and exit 1 if there are none."),
 
     "filter": _option("--where", list[str], "SQL", "Read only such rows. Repeatable."),
     "format": _option("--format", Literal["table", "csv", "json", "parquet"], None,

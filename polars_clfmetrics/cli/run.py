@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics import Clf, InputError
-from polars_clfmetrics.audit.require import failing_rows, raise_failures
+from polars_clfmetrics.audit.require import Verdict, raise_failures
 from polars_clfmetrics.cli import arguments, output
 from polars_clfmetrics.cli.inputs import Input, read_input
 from polars_clfmetrics.counting.columns import COUNTS_COLUMNS
@@ -28,7 +28,10 @@ def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_coun
         raise InputError("standard input cannot be read twice, as types need; save it to a file")
     files = find_files(sources)
     destination = output.Destination.check(flags.pop("output", None), files)
-    conditions, address = flags.pop("require", []), flags.pop("dask", None)
+    conditions, among = flags.pop("require", []), flags.pop("require_where", None)
+    if among is not None and not conditions:
+        raise InputError("--require-where chooses the rows for a --require, and none is given")
+    address = flags.pop("dask", None)
     takes = inspect.signature(getattr(Clf, method)).parameters
     formats = ["html", "htm"] if "path" in takes else ["table", "csv", "json", "parquet"]
     form = flags.pop("format", None) or destination.format(formats)
@@ -45,11 +48,11 @@ def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_coun
         else:
             frame = source.rows()
         if "require" in takes:
-            page = getattr(Clf(frame), method)(**given, require=conditions)
+            page = getattr(Clf(frame), method)(**given, require=conditions, require_where=among)
             content, checks = page.encode(), page.findings.verdicts
         else:
             table = collected(getattr(Clf(frame), method)(**given))
-            checks = [(table, failing_rows(table, c), c) for c in conditions]
+            checks = [Verdict.of(table, condition, among) for condition in conditions]
             if table.is_empty():
                 notes.info("the result has no rows")
             content = output.render(table, form, destination)

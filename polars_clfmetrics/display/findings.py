@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_clfmetrics.audit.disparity import disparity
-from polars_clfmetrics.audit.fairness import Reference, fairness
-from polars_clfmetrics.audit.require import describe, failing_rows
+from polars_clfmetrics.audit.fairness import GROUP_RATES, Reference, fairness
+from polars_clfmetrics.audit.require import Verdict
 from polars_clfmetrics.audit.worst import Limits, worst_slices
 from polars_clfmetrics.counting.classes import is_number, is_zero_one
 from polars_clfmetrics.counting.columns import KEY, Selection, as_expr
-from polars_clfmetrics.counting.conditions import as_condition
 from polars_clfmetrics.counting.group import collected
+from polars_clfmetrics.display.requirements import Requirements
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.metrics import find_metrics, is_metric, without_bound
+from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.options import Columns, Options, Scores, as_list
 from polars_clfmetrics.scores.calibration import calibration
 from polars_clfmetrics.scores.columns import ScoreColumns
@@ -38,14 +38,8 @@ class Request:
     features: Columns | None
     reference: Reference
     min_size: float
-    conditions: Sequence[pl.Expr | str]
+    requirements: Requirements
     options: Options
-
-
-class Verdict(NamedTuple):
-    table: pl.DataFrame
-    failing: pl.DataFrame
-    condition: pl.Expr | str
 
 
 @dataclass
@@ -83,7 +77,7 @@ def gather(frame: pl.DataFrame | pl.LazyFrame, request: Request) -> Findings:
     stored = replace(
         options, by=None, count="n", weight="weight" if "weight" in cells.columns else None
     )
-    _label_tables(found, cells, stored, _metrics_in(request.conditions, scores=False))
+    _label_tables(found, cells, stored, request.requirements.columns(scores=False))
     if groups:
         _group_tables(found, cells, groups, request, stored)
     if request.features is not None:
@@ -94,7 +88,7 @@ def gather(frame: pl.DataFrame | pl.LazyFrame, request: Request) -> Findings:
         )
     if request.y_score is not None:
         _score_tables(found, frame, request, request.y_score)
-    found.verdicts = [_verdict(found, condition) for condition in request.conditions]
+    found.verdicts = request.requirements.verdicts(found.overall, found.sliced)
     return found
 
 
@@ -124,15 +118,6 @@ def _has_obvious_positive(cells: pl.DataFrame) -> bool:
     if not all(is_number(column.dtype) for column in columns):
         return False
     return is_zero_one({label for column in columns for label in column.drop_nulls().unique()})
-
-
-def _metrics_in(conditions: Sequence[pl.Expr | str], *, scores: bool) -> list[str]:
-    """The metrics that the requirements read, which the tables must then have."""
-    read = [name for condition in conditions for name in as_condition(condition).meta.root_names()]
-    stems = dict.fromkeys(without_bound(name) for name in read)
-    return [
-        name for name in stems if is_metric(name) and find_metrics(name)[0].reads_scores == scores
-    ]
 
 
 def _label_tables(
@@ -188,12 +173,32 @@ def _group_tables(
     found: Findings, cells: pl.DataFrame, groups: list[str], request: Request, stored: Options
 ) -> None:
     binary, crossed = stored.positive is not None, len(groups) > 1
-    options = replace(stored, metrics=None if binary else "accuracy", margins=crossed)
+    metrics = _group_metrics(request.requirements.rows(), binary=binary)
     columns = ("y_true", "y_pred", groups)
-    table = fairness(cells, *columns, request.reference, request.min_size, options)
-    found.overall["fairness"] = table.filter(pl.col("grouping") != "(all)") if crossed else table
-    if binary:
-        found.overall["disparity"] = disparity(cells, *columns, request.min_size, options)
+
+    def tables(by: list[str]) -> dict[str, pl.DataFrame]:
+        options = replace(stored, by=by, metrics=metrics, margins=crossed)
+        table = fairness(cells, *columns, request.reference, request.min_size, options)
+        made = {"fairness": table.filter(pl.col("grouping") != "(all)") if crossed else table}
+        if binary:
+            made["disparity"] = disparity(cells, *columns, request.min_size, options)
+        return made
+
+    found.overall |= tables([])
+    # Groups are compared within slices only for the requirements. A slice cannot split itself.
+    strata = [key for key in found.keys if key not in groups]
+    if strata and request.requirements.conditions:
+        found.sliced |= tables(strata)
+
+
+def _group_metrics(required: list[str], *, binary: bool) -> list[str]:
+    for metric in find_metrics(required) if required else ():
+        if metric.is_binary and not binary:
+            raise InputError(
+                f"a requirement compares groups on {metric.name!r}, which describes one class; "
+                "name that class with `positive`"
+            )
+    return list(dict.fromkeys([*(GROUP_RATES if binary else ["accuracy"]), *required]))
 
 
 def _score_tables(
@@ -208,7 +213,7 @@ def _score_tables(
     )
     suffix = "" if columns.binary or options.positive is not None else "_macro"
     names = [f"roc_auc{suffix}", f"average_precision{suffix}"]
-    extra = [name for name in _metrics_in(request.conditions, scores=True) if name not in names]
+    extra = [name for name in request.requirements.columns(scores=True) if name not in names]
 
     def tables(
         rows: pl.DataFrame | pl.LazyFrame, shown: pl.DataFrame | pl.LazyFrame, options: Options
@@ -247,16 +252,3 @@ def _thresholds(frame: pl.LazyFrame, scores: Sequence[pl.Expr]) -> tuple[list[fl
         return [float(f"{t:.7g}") for t in [*np.linspace(0, 1, 101), *tails, *1 - tails]], True
     quantiles = frame.select(values[0].quantile(np.linspace(0, 1, 151).tolist())).collect().item()
     return [-np.inf, *(float(f"{q:.4g}") for q in quantiles)], False
-
-
-def _verdict(found: Findings, condition: pl.Expr | str) -> Verdict:
-    """A condition is checked on the first table that has its columns, slice by slice."""
-    read = set(as_condition(condition).meta.root_names())
-    tables = found.overall | found.sliced
-    for name in ("summary", "report", "score_summary", "fairness", "disparity"):
-        if name in tables and read <= set(tables[name].columns):
-            return Verdict(tables[name], failing_rows(tables[name], condition), condition)
-    raise InputError(
-        f"no table of the report has all the columns in {describe(condition)!r}; it can read "
-        "metrics, `n`, and with `groups` the columns of fairness, such as ratio"
-    )

@@ -12,7 +12,6 @@ import jinja2
 import polars as pl
 import vl_convert
 
-from polars_clfmetrics.audit.require import describe, failure_lines
 from polars_clfmetrics.display.charts import MOST_ROWS, Plot
 from polars_clfmetrics.display.findings import Findings
 from polars_clfmetrics.display.marks import Chart
@@ -76,6 +75,7 @@ def render(found: Findings, title: str) -> str:
                 key, on=found.keys, how="semi", nulls_equal=True, maintain_order="left"
             ).drop(found.keys)
             for kind, table in found.sliced.items()
+            if kind not in ("fairness", "disparity")
         }
         panels.append(_panel(name, tables, figures))
     context: dict[str, Any] = {
@@ -91,8 +91,8 @@ def render(found: Findings, title: str) -> str:
         "classes": plural(overall["report"].height, "class"),
         "small": SMALL,
         "panels": panels,
-        "failed": [lines for verdict in found.verdicts if (lines := failure_lines(*verdict))],
-        "met": [describe(v.condition) for v in found.verdicts if not failure_lines(*v)],
+        "failed": [verdict.lines() for verdict in found.verdicts if verdict.lines()],
+        "met": [str(verdict) for verdict in found.verdicts if not verdict.lines()],
     }
     if found.keys:
         context |= _slices(found, figures)

@@ -142,12 +142,16 @@ class AuditMethods(Namespace[Frame]):
         """
         return compare.compare(self._frame, y_true, baseline, candidate, Options.pick(locals()))
 
-    def require(self, *conditions: pl.Expr | str) -> pl.DataFrame:
+    def require(
+        self, *conditions: pl.Expr | str, where: pl.Expr | str | None = None
+    ) -> pl.DataFrame:
         """This table, if every row meets every condition; otherwise `RequirementError`. Collects.
 
         Conditions are expressions or SQL. A null, a NaN or a table without rows fails.
+        `where` selects the rows to check, and fails if it selects none or names an absent value.
 
-        >>> pl.DataFrame({"recall": [0.9, 0.8]}).clf.require("recall >= 0.8").height
+        >>> table = pl.DataFrame({"label": ["spam", "ham"], "recall": [0.9, 0.7]})
+        >>> table.clf.require("recall >= 0.8", where="label = 'spam'").height
         2
         """
-        return require.require(collected(self._frame), conditions)
+        return require.require(collected(self._frame), conditions, where)

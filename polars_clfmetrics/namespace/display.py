@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_clfmetrics.audit.fairness import Reference
 from polars_clfmetrics.counting.group import collected
+from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.namespace.base import Namespace, explains_refusals
 from polars_clfmetrics.options import (
     Column,
@@ -46,6 +47,7 @@ class DisplayMethods(Namespace[Frame]):
         groups: Columns | None = None,
         features: Columns | None = None,
         require: pl.Expr | str | Sequence[pl.Expr | str] = (),
+        require_where: pl.Expr | str | None = None,
         reference: Reference = "largest",
         min_size: float = 0,
         title: str = "Classifier audit",
@@ -62,6 +64,7 @@ class DisplayMethods(Namespace[Frame]):
 
         `y_score` adds curves and calibration, `by` slices, `groups` fairness, and `features` a
         search for worst slices. Conditions in `require` that fail lead the page; they do not raise.
+        `require_where` selects the rows that they are checked on, as `where` does in `require`.
 
         >>> df = pl.DataFrame({"y": [0, 1, 1], "p": [0, 1, 0]})
         >>> "Requirements not met" in df.clf.html_report("y", "p", require="accuracy >= 0.9")
@@ -70,9 +73,12 @@ class DisplayMethods(Namespace[Frame]):
         options = Options.pick(locals())
         from polars_clfmetrics.display.findings import Request
         from polars_clfmetrics.display.html import html_report
+        from polars_clfmetrics.display.requirements import Requirements
 
-        conditions = as_list(require)
+        if require_where is not None and not as_list(require):
+            raise InputError("`require_where` chooses the rows for `require`, which is empty")
+        requirements = Requirements(as_list(require), require_where)
         request = Request(
-            y_true, y_pred, y_score, groups, features, reference, min_size, conditions, options
+            y_true, y_pred, y_score, groups, features, reference, min_size, requirements, options
         )
         return html_report(self._frame, request, title, path)

@@ -1,5 +1,6 @@
 import math
 import pickle
+from datetime import date
 
 import polars as pl
 import pytest
@@ -53,3 +54,97 @@ def test_the_error_lists_rows_and_conditions():
 def test_bad_conditions(conditions):
     with pytest.raises(InputError, match="condition"):
         pl.DataFrame({"recall": [1.0]}).clf.require(*conditions)
+
+
+AUDIT = pl.DataFrame(
+    {
+        "metric": ["fpr", "fpr", "precision"],
+        "sex": ["F", "M", "M"],
+        "label": [0, 1, 1],
+        "day": [date(2024, 1, 1), date(2024, 1, 2), date(2024, 1, 2)],
+        "tp": [4, 5, 6],
+        "ratio": [0.9, 1.0, 1.0],
+    }
+)
+metric, ratio = pl.col("metric"), pl.col("ratio")
+ABSENT = "no row has metric = 'recall'; there is 'fpr', 'precision'"
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("metric <> 'recall' OR ratio >= 0.8", ABSENT),
+        ("ratio >= 0.8 OR 'recall' != metric", ABSENT),
+        ("metric NOT IN ('fpr', 'recall') OR ratio >= 0.8", ABSENT),
+        ("metric IS DISTINCT FROM 'recall' OR ratio >= 0.8", ABSENT),
+        ("NOT (metric = 'recall' AND ratio < 0.8)", ABSENT),
+        ("NOT (metric = 'fpr' OR metric = 'recall') OR ratio >= 0.8", ABSENT),
+        ("tp > 1 AND (metric <> 'recall' OR tp < 3 OR ratio >= 0.8)", ABSENT),
+        ("CASE WHEN metric = 'recall' THEN ratio >= 0.8 ELSE TRUE END", ABSENT),
+        ("CASE WHEN metric <> 'recall' THEN TRUE ELSE ratio >= 0.8 END", ABSENT),
+        ("ratio >= CASE metric WHEN 'recall' THEN 0.95 ELSE 0.5 END", ABSENT),
+        ((metric != "recall") | (ratio >= 0.8), ABSENT),
+        (pl.any_horizontal(~metric.is_in(["recall"]), ratio >= 0.8).alias("ok"), ABSENT),
+        (((metric != "recall") | (ratio >= 0.8)).all(), ABSENT),
+        ((ratio >= 0.8).filter(metric == "recall").all(), ABSENT),
+        (pl.when(metric="recall").then(ratio >= 0.8).otherwise(True), ABSENT),
+        ("label <> 2 OR ratio >= 0.8", "no row has label = 2; there is 0, 1"),
+        ("sex <> 'f' OR ratio >= 0.8", "no row has sex = 'f'; there is 'F', 'M'"),
+        ("metric NOT LIKE 'rec%' OR ratio >= 0.8", "the metric that it asks for; there is 'fpr'"),
+        ("metric <> 'precision' OR sex <> 'F' OR ratio >= 0.8", "the metric and sex that it asks"),
+        ("day < DATE '2024-02-01' OR ratio >= 0.8", "the day that it asks for"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_condition_cannot_pass_because_its_rows_are_absent(condition, message):
+    for table in (AUDIT, AUDIT.cast({"sex": pl.Categorical})):
+        with pytest.raises(InputError, match=message):
+            table.clf.require(condition)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "metric <> 'fpr' OR ratio >= 0.8",
+        "metric NOT IN ('fpr', 'precision') OR ratio >= 0.8",
+        "sex = 'unknown' OR ratio >= 0.8",
+        "sex IN ('unknown', 'M') OR ratio >= 0.8",
+        "sex IS NULL OR ratio >= 0.8",
+        "day = DATE '2023-12-25' OR ratio >= 0.8",
+        "NOT (sex <> 'unknown' AND ratio < 0.8)",
+        "CASE WHEN sex = 'unknown' THEN TRUE ELSE ratio >= 0.8 END",
+        "sex <> 'unknown'",
+        "sex <> 'unknown' AND ratio >= 0.8",
+        "tp <> 0 OR ratio >= 2",
+        (pl.col("sex") == "unknown") | (ratio >= 0.8),
+    ],
+    ids=str,
+)
+def test_excusing_absent_rows_is_fine(condition):
+    assert AUDIT.clf.require(condition).equals(AUDIT)
+
+
+def test_where_checks_only_its_rows():
+    assert AUDIT.lazy().clf.require("min(ratio) >= 1", where=pl.col("sex") == "M").equals(AUDIT)
+    with pytest.raises(RequirementError, match="where metric = 'fpr' fails in 1 of 2 rows"):
+        AUDIT.clf.require("ratio >= 1", where="metric = 'fpr'")
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("metric = 'recall'", ABSENT),
+        ("metric IN ('fpr', 'recall')", ABSENT),
+        ("tp > 100", "no row has the tp that it asks for"),
+        (pl.lit(False), "selects no row"),
+    ],
+)
+def test_where_fails_without_its_rows(where, message):
+    with pytest.raises(RequirementError, match=message):
+        AUDIT.clf.require("ratio >= 0.8", where=where)
+
+
+def test_where_does_not_pass_over_a_slice_without_rows():
+    df = pl.DataFrame({"day": [1, 2], "y": [1, None], "p": 1})
+    with pytest.raises(RequirementError, match="day=2"):
+        df.clf.report("y", "p", by="day", nulls="drop").clf.require("recall = 1", where="label = 1")

@@ -227,3 +227,15 @@ def test_a_crash_does_not_look_like_a_failed_requirement(crash, monkeypatch):
     monkeypatch.setattr(pl.LazyFrame, "collect", collect)
     done = cli("summary in.csv --true y --pred p --require 'accuracy > 0'")
     assert (done.code, "it broke" in done.err) == (2, True)
+
+
+def test_require_where():
+    line = "report in.csv --true y --pred p --require 'recall >= {}' --require-where 'label = {}'"
+    recalls = [row["recall"] for row in cli(line.format(0, 1)).rows]
+    best = recalls.index(max(recalls))
+    assert [cli(line.format(max(recalls) - 1e-9, label)).code for label in range(3)] == [
+        int(label != best) for label in range(3)
+    ]
+    absent = cli(line.format(0, 7))
+    assert (absent.code, "no row has label = 7; there is 0, 1, 2" in absent.err) == (1, True)
+    assert cli("report in.csv --true y --pred p --require-where 'label = 1'").code == 2

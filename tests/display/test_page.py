@@ -112,3 +112,49 @@ def test_the_command_writes_the_page_even_when_a_requirement_fails(tmp_path):
     done = cli(f"{line} --require 'mcc > 0.9' --output {tmp_path}/a.html", as_json=False)
     assert (done.code, "mcc > 0.9 fails in 3 of 3 rows" in done.err) == (1, True)
     assert "Requirements not met" in (tmp_path / "a.html").read_text()
+
+
+def selections(*groups):
+    """Rows from (age, sex, positives found, positives missed), and as many negatives, all right."""
+    rows = [
+        (age, sex, y, p)
+        for age, sex, found, missed in groups
+        for y, p in [(1, 1)] * found + [(1, 0)] * missed + [(0, 0)] * (found + missed)
+    ]
+    return pl.DataFrame(rows, ["age", "sex", "y", "p"], orient="row")
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        # A gap in one slice that the whole hides, and a gap in the whole that no slice has.
+        [("old", "F", 5, 5), ("old", "M", 18, 2), ("young", "F", 81, 9), ("young", "M", 90, 10)],
+        [("old", "F", 40, 40), ("old", "M", 5, 5), ("young", "F", 9, 1), ("young", "M", 90, 10)],
+    ],
+)
+@pytest.mark.parametrize(
+    "requirement",
+    [
+        "--require \"metric <> 'recall' OR ratio >= 0.8\"",
+        "--require 'ratio >= 0.8' --require-where \"metric = 'recall'\"",
+        "--require \"criterion <> 'equal_opportunity' OR ratio >= 0.8\"",
+    ],
+)
+def test_groups_are_gated_within_slices_and_as_a_whole(tmp_path, groups, requirement):
+    selections(*groups).write_csv(path := tmp_path / "rows.csv")
+    line = f"audit {path} --true y --pred p --by age --group sex --output {tmp_path}/a.html"
+    assert cli(f"{line} {requirement}", as_json=False).code == 1
+    assert cli(f"{line} {requirement.replace('0.8', '0.5')}", as_json=False).code == 0
+
+
+def test_the_page_computes_the_metrics_that_a_requirement_names_or_says_why_not():
+    df = selections(("old", "F", 5, 5), ("old", "M", 18, 2))
+    page = df.clf.html_report("y", "p", groups="sex", require="metric <> 'fnr' OR ratio <= 1.25")
+    assert "Requirements not met" in page
+    for clf, name, message in [
+        (df.clf, "false_negative_rate", "no row has metric = 'false_negative_rate'; there is 'sel"),
+        (df.clf, "roc_auc", "needs scores"),
+        (df.cast(pl.String).clf, "recall", "name that class with `positive`"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            clf.html_report("y", "p", groups="sex", require=f"metric <> '{name}' OR ratio >= 0.8")
