@@ -44,7 +44,7 @@ def columns_for(
     hint = "; repeat the option for each column" * any("," in name for name in absent)
     hint += "; in SQL, text goes in single quotes" * any(name not in words for name in absent)
     check_columns(file, header, absent, hint)
-    check_stored_counts(header, names)
+    check_stored_counts([*map(fold, header)], [*map(fold, names)])
     names += [name for name in optional if places(name)]
     if twice := [name for name in names if len(places(name)) > 1]:
         raise InputError(f"{file.name!r} has more than one column {twice[0]!r}; rename one")

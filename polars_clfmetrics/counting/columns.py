@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_clfmetrics.counting.nans import nan_as_null
 from polars_clfmetrics.errors import InputError, check_limit, listing, notes, plural
-from polars_clfmetrics.expressions import spans_rows
+from polars_clfmetrics.expressions import operands, spans_rows
 from polars_clfmetrics.options import Column, Columns, Frame, Options, as_list
 
 # Slice keys carry this prefix until the result is named, so that they collide with nothing.
@@ -114,8 +114,10 @@ class Selection:
     def read(self, frame: Frame) -> Frame:
         names = [*self.keys, *self.columns]
         exprs = [*self.key_columns, *(expr.alias(name) for name, expr in self.columns.items())]
+        if "n" in (schema := frame.collect_schema()):
+            check_stored_counts(schema, [name for e in exprs for name in _inputs(e, frame)])
         if isinstance(frame, pl.LazyFrame):
-            if all(expr.meta.is_scalar(schema=frame.collect_schema()) for expr in exprs):
+            if all(expr.meta.is_scalar(schema=schema) for expr in exprs):
                 # `select` would give one row in all.
                 return frame.with_columns(exprs).select(pl.selectors.by_name(names))
             return frame.select(exprs)
@@ -230,6 +232,15 @@ class Selection:
             )
 
 
+def _inputs(expr: pl.Expr, frame: Frame) -> list[str]:
+    """The columns that an expression reads, by name or through a selector."""
+    parts = operands(expr)
+    if not parts and expr.meta.is_column_selection():
+        return frame.lazy().select(expr).collect_schema().names()
+    is_wrapped = len(parts) == 1 and not expr.meta.root_names()
+    return _inputs(parts[0], frame) if is_wrapped else expr.meta.root_names()
+
+
 def check_total_weight(subject: str, total: Any) -> None:
     """Metrics multiply sums of weights, and the products have to fit a Float64."""
     if total and not 1e-100 <= total <= 1e100:
@@ -248,20 +259,17 @@ def as_expr(role: str, column: object) -> pl.Expr:
     )
 
 
-def check_stored_counts(columns: Sequence[str], read: Collection[str]) -> None:
+def check_stored_counts(columns: Collection[str], read: Collection[str]) -> None:
     """A table of counts that is taken for rows gives numbers that look right and are not."""
-    if "y_true" not in columns or not {"y_true", "y_pred"} <= {*read}:
-        return
-    start = columns.index("y_true")
-    if list(columns[start:]) not in (COUNTS_COLUMNS[:3], COUNTS_COLUMNS[:4], COUNTS_COLUMNS):
+    if not {"y_true", "y_pred", "n"} <= {*columns} or {"y_true", "y_pred"}.isdisjoint(read):
         return
     if "n" not in read:
         raise InputError(
             'these columns are those of a table of counts; pass count="n", '
             "or drop 'n' if each row is one prediction"
         )
-    if start and columns[start - 1] == "grouping" and "grouping" not in read:
+    if "grouping" in columns and "grouping" not in read:
         raise InputError(
-            "these counts were made with `margins`, so they hold each row more than once; "
-            "add 'grouping' to `by`, or keep one grouping and drop that column"
+            "counts with a 'grouping' column come from `margins`, and hold each row more than "
+            "once; add 'grouping' to `by`, or keep one grouping and drop that column"
         )

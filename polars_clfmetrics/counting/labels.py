@@ -17,7 +17,7 @@ from polars_clfmetrics.counting.classes import (
     is_number,
     is_text,
 )
-from polars_clfmetrics.counting.columns import KEY, Selection, check_stored_counts
+from polars_clfmetrics.counting.columns import Selection
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, listing, plural
@@ -39,10 +39,6 @@ class LabelColumns:
         """Add label columns to a selection, the truth first."""
         names = indicators.own_names(selection, "y_true", as_list(columns["y_true"]))
         dtypes = {role: _add(selection, role, as_list(c), names) for role, c in columns.items()}
-        if "n" in selection.source.collect_schema():
-            read = [name for expr in selection.columns.values() for name in expr.meta.root_names()]
-            read += [key.removeprefix(KEY) for key in selection.keys]
-            check_stored_counts(selection.source.collect_schema().names(), read)
         shapes = {selection.subjects[role]: _shape(dtype) for role, dtype in dtypes.items()}
         if len(set(shapes.values())) > 1:
             found = ", but ".join(f"{subject} holds {shape}" for subject, shape in shapes.items())

@@ -3,9 +3,10 @@
 import math
 
 import polars as pl
+import polars.selectors as cs
 import pytest
 
-from polars_clfmetrics import Clf, ClfError, InputError, Metric
+from polars_clfmetrics import Clf, ClfError, InputError, Metric, count_parquet
 from tests.helpers import assert_refused
 
 NINE_KEYS = [pl.col("g").alias(str(i)) for i in range(9)]
@@ -78,10 +79,23 @@ def test_a_matrix_refuses_clashing_names_and_absurd_sizes():
     assert_refused(many, "past the limit", lambda clf: clf.confusion_matrix("y", "y"))
 
 
-def test_counts_are_not_mistaken_for_rows():
+def test_counts_are_not_mistaken_for_rows(tmp_path):
     counts = pl.DataFrame({"y": [1, 1, 0], "g": 1}).clf.counts("y", "y", by="g", margins=True)
-    assert_refused(counts, 'pass count="n"', lambda clf: clf.report("y_true", "y_pred"))
-    assert_refused(counts, "more than once", lambda clf: clf.report("y_true", "y_pred", count="n"))
+    for table in (counts, counts.with_columns(day=1), counts.select(counts.columns[::-1])):
+        for call in (
+            lambda clf: clf.report("y_true", "y_pred"),
+            lambda clf: clf.summary("y_true", pl.lit(1)),
+            lambda clf: clf.fairness(None, "y_pred", groups="g"),
+            lambda clf: clf.score_summary("y_true", "y_pred"),
+            lambda clf: clf.html_report("y_true", "y_pred"),
+        ):
+            assert_refused(table, 'pass count="n"', call)
+        assert_refused(table, "more than once", lambda c: c.report("y_true", "y_pred", count="n"))
+        table.write_parquet(tmp_path / "counts.parquet")
+        with pytest.raises(InputError, match='pass count="n"'):
+            count_parquet(tmp_path, "y_true", "y_pred")
+        by = cs.by_name("grouping")
+        assert table.clf.summary("y_true", "y_pred", by=by, count="n")["n"].to_list() == [3, 3]
     assert_refused(counts, "as `weight`", lambda clf: clf.report("y", "y", sample_weight="n"))
 
 
