@@ -13,6 +13,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import InputError, check_choice, listing
 from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.values import exact_value, exact_values
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Column: TypeAlias = str | pl.Expr
@@ -45,7 +46,7 @@ class Options:
         }
         if given.get("labels") is not None:
             given["labels"] = _label_list(given["labels"])
-        return cls(**given | {"positive": _plain(given.get("positive"))})
+        return cls(**given | {"positive": exact_value(given.get("positive"))})
 
     def __post_init__(self) -> None:
         check_choice("nulls", self.nulls, ["raise", "drop", "wrong"])
@@ -102,14 +103,10 @@ def as_list(columns: Columns | None) -> list[Column]:
     return list(columns)
 
 
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
-
-
 def _label_list(labels: Labels) -> list[Any]:
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise InputError(f"`labels` must be a list of classes, got {labels!r}")
-    values = [_plain(label) for label in labels]
+    values = exact_values(labels) if isinstance(labels, pl.Series) else [*map(exact_value, labels)]
     if len({isinstance(v, str) for v in values}) > 1 or not all(
         isinstance(v, Hashable) for v in values
     ):

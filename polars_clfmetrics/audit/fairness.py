@@ -19,6 +19,7 @@ from polars_clfmetrics.stats.significance import fisher, interval_p
 from polars_clfmetrics.tables.estimate import Share, estimate, refuse_counts, rows_behind, share_of
 from polars_clfmetrics.tables.report import from_tallies
 from polars_clfmetrics.tables.tally import Tally
+from polars_clfmetrics.values import exact_value, exact_values
 
 Reference: TypeAlias = Literal["largest", "highest", "overall"] | Mapping[str, Any]
 GROUP_RATES = ("selection_rate", "recall", "fpr", "precision")
@@ -93,7 +94,7 @@ def _allowed(groups: Groups, reference: Reference) -> Array:
     matches = np.ones(len(groups.rows), bool)
     for key in groups.keys:
         if (name := key.name.removeprefix(KEY)) in reference:
-            matches &= np.array([value == reference[name] for value in key])
+            matches &= np.array([v == exact_value(reference[name]) for v in exact_values(key)])
     if groups.keys and not (matches & groups.eligible).any():
         cause = "is null or under `min_size`" if matches.any() else "does not exist"
         existing = pl.DataFrame(groups.keys).unique(maintain_order=True)

@@ -11,6 +11,7 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.counting.codes import encode
 from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.options import Options
+from polars_clfmetrics.values import Moment, as_series, exact_values
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,13 @@ def find_classes(
     listed = as_classes("labels", options.labels or [], dtype)
     positive = []
     if options.positive is not None or needs_positive:
-        positive = [choose_positive(options.positive, seen.to_list(), listed, dtype)]
+        positive = [choose_positive(options.positive, exact_values(seen), listed, dtype)]
     order = [] if isinstance(dtype, pl.Enum) else _enum_order([c.dtype for c in columns])
     if listed or positive or order:
-        ordered = dict.fromkeys([*listed, *order, *seen.to_list(), *positive, None])
+        ordered = dict.fromkeys([*listed, *order, *exact_values(seen), *positive, None])
         place = {value: code for code, value in enumerate(ordered)}
-        codes = np.array([place[value] for value in found], np.int64)[codes]
-        values = pl.Series(list(ordered)[:-1], dtype=dtype)
+        codes = np.array([place[value] for value in exact_values(found)], np.int64)[codes]
+        values = as_series(list(ordered)[:-1], dtype)
         classes = Classes(values, len(listed), place[positive[0]] if positive else None)
     else:
         classes = Classes(seen)
@@ -109,7 +110,8 @@ def as_classes(option: str, values: Sequence[Any], dtype: pl.DataType) -> list[A
         return []
     try:
         plain = [int(v) if is_number(dtype) and not isinstance(v, str) else v for v in values]
-        cast = pl.Series(plain).cast(dtype).to_list()
+        is_moment = isinstance(plain[0], Moment)
+        cast = exact_values(as_series(plain, dtype) if is_moment else pl.Series(plain).cast(dtype))
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
         cast = None
     if cast != list(values):

@@ -9,6 +9,7 @@ from polars_clfmetrics.display.marks import BLUE, GREY, ORANGE, Chart, Heading
 from polars_clfmetrics.display.results import Result, as_text, keep, weakness
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.tables.matrix import MISSING
+from polars_clfmetrics.values import exact_values
 
 MOST_ROWS = 20
 MOST_CLASSES = 12
@@ -240,4 +241,4 @@ def _with_size(data: pl.DataFrame) -> pl.DataFrame:
 
 
 def _texts(values: pl.Series) -> pl.Series:
-    return pl.Series([as_text(value) for value in values], dtype=pl.String)
+    return pl.Series([as_text(value) for value in exact_values(values)], dtype=pl.String)

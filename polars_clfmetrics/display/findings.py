@@ -24,6 +24,7 @@ from polars_clfmetrics.scores.curve import curve
 from polars_clfmetrics.scores.summary import score_summary
 from polars_clfmetrics.tables.matrix import confusion_matrix
 from polars_clfmetrics.tables.report import HEADLINE, counts, report, summary
+from polars_clfmetrics.values import exact_values
 
 MOST_SLICES = 30
 _MOST_MATRIX_CLASSES = 300
@@ -154,9 +155,11 @@ def _label_tables(
         )
     if not multilabel:
         errors = pl.col("support") * (1 - pl.col("recall"))
-        most = table.top_k(_MOST_MATRIX_CLASSES, by=errors)["label"].to_list()
+        most = table.top_k(_MOST_MATRIX_CLASSES, by=errors)["label"]
         options = replace(
-            stored, confidence=None, labels=most if len(most) < table.height else stored.labels
+            stored,
+            confidence=None,
+            labels=exact_values(most) if len(most) < table.height else stored.labels,
         )
         found.overall["confusion_matrix"] = confusion_matrix(
             cells, "y_true", "y_pred", None, options

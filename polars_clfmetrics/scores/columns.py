@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.counting.classes import as_classes, choose_positive, is_text
+from polars_clfmetrics.counting.classes import as_classes, choose_positive
 from polars_clfmetrics.counting.columns import Selection
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.labels import LabelColumns
 from polars_clfmetrics.errors import InputError, listing, plural
 from polars_clfmetrics.options import Columns, Frame, Options, Scores, as_list
+from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_values
 
 
 @dataclass(frozen=True)
@@ -75,18 +76,18 @@ class ScoreColumns:
                 if label not in labels.indicated:
                     raise InputError(f"`y_score` has {label!r}, which `y_true` does not indicate")
                 return truth.arr.get(list(labels.indicated).index(label))
-            value = pl.lit(label) if is_text(dtype) else pl.lit(label, dtype)
+            value = as_literal(label, dtype)
             return truth.list.contains(value) if labels.multilabel else truth == value
 
         if labels.multilabel:  # only whether it is missing is left to check
             selection.columns["y_true"] = pl.when(truth.is_not_null()).then(True)
         scored = [Scored(is_class(c), *column) for c, column in zip(classes, columns, strict=True)]
         shown = [classes.index(c) for c in (listed if listed and names else classes)]
-        return cls(labels, pl.Series("label", classes, dtype), scored, shown, names is None)
+        return cls(labels, as_series(classes, dtype).alias("label"), scored, shown, names is None)
 
     def positive(self) -> int:
         """The place of the class that a bare metric describes."""
-        classes, given = self.classes.to_list(), self.selection.options.positive
+        classes, given = exact_values(self.classes), self.selection.options.positive
         if self.binary:
             return 0
         label = choose_positive(given, classes, [], self.classes.dtype)
@@ -142,13 +143,13 @@ class ScoreColumns:
         if self.labels.multilabel:
             return self.selection.clean(cells)
         cells = self.labels.clean(cells)
-        seen = count(cells.select("y_true"))["y_true"].sort().to_list()
-        options = self.selection.options
+        seen = exact_values(count(cells.select("y_true"))["y_true"].sort())
+        options, scored = self.selection.options, {*exact_values(self.classes)}
         if self.binary:
             choose_positive(options.positive, seen, options.labels or [], self.classes.dtype)
-        elif strays := [label for label in seen if label not in self.classes.to_list()]:
+        elif strays := [label for label in seen if label not in scored]:
             rows = cells.filter(
-                pl.col("y_true").is_in(pl.Series(strays, dtype=self.classes.dtype).implode())
+                pl.col("y_true").is_in(as_series(strays, self.classes.dtype).implode())
             )
             raise InputError(
                 f"{self.selection.subjects['y_true']} has {listing(strays)} in "
@@ -188,7 +189,7 @@ def _score_columns(
     if isinstance(y_score, Mapping) or len(given) > 1:
         columns = [selection.number("y_score", column) for column in given]
         selection.subjects["y_score"] = "a y_score column"
-        names = list(y_score) if isinstance(y_score, Mapping) else names
+        names = [*map(exact_value, y_score)] if isinstance(y_score, Mapping) else names
         names = names or [selection.name_of(column) for column in given]
     elif isinstance(dtype, pl.Array | pl.List):
         if names is None:

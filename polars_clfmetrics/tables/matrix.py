@@ -14,6 +14,7 @@ from polars_clfmetrics.options import Column, Frame, Options
 from polars_clfmetrics.tables.evaluate import fill_undefined
 from polars_clfmetrics.tables.report import read_labels
 from polars_clfmetrics.tables.tally import Tally
+from polars_clfmetrics.values import exact_values
 
 Normalize: TypeAlias = Literal["true", "pred", "all"]
 MOST_MATRIX_CELLS = 200_000_000
@@ -36,7 +37,7 @@ def confusion_matrix(
     # Every slice has the same columns: the listed classes, or all those that occur.
     occurring = np.unique(cells.select("y_true", "y_pred").to_numpy())
     codes = np.arange(classes.listed) if classes.listed else occurring[occurring < classes.missing]
-    names: list[str] = [str(value) for value in classes.values.gather(codes)]
+    names: list[str] = [str(value) for value in exact_values(classes.values.gather(codes))]
     if classes.missing in occurring:
         codes, names = np.append(codes, classes.missing), [*names, MISSING]
     own: list[str] = ["y_true", *(["grouping"] if options.margins else [])]

@@ -15,6 +15,7 @@ from polars_clfmetrics.options import Columns, Frame, Options, check_whole
 from polars_clfmetrics.tables.evaluate import evaluate, fill_undefined
 from polars_clfmetrics.tables.report import HEADLINE, from_tallies, per_class, read_labels
 from polars_clfmetrics.tables.tally import Tally
+from polars_clfmetrics.values import exact_values
 
 _TEXT = "text:"
 
@@ -43,7 +44,7 @@ def _blocks(tally: Tally, digits: int, options: Options) -> pl.DataFrame:
         return fill_undefined(np.column_stack([*found.values()]), options.zero_division)
 
     slice_ids, codes = tally.shown_classes()
-    names = [printable(str(name)) for name in options.labels or tally.classes.values]
+    names = [printable(str(name)) for name in options.labels or exact_values(tally.classes.values)]
     each, micro = values(""), values("_micro")
     samples = values("_samples") if tally.multilabel else None
     shown, everything = (tally.counts(view, tally.weight) for view in ("shown", "classes"))

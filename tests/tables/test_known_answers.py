@@ -3,7 +3,10 @@
 import math
 from datetime import date, datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -217,3 +220,36 @@ def test_dtypes_mix(truth, pred, classes):
     for frame in (df, df.lazy()):
         report = frame.clf.report("y", "p", metrics="recall").lazy().collect()
         assert report.rows() == [(classes[0], 0, 1), (classes[1], 1, 1)]
+
+
+HALF_PAST_TWO = datetime(2023, 10, 29, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [HALF_PAST_TWO, HALF_PAST_TWO.replace(fold=1)],
+        [np.datetime64(10**18 + i, "ns") for i in (1, 2)],
+        [pd.Timestamp(10**18 + i, tz="Asia/Tokyo") for i in (1, 2)],
+        [np.timedelta64(i, "ns") for i in (1, 2)],
+    ],
+)
+def test_times_that_python_takes_for_equal_stay_distinct(times):
+    first, second = times
+    df = pl.DataFrame(
+        {"y": [first, first, second, second], "p": [first, second, second, second]}
+    ).with_columns(s=pl.Series([0.1, 0.3, 0.2, 0.4]), hit=pl.col("y") == pl.col("p"))
+    for frame in (df, df.lazy()):
+
+        def call(method, *columns, frame=frame, **options):
+            return getattr(frame.clf, method)(*columns, **options).lazy().collect()
+
+        recalls = [call("summary", "y", "p", positive=time)["recall"].item() for time in times]
+        assert recalls == [0.5, 1]
+        for labels in (times[::-1], df["y"].unique().sort(descending=True)):
+            assert call("report", "y", "p", labels=labels)["recall"].to_list() == [1, 0.5]
+        assert call("confusion_matrix", "y", "p").drop("y_true").rows() == [(1, 1), (0, 2)]
+        assert call("score_summary", "y", "s", positive=second)["roc_auc"].item() == 0.75
+        audit = call("fairness", None, "hit", groups="y", reference={"y": second})
+        assert audit.select("is_reference", "ratio").rows() == [(False, 0.5), (True, 1)]
+    assert df.select(pl.col("y").clf.recall("p", positive=first)).item() == 0.5
