@@ -1,7 +1,7 @@
 """The classes of a call: their common dtype, their order, and the positive one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ class Classes:
     # How many leading classes came from `labels`; 0 when each slice shows those that it has.
     listed: int = 0
     positive: int | None = None
+    # How many leading classes have an order that means something, as the alphabet's does not.
+    ordered: int = 0
 
     @property
     def missing(self) -> int:
@@ -71,14 +73,18 @@ def find_classes(
     if options.positive is not None or needs_positive:
         positive = [choose_positive(options.positive, exact_values(seen), listed, dtype)]
     order = [] if isinstance(dtype, pl.Enum) else _enum_order([c.dtype for c in columns])
+    classes = Classes(seen)
     if listed or positive or order:
         ordered = dict.fromkeys([*listed, *order, *exact_values(seen), *positive, None])
         place = {value: code for code, value in enumerate(ordered)}
         codes = np.array([place[value] for value in exact_values(found)], np.int64)[codes]
         values = as_series(list(ordered)[:-1], dtype)
         classes = Classes(values, len(listed), place[positive[0]] if positive else None)
-    else:
-        classes = Classes(seen)
+    # Two classes are one step apart, whichever comes first.
+    is_natural = len(seen) <= 2 or dtype not in (pl.String, pl.Categorical, pl.Binary)
+    classes = replace(
+        classes, ordered=len(listed) or (classes.missing if is_natural else len(order))
+    )
     return classes, np.split(codes, np.cumsum([len(part) for part in parts[:-1]]))
 
 

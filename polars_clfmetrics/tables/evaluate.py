@@ -112,12 +112,12 @@ def check_order(tally: Tally, metrics: Sequence[Metric]) -> None:
     for metric in metrics:
         if metric.needs == "order":
             codes = np.unique(tally.cells.select("y_true", "y_pred").to_numpy())
-            outside = codes[codes >= (tally.classes.listed or tally.classes.missing)]
-            if len(outside):
+            if len(outside := codes[codes >= tally.classes.ordered]):
                 names = tally.classes.values.extend_constant(None, 1).gather(outside)
                 raise InputError(
                     f"{metric.name!r} measures errors along the class order, in which "
-                    f"{listing(names)} has no place; list every class in `labels`, and drop nulls"
+                    f"{listing(names)} has no place; list every class in `labels`, lowest first, "
+                    "or cast the columns to an Enum, and drop nulls"
                 )
 
 

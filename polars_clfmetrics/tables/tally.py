@@ -56,7 +56,9 @@ class Tally:
             weight="n", weight_sq=pl.Series(weight if squares is None else stacked(squares))
         )
         slices = Slices(np.repeat(np.arange(counts.height), 4)[weight > 0], counts.height)
-        return cls(cells.filter(weight > 0), slices, Classes(pl.Series([0, 1]), positive=1))
+        return cls(
+            cells.filter(weight > 0), slices, Classes(pl.Series([0, 1]), positive=1, ordered=2)
+        )
 
     @cached_property
     def multilabel(self) -> bool:

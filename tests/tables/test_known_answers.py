@@ -10,7 +10,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from polars_clfmetrics import Metric
+from polars_clfmetrics import InputError, Metric
+from tests.helpers import assert_refused
 
 
 def summary(y, p, *metrics, **options):
@@ -253,3 +254,26 @@ def test_times_that_python_takes_for_equal_stay_distinct(times):
         audit = call("fairness", None, "hit", groups="y", reference={"y": second})
         assert audit.select("is_reference", "ratio").rows() == [(False, 0.5), (True, 1)]
     assert df.select(pl.col("y").clf.recall("p", positive=first)).item() == 0.5
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+@pytest.mark.parametrize("metric", ["kappa_linear", "kappa_quadratic"])
+def test_the_alphabet_is_no_class_order(dtype, metric):
+    order = ["mild", "bad", "worst"]
+    y, p = [0, 0, 1, 1, 2, 2], [0, 1, 1, 2, 2, 0]
+    df = pl.DataFrame({"y": [order[i] for i in y], "p": [order[i] for i in p]}).cast(dtype)
+    for call in (
+        lambda clf: clf.summary("y", "p", metrics=metric),
+        lambda clf: clf.compare("y", "p", "p", metrics=metric),
+        lambda clf: clf.fairness("y", "p", groups="y", metrics=metric),
+        lambda clf: clf.worst_slices("y", "p", features="y", metric=metric),
+    ):
+        assert_refused(df, "`labels`, lowest first, or cast the columns to an Enum", call)
+    with pytest.raises(InputError, match="class order"):
+        df.select(pl.col("y").clf.metric(metric, "p"))
+    expected = summary(y, p, metric)
+    assert summary(df["y"], df["p"], metric, labels=order) == expected
+    assert summary(df["y"].cast(pl.String).cast(pl.Enum(order)), df["p"], metric) == expected
+    assert summary(df["y"][:3], df["p"][:3], metric) == pytest.approx(
+        summary(y[:3], p[:3], "kappa")
+    )
