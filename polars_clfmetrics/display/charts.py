@@ -8,7 +8,7 @@ from polars_clfmetrics.display import marks
 from polars_clfmetrics.display.marks import BLUE, GREY, ORANGE, Chart, Heading
 from polars_clfmetrics.display.results import Result, as_text, keep, weakness
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.tables.matrix import MISSING
+from polars_clfmetrics.tables.matrix import MISSING, OTHER
 from polars_clfmetrics.values import exact_values
 
 MOST_ROWS = 20
@@ -45,7 +45,7 @@ class Plot:
         rank = -pl.col("errors").sum()
         rows, notes = keep(rows, "panel", MOST_PANELS, rank, "slices with the most errors")
         rows, more = keep(rows, "row", MOST_CLASSES, rank, "classes with the most errors")
-        columns = np.flatnonzero(classes.is_in([*rows["row"], MISSING]) | (not more))
+        columns = np.flatnonzero(classes.is_in([*rows["row"], MISSING, OTHER]) | (not more))
         cells = values[rows["place"].to_numpy()][:, columns].ravel()
         data = rows[np.repeat(np.arange(rows.height), len(columns))].select(
             "panel",

@@ -109,6 +109,8 @@ class LabelMethods(Namespace[Frame]):
 
         Columns: the slice keys, `y_true`, then one for each predicted class. `normalize` divides
         by the total of each row (`"true"`), column (`"pred"`) or slice (`"all"`).
+        With `labels`, a last column `(other)` holds any predictions outside them, and the totals
+        take in every class, so a normalised diagonal is recall or precision.
 
         >>> df = pl.DataFrame({"y": ["a", "b", "b"], "p": ["a", "a", "b"]})
         >>> df.clf.confusion_matrix("y", "p").rows()

@@ -6,7 +6,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import divide, sum_by
+from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.counting.classes import Classes
 from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, check_choice, check_limit
@@ -18,7 +19,8 @@ from polars_clfmetrics.values import exact_values
 
 Normalize: TypeAlias = Literal["true", "pred", "all"]
 MOST_MATRIX_CELLS = 200_000_000
-MISSING = "(missing)"
+MOST_UNLISTED_CLASSES = 3_000
+MISSING, OTHER = "(missing)", "(other)"
 
 
 def confusion_matrix(
@@ -34,35 +36,35 @@ def confusion_matrix(
     counted = collected(labels.count(frame))
     cells, classes = labels.encode(labels.clean(counted))
 
-    # Every slice has the same columns: the listed classes, or all those that occur.
-    occurring = np.unique(cells.select("y_true", "y_pred").to_numpy())
-    codes = np.arange(classes.listed) if classes.listed else occurring[occurring < classes.missing]
-    names: list[str] = [str(value) for value in exact_values(classes.values.gather(codes))]
-    if classes.missing in occurring:
-        codes, names = np.append(codes, classes.missing), [*names, MISSING]
+    truth, pred = cells["y_true"].to_numpy(), cells["y_pred"].to_numpy()
+    names, column_of = _columns(classes, truth, pred)
     own: list[str] = ["y_true", *(["grouping"] if options.margins else [])]
     if len({*own, *names}) < len(own) + len(names):
         raise InputError(
-            f"a class has the name of a result column ({', '.join([*own, MISSING])}); "
+            f"a class has the name of a result column ({', '.join([*own, MISSING, OTHER])}); "
             "rename it, or use `counts`"
         )
 
     def table(slices: Slices) -> pl.DataFrame:
         tally = Tally(cells, slices, classes)
         slice_ids, true_codes = tally.shown_classes()
-        size = len(slice_ids) * len(codes)
+        size = len(slice_ids) * len(names)
         check_limit(size, MOST_MATRIX_CELLS, "matrix cells", "use `counts`, or pass `labels`")
-        width = classes.missing + 1
-        truth, pred = cells["y_true"].to_numpy(), cells["y_pred"].to_numpy()
-        inside = np.isin(truth, codes) & np.isin(pred, codes)
-        row = np.searchsorted(slice_ids * width + true_codes, (slices.ids * width + truth)[inside])
-        flat = np.searchsorted(codes, pred[inside]) * len(slice_ids) + row
-        matrix = sum_by(flat, tally.weight[inside], size).reshape(len(codes), len(slice_ids))
+        width, column = classes.missing + 1, column_of[pred]
+        shown = truth < (classes.listed or classes.missing)
+        row = np.searchsorted(slice_ids * width + true_codes, (slices.ids * width + truth)[shown])
+        matrix = sum_by(column[shown] * len(slice_ids) + row, tally.weight[shown], size)
+        matrix = matrix.reshape(len(names), len(slice_ids))
+        # The totals take in the rows of classes that are not shown, as precision does.
         if normalize == "true":
             matrix = divide(matrix, matrix.sum(axis=0))
-        elif normalize is not None:
-            totals = sum_by(slice_ids, matrix, slices.size)[:, slice_ids]
-            matrix = divide(matrix, totals if normalize == "pred" else totals.sum(axis=0))
+        elif normalize == "pred":
+            has = column >= 0
+            place, size = column[has] * slices.size + slices.ids[has], len(names) * slices.size
+            totals = sum_by(place, tally.weight[has], size).reshape(len(names), slices.size)
+            matrix = divide(matrix, totals[:, slice_ids])
+        elif normalize == "all":
+            matrix = divide(matrix, tally.total(tally.weight)[slice_ids])
         matrix = fill_undefined(matrix, options.zero_division)
         columns: Iterator[pl.Series] = (
             pl.Series(f"class:{name}", values, nan_to_null=options.zero_division is None)
@@ -74,4 +76,25 @@ def confusion_matrix(
     matrix = per_slice(cells, counted, labels.selection, table)
     if taken := [name for name in names if name in matrix.columns]:
         raise InputError(f"the slice key {taken[0]!r} has the name of a class; alias the key")
-    return matrix.rename({f"class:{name}": name for name in names})
+    matrix.columns = [*matrix.columns[: matrix.width - len(names)], *names]
+    return matrix
+
+
+def _columns(classes: Classes, truth: Array, pred: Array) -> tuple[list[str], Array]:
+    """The names of the columns that every slice has, and each class's column, or else -1."""
+    if classes.listed:
+        codes = np.arange(classes.listed)
+    else:
+        codes = np.setdiff1d(np.concatenate([truth, pred]), [classes.missing])
+        way_out = "pass the classes to show as `labels`, or use `counts`"
+        check_limit(len(codes), MOST_UNLISTED_CLASSES, "columns", way_out)
+    names = [str(value) for value in exact_values(classes.values.gather(codes))]
+    column_of = np.full(classes.missing + 1, -1)
+    column_of[codes] = np.arange(len(codes))
+    if (pred == classes.missing).any():
+        column_of[classes.missing] = len(names)
+        names.append(MISSING)
+    if (column_of[pred[column_of[truth] >= 0]] < 0).any():
+        column_of[column_of < 0] = len(names)
+        names.append(OTHER)
+    return names, column_of

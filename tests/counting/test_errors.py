@@ -75,8 +75,9 @@ def test_a_matrix_refuses_clashing_names_and_absurd_sizes():
     df = pl.DataFrame({"y": ["y_true", "g"], "g": 1})
     assert_refused(df, "name of a result column", lambda clf: clf.confusion_matrix("y", "y"))
     assert_refused(df[1:], "name of a class", lambda clf: clf.confusion_matrix("y", "y", by="g"))
-    many = pl.DataFrame({"y": range(20_000)})
-    assert_refused(many, "past the limit", lambda clf: clf.confusion_matrix("y", "y"))
+    many = pl.DataFrame({"y": "yes", "p": [f"I think {i}" for i in range(10_000)]})
+    assert_refused(many, "past the limit.*`labels`", lambda clf: clf.confusion_matrix("y", "p"))
+    assert many.clf.confusion_matrix("y", "p", labels=["yes"]).row(0) == ("yes", 0, 10_000)
 
 
 def test_counts_are_not_mistaken_for_rows(tmp_path):

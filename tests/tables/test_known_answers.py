@@ -277,3 +277,16 @@ def test_the_alphabet_is_no_class_order(dtype, metric):
     assert summary(df["y"][:3], df["p"][:3], metric) == pytest.approx(
         summary(y[:3], p[:3], "kappa")
     )
+
+
+def test_a_matrix_of_some_classes_hides_no_error():
+    df = pl.DataFrame({"y": list("ccccddx"), "p": ["c", "?", "!", None, "d", "c", "d"]})
+    options = {"labels": ["c", "d"], "nulls": "wrong"}
+    counts = df.clf.confusion_matrix("y", "p", **options)
+    assert counts.columns == ["y_true", "c", "d", "(missing)", "(other)"]
+    assert counts.rows() == [("c", 1, 0, 1, 2), ("d", 1, 1, 0, 0)]
+    report = df.clf.report("y", "p", **options)
+    for normalize, metric in {"true": "recall", "pred": "precision"}.items():
+        matrix = df.clf.confusion_matrix("y", "p", normalize=normalize, **options)
+        assert [matrix["c"][0], matrix["d"][1]] == report[metric].to_list()
+    assert df[4:].clf.confusion_matrix("y", "p", **options).columns == ["y_true", "c", "d"]

@@ -131,9 +131,14 @@ def test_confusion_matrix(seed, normalize):
     )
     for rows, found in slices(df, table, "g"):
         args, kwargs = arguments(rows, weight)
-        expected = sk.confusion_matrix(*args, labels=labels, normalize=normalize, **kwargs)
-        columns = [str(label) for label in found["y_true"]]
-        assert found.select(columns).to_numpy() == pytest.approx(expected, abs=1e-9)
+        whole = sk.confusion_matrix(*args, labels=range(10), normalize=normalize, **kwargs)
+        shown = found["y_true"].to_list()
+        expected = whole[np.ix_(shown, shown)]
+        assert found.select(map(str, shown)).to_numpy() == pytest.approx(expected, abs=1e-9)
+        if normalize != "pred":
+            others = found.get_column("(other)", default=pl.zeros(len(shown), eager=True))
+            rest = whole[shown].sum(axis=1) - expected.sum(axis=1)
+            assert others.to_list() == pytest.approx(rest, abs=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(120))
