@@ -140,7 +140,7 @@ def multilabel():
     truth = rng.integers(0, 500, (rows, 5))
     pred = np.where(rng.random(truth.shape) < 0.8, truth, rng.integers(0, 500, truth.shape))
     df = pl.DataFrame({"y": truth, "p": pred}).select(
-        pl.all().arr.to_list().list.head(pl.lit(rng.integers(1, 6, rows)))
+        pl.all().arr.to_list().list.head(pl.lit(rng.integers(1, 6, rows))).list.unique()
     )
     y, p = df["y"].to_list(), df["p"].to_list()
 

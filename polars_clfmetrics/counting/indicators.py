@@ -1,7 +1,6 @@
-"""Multilabel rows as 0/1 indicators: an Array, a Struct, or several columns."""
+"""Multilabel rows as 0/1 indicators: an Array, a Struct, several columns, or Lists."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import polars as pl
 
@@ -37,19 +36,25 @@ def checked(selection: Selection, role: str, flags: pl.Expr, size: int) -> pl.Ex
     """An Array as Booleans. A row with a missing indicator is missing."""
     flag = pl.element().cast(pl.Float32).fill_nan(None)
     whole = ~flags.arr.eval(flag.is_null()).arr.any()
-    binary = flags.arr.eval((flag == 0) | (flag == 1)).arr.all()
+    binary = flags.arr.eval(is_flag(flag)).arr.all()
     selection.subjects[f"{role} flags"] = selection.subjects[role]
     selection.check(f"{role} flags", binary.fill_null(True), "an indicator other than 0 or 1")
     return pl.when(whole).then(flags.arr.eval(flag == 1)).cast(pl.Array(pl.Boolean, size))
 
 
-def to_lists(flags: pl.Series, names: Sequence[Any]) -> pl.Series:
-    labels = pl.Series(list(names))
-    return flags.arr.to_list().list.eval(pl.lit(labels).gather(pl.element().arg_true()))
+def to_lists(flags: pl.Series, names: pl.Series) -> pl.Series:
+    return flags.arr.to_list().list.eval(pl.lit(names).gather(pl.element().arg_true()))
 
 
-def from_lists(role: str, names: Sequence[Any]) -> pl.Expr:
-    """Stored counts stay indicators, so that a class that is never set is not forgotten."""
-    flags = [pl.col(role).list.contains(name).alias(str(name)) for name in names]
-    together = pl.struct(flags) if isinstance(names[0], str) else pl.concat_arr(flags)
-    return pl.when(pl.col(role).is_not_null()).then(together).alias(role)
+def is_flag(item: pl.Expr) -> pl.Expr:
+    return (item == 0) | (item == 1)
+
+
+def flag_length(lists: pl.Expr) -> pl.Expr:
+    """The length that all these lists have, if they hold only 0 and 1; otherwise 0.
+
+    From a length of two, such lists are indicators: JSON and pandas have no other form for them.
+    """
+    length = lists.list.len()
+    only_flags = lists.list.eval(is_flag(pl.element())).list.all().all()
+    return pl.when(only_flags & (length.min() == length.max())).then(length.max()).otherwise(0)

@@ -31,7 +31,9 @@ class LabelColumns:
     selection: Selection
     roles: tuple[str, ...]
     multilabel: bool
-    # The class that each indicator stands for, when the columns are indicators.
+    # The dtype of a class, less what `labels` may say of indicators.
+    dtype: pl.DataType
+    # The class that each indicator stands for, when the schema shows that they are indicators.
     indicated: Sequence[Any] | None
 
     @classmethod
@@ -43,17 +45,17 @@ class LabelColumns:
         if len(set(shapes.values())) > 1:
             found = ", but ".join(f"{subject} holds {shape}" for subject, shape in shapes.items())
             raise InputError(f"{found}; give them the same form")
-        truth, indicated = dtypes["y_true"], None
+        truth = dtypes["y_true"]
         if isinstance(truth, pl.Array):
-            indicated = selection.options.labels or names or range(truth.size)
-            if len(indicated) != truth.size:
-                raise InputError(
-                    f"`labels` names {plural(len(indicated), 'class')} for {_shape(truth)}; "
-                    "name each indicator, in order"
-                )
-        else:
-            common_dtype({selection.subjects[role]: _inner(d) for role, d in dtypes.items()})
-        return cls(selection, tuple(columns), truth.is_nested(), indicated)
+            indicated = _indicated(selection.options.labels or names, truth.size)
+            return cls(selection, tuple(columns), True, pl.Series(indicated).dtype, indicated)
+        dtype = common_dtype({selection.subjects[role]: _inner(d) for role, d in dtypes.items()})
+        return cls(selection, tuple(columns), truth.is_nested(), dtype, None)
+
+    @property
+    def may_hold_flags(self) -> bool:
+        """Whether these are Lists of numbers, which only their values show to be indicators."""
+        return self.multilabel and self.indicated is None and is_number(self.dtype)
 
     def count(self, frame: Frame) -> Frame:
         rows = self.selection.read(frame)
@@ -66,7 +68,7 @@ class LabelColumns:
     def counts_table(self, counted: pl.DataFrame) -> pl.DataFrame:
         """The public table of counts: checked, merged and sorted, with the user's own labels."""
         cells = self.clean(counted)
-        if self.multilabel:
+        if cells["y_true"].dtype == pl.List:
             cells = cells.with_columns(pl.col(self.roles).list.unique().list.sort())
         codes = self.encode(cells)[0].select(pl.col(self.roles).name.prefix("code:"))
         cells = cells.hstack(codes)
@@ -76,19 +78,23 @@ class LabelColumns:
             return count(rows).sort("slice", *codes.columns, nulls_last=True).drop(codes.columns)
 
         counts = per_slice(cells, counted, self.selection, table)
+        # Indicators stay indicators, so that a class that is never set is not forgotten.
         if self.indicated is None:
-            return counts
-        return counts.with_columns(
-            indicators.from_lists(role, self.indicated) for role in self.roles
-        )
+            return counts.cast({role: counted.schema[role] for role in self.roles})
+        if isinstance(self.indicated[0], str):
+            return counts.with_columns(pl.col(self.roles).arr.to_struct(list(self.indicated)))
+        return counts
 
     def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """Check the labels and apply `nulls`. Indicators become lists of labels."""
+        """Check the labels and apply `nulls`. Indicators of any form come out as Arrays."""
         cells = self.selection.clean(cells, [role for role in self.roles if role != "y_true"])
         if self.indicated is not None:
-            return cells.with_columns(
-                indicators.to_lists(cells[role], self.indicated) for role in self.roles
-            )
+            return cells
+        if self.may_hold_flags and (size := self._flag_length(cells)):
+            flags = pl.col(self.roles).list.eval(pl.element() == 1)
+            return cells.with_columns(flags.list.to_array(size))
+        if self.multilabel:
+            self._refuse_sequences(cells)
         for role in self.roles:
             self._refuse_scores(cells, role)
         if self.selection.options.labels is None:
@@ -101,8 +107,15 @@ class LabelColumns:
     ) -> tuple[pl.DataFrame, Classes]:
         """Replace the labels of clean cells with class codes."""
         options = self.selection.options
-        if self.indicated is not None:
-            options = replace(options, labels=self.indicated)
+        if isinstance(flags := cells["y_true"].dtype, pl.Array):
+            options = replace(
+                options, labels=self.indicated or _indicated(options.labels, flags.size)
+            )
+            names = pl.Series(options.labels)
+            names = names.cast(self.dtype) if is_number(names.dtype) else names
+            cells = cells.with_columns(
+                indicators.to_lists(cells[role], names) for role in self.roles
+            )
         columns = [cells[role] for role in self.roles]
         values = [_flat(column).unique() for column in columns] if self.multilabel else columns
         classes, codes = find_classes(values, options, needs_positive=positive)
@@ -111,6 +124,47 @@ class LabelColumns:
         else:
             coded = map(pl.Series, self.roles, codes)
         return pl.DataFrame([*(c for c in cells if c.name not in self.roles), *coded]), classes
+
+    def _flag_length(self, cells: pl.DataFrame) -> int:
+        """How many indicators the Lists hold; 0 if they are sets of labels."""
+        labels = self.selection.options.labels
+        if cells.is_empty():  # only indicators can be named by text
+            return len(labels) if labels and isinstance(labels[0], str) else 0
+        roles = [role for role in self.roles if cells[role].null_count() < cells.height]
+
+        def lengths(rows: pl.DataFrame) -> tuple[int, ...]:
+            return rows.select(indicators.flag_length(pl.col(role)) for role in roles).row(0)
+
+        # A few complete rows are enough to rule indicators out, and all are needed to rule them in.
+        few = cells.head(100).drop_nulls(roles)
+        found = lengths(cells) if few.is_empty() or max(lengths(few)) >= 2 else (0,)
+        if len(set(found)) == 1:
+            return found[0] if found[0] >= 2 else 0
+        if max(found) > 2:  # [0, 1] may well be a set, but [0, 0, 1] is not
+            flagged, other = (roles[found.index(pick(found))] for pick in (max, min))
+            subjects = self.selection.subjects
+            raise InputError(
+                f"{subjects[flagged]} holds {max(found)} indicators in every row, but "
+                f"{subjects[other]} does not; give them the same form"
+            )
+        return 0
+
+    def _refuse_sequences(self, cells: pl.DataFrame) -> None:
+        """Tags, one for each token, would score as sets whatever their order."""
+        truth = pl.col("y_true")
+        for role in self.roles[1:]:
+            same_length = truth.list.len() == pl.col(role).list.len()
+            paired = same_length.all() & same_length.any()
+            repeats = pl.any_horizontal(
+                column.list.n_unique() < column.list.len() for column in (truth, pl.col(role))
+            )
+            if cells.select(paired).item() and (found := cells.filter(repeats)).height:
+                subjects = self.selection.subjects
+                raise InputError(
+                    f"{subjects['y_true']} and {subjects[role]} pair up in length, and repeat a "
+                    f"label in {self.selection.rows_in(found)}; if they are sequences, `explode` "
+                    "them together, and if they are sets, apply `list.unique`"
+                )
 
     def _refuse_scores(self, cells: pl.DataFrame, role: str) -> None:
         dtype = _inner(cells.schema[role])
@@ -160,6 +214,8 @@ def _add(selection: Selection, role: str, parts: list[Column], order: Sequence[s
     if isinstance(dtype, pl.Array):
         expr = indicators.checked(selection, role, expr, dtype.size)
     elif isinstance(dtype, pl.List):
+        if inner in (pl.Boolean, pl.Int8, pl.UInt8):  # too narrow to number many indicators
+            expr, dtype = expr.cast(pl.List(pl.Int64)), pl.List(pl.Int64)
         # A null inside a list is a missing label, and so makes the row missing.
         item = pl.element().fill_nan(None) if inner.is_float() else pl.element()
         expr = pl.when(~expr.list.eval(item.is_null()).list.any()).then(expr)
@@ -168,6 +224,16 @@ def _add(selection: Selection, role: str, parts: list[Column], order: Sequence[s
         expr = pl.when(expr != expr.floor()).then(0.5).otherwise(expr.fill_nan(None))
     selection.columns[role] = expr
     return dtype
+
+
+def _indicated(names: Sequence[Any] | None, size: int) -> list[Any]:
+    """The class that each indicator stands for: by default its position."""
+    if names and len(names) != size:
+        raise InputError(
+            f"`labels` names {plural(len(names), 'class')} for {plural(size, 'indicator')}; "
+            "name each indicator, in order"
+        )
+    return list(names or range(size))
 
 
 def _recode_lists(column: pl.Series, values: pl.Series, codes: Array) -> pl.Series:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.counting import indicators
 from polars_clfmetrics.counting.classes import as_classes, choose_positive
 from polars_clfmetrics.counting.columns import Selection
 from polars_clfmetrics.counting.group import count
@@ -62,7 +63,9 @@ class ScoreColumns:
         names, columns = _score_columns(labels, y_score)
         check_scores(selection, "y_score", columns, span)
 
-        dtype = _class_dtype(labels)
+        dtype = labels.dtype
+        if labels.may_hold_flags and isinstance((options.labels or [0])[0], str):
+            dtype = pl.String()  # the names of indicators
         listed = as_classes("labels", options.labels or [], dtype)
         if names is None:
             classes = [choose_positive(options.positive, [], listed, dtype)]
@@ -71,17 +74,10 @@ class ScoreColumns:
             if absent := [label for label in listed if label not in classes]:
                 raise InputError(f"`labels` has {listing(absent)}, which `y_score` does not score")
 
-        def is_class(label: Any) -> pl.Expr:
-            if labels.indicated is not None:
-                if label not in labels.indicated:
-                    raise InputError(f"`y_score` has {label!r}, which `y_true` does not indicate")
-                return truth.arr.get(list(labels.indicated).index(label))
-            value = as_literal(label, dtype)
-            return truth.list.contains(value) if labels.multilabel else truth == value
-
+        truths = _truths(labels, classes, dtype)
         if labels.multilabel:  # only whether it is missing is left to check
             selection.columns["y_true"] = pl.when(truth.is_not_null()).then(True)
-        scored = [Scored(is_class(c), *column) for c, column in zip(classes, columns, strict=True)]
+        scored = [Scored(is_of, *column) for is_of, column in zip(truths, columns, strict=True)]
         shown = [classes.index(c) for c in (listed if listed and names else classes)]
         return cls(labels, as_series(classes, dtype).alias("label"), scored, shown, names is None)
 
@@ -219,12 +215,31 @@ def _score_columns(
     return names, columns
 
 
-def _class_dtype(labels: LabelColumns) -> pl.DataType:
-    if labels.indicated is not None:
-        return pl.Series(list(labels.indicated)).dtype
+def _truths(labels: LabelColumns, classes: Sequence[Any], dtype: pl.DataType) -> list[pl.Expr]:
+    """For each class, whether the row truly is of it."""
     selection = labels.selection
-    column = pl.Series(
-        dtype=selection.source.select(selection.columns["y_true"]).collect_schema().dtypes()[0]
-    )
-    dtype = column.explode().dtype if labels.multilabel else column.dtype
-    return pl.Int64() if dtype == pl.Null else dtype
+    truth, values = selection.columns["y_true"], [as_literal(label, dtype) for label in classes]
+    if not labels.multilabel:
+        return [truth == value for value in values]
+    if labels.indicated is not None:
+        if absent := [label for label in classes if label not in labels.indicated]:
+            raise InputError(f"`y_score` has {listing(absent)}, which `y_true` does not indicate")
+        return [truth.arr.get(labels.indicated.index(label)) for label in classes]
+    if not labels.may_hold_flags:
+        return [truth.list.contains(value) for value in values]
+
+    # As for Arrays, `labels` names the indicators, and otherwise a class is its position.
+    names, length = selection.options.labels, indicators.flag_length(truth)
+    if names and (absent := [label for label in classes if label not in names]):
+        raise InputError(f"`y_score` has {listing(absent)}, which `labels` does not name")
+    places = [names.index(label) if names else int(label) for label in classes]
+    fits = (length == len(names)) if names else (length > max(places)) & (min(places) >= 0)
+    selection.subjects["y_true flags"] = selection.subjects["y_true"]
+    may_be_sets = (length < 2) & (dtype != pl.String)
+    ok = truth.is_null() | fits | may_be_sets
+    selection.check("y_true flags", ok, "indicators that do not match the classes scored")
+    flags = [truth.list.get(place, null_on_oob=True) == 1 for place in places]
+    if dtype == pl.String:
+        return flags
+    pairs = zip(flags, values, strict=True)
+    return [pl.when(length >= 2).then(f).otherwise(truth.list.contains(v)) for f, v in pairs]

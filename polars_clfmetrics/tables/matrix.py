@@ -9,6 +9,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, divide, sum_by
 from polars_clfmetrics.counting.classes import Classes
 from polars_clfmetrics.counting.group import collected
+from polars_clfmetrics.counting.labels import LabelColumns
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, check_choice, check_limit
 from polars_clfmetrics.options import Column, Frame, Options
@@ -33,7 +34,13 @@ def confusion_matrix(
             "a confusion matrix needs one label a row, and these are multilabel; "
             "use report(metrics=['tp', 'fp', 'fn', 'tn'])"
         )
-    counted = collected(labels.count(frame))
+    return _matrix(labels, collected(labels.count(frame)), normalize)
+
+
+def _matrix(
+    labels: LabelColumns, counted: pl.DataFrame, normalize: Normalize | None
+) -> pl.DataFrame:
+    options = labels.selection.options
     cells, classes = labels.encode(labels.clean(counted))
 
     truth, pred = cells["y_true"].to_numpy(), cells["y_pred"].to_numpy()

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from sklearn import metrics as sk
 
+from polars_clfmetrics import count_parquet
 from tests.helpers import assert_refused, assert_same
 
 NAMES = ["art", "news", "sport", "tech"]
@@ -40,6 +41,7 @@ FORMS = {
     ),
     "structs": (pl.struct(NAMES), pl.struct(**{NAMES[i]: f"p{i}" for i in (2, 0, 3, 1)}), None),
     "arrays": ("ya", "pa", NAMES),
+    "lists of flags": (pl.col("ya").arr.to_list(), pl.col("pa").cast(pl.List(pl.Float32)), NAMES),
     "columns": (NAMES, ["p0", "p1", "p2", "p3"], None),
 }
 
@@ -86,7 +88,7 @@ def test_counts_merge_and_slices_equal_filtering(form):
     )
 
 
-@pytest.mark.parametrize("form", [list, pl.concat_arr])
+@pytest.mark.parametrize("form", [list, pl.concat_arr, pl.concat_list])
 def test_counts_remember_an_indicator_that_is_never_set(form):
     df = pl.DataFrame({"a": [1, 0], "b": [0, 0], "c": [0, 0], "d": [0, 0]})
     columns = form(["a", "b"]), form(["c", "d"])
@@ -147,3 +149,59 @@ def test_empty_lists_and_null_lists():
 )
 def test_bad_input(truth, pred, options, message):
     assert_refused(tagged(0)[2], message, lambda clf: clf.summary(truth, pred, **options))
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt8, pl.Boolean, pl.Float64])
+@pytest.mark.parametrize("size", [2, 3, 300])
+def test_lists_of_zeros_and_ones_are_indicators(dtype, size, tmp_path):
+    y = np.random.default_rng(size).random((40, size)) < 0.5
+    y[:, 0] = ~y[:, 1]
+    df = pl.DataFrame({"y": y, "p": ~y}).cast(pl.List(dtype))
+    df.write_parquet(tmp_path / "rows.parquet")
+    names = ["accuracy", "f1_micro", "hamming_loss"]
+    stored = count_parquet(tmp_path, "y", "p")
+    for table in (
+        df.clf.summary("y", "p", metrics=names),
+        df.lazy().clf.summary("y", "p", metrics=names).collect(),
+        stored.clf.summary("y_true", "y_pred", count="n", metrics=names),
+    ):
+        assert table.row(0) == (40, 0, 0, 1)
+    report = df.lazy().clf.report("y", "p").collect()
+    assert report.select("label", "support").rows() == list(enumerate(y.sum(axis=0)))
+    assert df.select(pl.col("y").clf.accuracy("p")).item() == 0
+    assert df.clf.compare("y", "y", "p")["difference"].item() == -1
+    scores = df.with_columns(s=y * 1.0).lazy().clf.score_summary("y", "s", labels=range(size))
+    assert scores.collect().row(0) == (40, 1, 1)
+
+
+def test_lists_of_zeros_and_ones_that_differ_in_length_are_sets():
+    df = pl.DataFrame(
+        {"y": [[0, 1], [1, 0], [0], [1]], "s": [[0.9, 0.8]] * 2 + [[0.7, 0.1], [0, 1]]},
+        strict=False,
+    )
+    assert df.clf.summary("y", pl.col("y").list.reverse())["accuracy"].item() == 1
+    assert df[:2].clf.summary("y", pl.col("y").list.head(1), metrics="recall_micro").row(0) == (
+        2,
+        0.5,
+    )
+    assert df.clf.score_report("y", "s", labels=[0, 1]).rows() == [(0, 1, 1, 3), (1, 1, 1, 3)]
+
+
+def test_indicators_beside_something_else_are_refused():
+    df = pl.DataFrame({"y": [[1, 0, 0], [0, 1, 1]], "p": [[0], [1, 2]], "s": [[0.5, 0.5]] * 2})
+    assert_refused(df, "'y' holds 3 indicators in every row, but", lambda c: c.report("y", "p"))
+    assert_refused(df, "2 classes for 3 indicators", lambda c: c.report("y", "y", labels=[0, 1]))
+    assert_refused(df, "do not match", lambda clf: clf.score_summary("y", "s", labels=[0, 1]))
+    assert_refused(df, "do not match", lambda clf: clf.score_summary("p", "s", labels=["a", "b"]))
+
+
+def test_sequences_of_tags_are_not_taken_for_sets():
+    df = pl.DataFrame({"y": [["B", "O", "O"], ["I", "O"]], "p": [["O", "B", "B"], ["O", "I"]]})
+    for call in (
+        lambda clf: clf.summary("y", "p"),
+        lambda clf: clf.counts("y", "p"),
+        lambda clf: clf.compare("y", pl.col("p").list.head(1), "p"),
+    ):
+        assert_refused(df, "repeat a label in 1 row; .*`explode`.*`list.unique`", call)
+    assert df.explode("y", "p").clf.summary("y", "p")["accuracy"].item() == 0
+    assert df.select(pl.all().list.unique()).clf.summary("y", "p")["accuracy"].item() == 1
