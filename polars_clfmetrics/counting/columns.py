@@ -16,6 +16,7 @@ from polars_clfmetrics.options import Column, Columns, Frame, Options, as_list
 KEY = "by:"
 # A column with this prefix tells whether a value is usable: true, false, or null if missing.
 OK = "ok:"
+SHARED = "shared:"
 MOST_MARGIN_KEYS = 8
 MOST_ROWS = 2**63 - 1
 # What follows the slice keys in a table of counts. The last two come with weights.
@@ -29,6 +30,8 @@ class Selection:
     source: pl.LazyFrame
     options: Options
     columns: dict[str, pl.Expr] = field(default_factory=dict)
+    # Computed first, for the many columns that read them.
+    shared: dict[str, pl.Expr] = field(default_factory=dict)
     keys: list[str] = field(default_factory=list)
     # The keys that `margins` rolls up: those added last.
     rolled_up: list[str] = field(default_factory=list)
@@ -38,9 +41,10 @@ class Selection:
     # The keys of `by`. An expression that spans rows is evaluated within each of their slices.
     within: list[pl.Expr] = field(default_factory=list)
     rolls_up_by: bool = False
-    # How messages name each checked column, and what is wrong when its OK flag is false.
+    # How messages name each checked column, and what is wrong and what to do when its OK flag is
+    # false.
     subjects: dict[str, str] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, tuple[str, str]] = field(default_factory=dict)
     # How many times each row is counted: once for each class, when scores are stacked.
     copies: int = 1
 
@@ -101,23 +105,32 @@ class Selection:
 
     def number(self, role: str, column: Column) -> tuple[pl.Expr, pl.DataType]:
         """A numeric column, in a dtype that NumPy has."""
-        expr, dtype = self._numeric(role, column)
-        if dtype in (pl.Int128, pl.UInt128):  # as a warehouse's SUM is
-            return expr.cast(pl.Int64), pl.Int64()
-        return (expr.cast(pl.Float64), pl.Float64()) if dtype.is_decimal() else (expr, dtype)
+        expr, dtype = self.column(role, column)
+        wanted = number_dtype(self.subjects[role], dtype)
+        return expr if wanted == dtype else expr.cast(wanted), wanted
 
-    def check(self, role: str, ok: pl.Expr, fault: str) -> None:
+    def share(self, name: str, expr: pl.Expr) -> pl.Expr:
+        """Compute an expression once, though a column for each class reads it."""
+        if expr.meta.is_column():
+            return expr
+        self.shared[SHARED + name] = expr
+        return pl.col(SHARED + name)
+
+    def check(self, role: str, ok: pl.Expr, fault: str, way_out: str = "correct them") -> None:
         """Flag the rows where `ok` is false (a fault) or null (missing), for `clean` to act on."""
         self.columns[OK + role] = ok
-        self.faults[role] = fault
+        self.faults[role] = fault, way_out
 
     def read(self, frame: Frame) -> Frame:
         names = [*self.keys, *self.columns]
         exprs = [*self.key_columns, *(expr.alias(name) for name, expr in self.columns.items())]
         if "n" in (schema := frame.collect_schema()):
-            check_stored_counts(schema, [name for e in exprs for name in _inputs(e, frame)])
+            inputs = [*self.shared.values(), *self.key_columns, *self.columns.values()]
+            check_stored_counts(schema, [n for e in inputs for n in _inputs(e, self.source)])
+        for name, expr in self.shared.items():
+            frame = frame.with_columns(expr.alias(name))
         if isinstance(frame, pl.LazyFrame):
-            if all(expr.meta.is_scalar(schema=schema) for expr in exprs):
+            if all(expr.meta.is_scalar(schema=frame.collect_schema()) for expr in exprs):
                 # `select` would give one row in all.
                 return frame.with_columns(exprs).select(pl.selectors.by_name(names))
             return frame.select(exprs)
@@ -149,7 +162,8 @@ class Selection:
                 continue
             if role in self.faults and not cells[name].all():
                 faulty = self.rows_in(cells.filter(~pl.col(name)))
-                raise InputError(f"{subject} has {self.faults[role]} in {faulty}; correct them")
+                fault, way_out = self.faults[role]
+                raise InputError(f"{subject} has {fault} in {faulty}; {way_out}")
             predicted = role in predictions
             if not cells[name].has_nulls() or (predicted and self.options.nulls == "wrong"):
                 continue
@@ -193,17 +207,10 @@ class Selection:
             )
         return guarded.over(self.within)
 
-    def _numeric(self, role: str, column: Column) -> tuple[pl.Expr, pl.DataType]:
-        expr, dtype = self.column(role, column)
-        if dtype in (pl.Boolean, pl.Null):
-            return expr.cast(pl.UInt8), pl.UInt8()
-        if not dtype.is_numeric():
-            raise InputError(f"{self.subjects[role]} is {dtype}; cast it to a number")
-        return expr, dtype
-
     def _add_count(self, column: Column) -> None:
-        n, dtype = self._numeric("count", column)
-        n = n.fill_nan(None) if dtype.is_float() else n
+        n, dtype = self.column("count", column)
+        number_dtype(self.subjects["count"], dtype)
+        n = n.fill_nan(None) if dtype.is_float() else n if dtype.is_numeric() else n.cast(pl.UInt8)
         size = n.cast(pl.Float64)
         whole = (n == n.floor()) & size.is_between(0, float_info.max)
         self.check("count", whole, "a negative or fractional count")
@@ -213,7 +220,7 @@ class Selection:
         self.columns["n"] = pl.when(whole).then(wide).otherwise(1).cast(pl.Int128)
 
     def _add_weight(self, role: str, column: Column) -> None:
-        weight = self._numeric(role, column)[0].cast(pl.Float64)
+        weight = self.number(role, column)[0].cast(pl.Float64)
         if "n" in self.columns:  # a row that stands for no rows weighs nothing
             weight = pl.when(self.columns["n"] > 0).then(weight).otherwise(0.0)
         usable = pl.when(weight.is_not_nan()).then(weight.is_between(0, float_info.max))
@@ -232,11 +239,22 @@ class Selection:
             )
 
 
-def _inputs(expr: pl.Expr, frame: Frame) -> list[str]:
+def number_dtype(subject: str, dtype: pl.DataType) -> pl.DataType:
+    """The dtype in which NumPy can hold these numbers."""
+    if dtype in (pl.Boolean, pl.Null):
+        return pl.UInt8()
+    if not dtype.is_numeric():
+        raise InputError(f"{subject} is {dtype}; cast it to a number")
+    if dtype in (pl.Int128, pl.UInt128):  # as a warehouse's SUM is
+        return pl.Int64()
+    return pl.Float64() if dtype.is_decimal() else dtype
+
+
+def _inputs(expr: pl.Expr, frame: pl.LazyFrame) -> list[str]:
     """The columns that an expression reads, by name or through a selector."""
     parts = operands(expr)
-    if not parts and expr.meta.is_column_selection():
-        return frame.lazy().select(expr).collect_schema().names()
+    if not parts and expr.meta.is_column_selection() and not expr.meta.is_column():
+        return frame.select(expr).collect_schema().names()
     is_wrapped = len(parts) == 1 and not expr.meta.root_names()
     return _inputs(parts[0], frame) if is_wrapped else expr.meta.root_names()
 

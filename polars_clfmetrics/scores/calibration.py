@@ -33,14 +33,9 @@ def calibration(
     edges = _edges(bins, strategy)
     scores = ScoreColumns.read(frame, y_true, y_score, options, (float(edges[0]), float(edges[-1])))
 
-    def binned(scored: Scored) -> dict[str, pl.Expr]:
-        return {
-            # Given edges are met in the score's own precision; even bins follow scikit-learn.
-            "bin": _bin(
-                scored.score, edges if isinstance(bins, Integral) else scored.rounded(edges)
-            ),
-            "score": scores.weighted(scored.score.cast(pl.Float64)),
-        }
+    def bin_of(scored: Scored) -> pl.Expr:
+        # Given edges are met in the score's own precision; even bins follow scikit-learn.
+        return _bin(scored.score, edges if isinstance(bins, Integral) else scored.rounded(edges))
 
     def table(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
         parts = []
@@ -61,7 +56,7 @@ def calibration(
     if strategy == "quantile":
         scores.gather(scores.reported())
         return finish(scores.selection.read(frame), derive)
-    return finish(scores.count_each(frame, binned, ["score"]), derive)
+    return finish(scores.count_bins(frame, bin_of, sum_scores=True), derive)
 
 
 def uniform_bin(score: pl.Expr, bins: int) -> pl.Expr:

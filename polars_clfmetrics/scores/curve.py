@@ -178,7 +178,7 @@ def _from_points(
     if levels is None:
         scores.gather(scores.reported())
         return finish(scores.selection.read(frame), derive)
-    return finish(scores.count_each(frame, lambda scored: {"bin": _bin(scored, levels)}), derive)
+    return finish(scores.count_bins(frame, lambda scored: _bin(scored, levels)), derive)
 
 
 def _levels(thresholds: int | Sequence[float]) -> Array:

@@ -41,15 +41,16 @@ class Ranked:
         truth, score = to_codes(rows[f"truth:{place}"]), rows[f"score:{place}"].to_numpy()
         return cls(slices, truth, score, first_of("weight", "n"), first_of("weight_sq", "n"))
 
-    def take(self, mask: Array) -> "Ranked":
-        index = np.flatnonzero(mask)
+    def take(self, index: Array) -> "Ranked":
         weights = (None if w is None else w[index] for w in (self.weight, self.weight_sq))
         slices = replace(self.slices, ids=self.slices.ids[index])
         return Ranked(slices, self.truth[index], self.score[index], *weights)
 
     def weighty(self) -> "Ranked":
         """Without the rows that weigh nothing: their scores are not thresholds."""
-        return self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
+        if self.weight is None or self.weight.all():
+            return self
+        return self.take(np.flatnonzero(self.weight))
 
     def metrics(self, metrics: Sequence[Metric]) -> list[Array]:
         formulas = [metric.formula for metric in metrics]

@@ -1,13 +1,13 @@
 """`score_summary` and `score_report`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, sum_by
 from polars_clfmetrics.counting.group import count, finish
 from polars_clfmetrics.counting.slices import Slices, per_slice
 from polars_clfmetrics.errors import InputError, check_limit
@@ -96,16 +96,17 @@ def _bounded(metrics: Sequence[Metric], options: Options) -> list[Metric]:
 
 def _places(scores: ScoreColumns, metric: Metric) -> list[int]:
     """The score columns behind one number for a slice."""
-    one_of_many = not (scores.binary or scores.labels.multilabel)
-    if (metric.average == "ovo" or metric.needs == "classes") and not one_of_many:
+    is_about_rows = metric.average == "ovo" or metric.needs == "classes"
+    if is_about_rows and scores.binary:
         raise InputError(f"{metric.name!r} needs one true class a row, and a score for each class")
+    if metric.average == "ovo":
+        check_limit(len(scores.shown), MOST_OVO_CLASSES, "classes paired", "use the macro average")
     if metric.is_averaged:
-        if metric.average == "ovo":
-            check_limit(
-                len(scores.shown), MOST_OVO_CLASSES, "classes paired", "use the macro average"
-            )
         return scores.shown
-    return [_ALL] if one_of_many and metric.scope != "ranking" else [scores.positive()]
+    # Among multilabel columns, `positive` picks one label's own loss.
+    has_pick = scores.labels.multilabel and scores.selection.options.positive is not None
+    together = is_about_rows or not (scores.binary or has_pick or metric.scope == "ranking")
+    return [_ALL] if together else [scores.positive()]
 
 
 def _evaluate(
@@ -121,8 +122,14 @@ def _evaluate(
     sums: dict[str, pl.Expr] = {}
     gathers = any(metric.scope != "loss" for metric in wanted)
     for metric, places in wanted.items():
+        if places == [_ALL] or metric.average == "ovo":
+            scores.check_one_class(metric.name)
+        if places == [_ALL] and metric.scope == "loss" and metric.needs != "classes":
+            scores.check_sums()
+        if metric.average == "ovo":
+            columns["place"] = scores.true_place()
         for i in places:
-            terms = losses.of_all(scores.scored) if i == _ALL else losses.of_class(scores.scored[i])
+            terms = losses.of_all(scores) if i == _ALL else losses.of_class(scores.scored[i])
             if metric.scope == "loss":
                 sums[f"{metric.name}:{i}"] = scores.weighted(losses.loss(metric, terms))
             elif i == _ALL:
@@ -176,11 +183,8 @@ class _Evaluation:
         """An average leaves out the classes for which the metric is undefined."""
         places = self.wanted[metric]
         if metric.average == "ovo":
-            values = np.array(
-                [self._paired(metric, i, j) for i in places for j in places if i != j]
-            )
-        else:
-            values = np.array([self.of_class(metric, i) for i in places])
+            return self._paired(metric, places)
+        values = np.array([self.of_class(metric, i) for i in places])
         shares = ~np.isnan(values) * (
             [*map(self.support, places)] if metric.average == "weighted" else np.ones(1)
         )
@@ -216,10 +220,30 @@ class _Evaluation:
             for metric, values in zip(metrics, self._ranked(i).metrics(metrics), strict=True)
         }
 
-    def _paired(self, metric: Metric, i: int, j: int) -> Array:
-        ranked, other = self._ranked(i), self._ranked(j)
-        pair = ranked.take(ranked.truth | other.truth)
-        return np.where(pair.class_sizes()[0].all(axis=1), pair.metrics([metric])[0], np.nan)
+    def _paired(self, metric: Metric, places: Sequence[int]) -> Array:
+        """The mean over pairs of classes, each ranked on the rows of those two alone."""
+        place = self.rows["place"].to_numpy()
+        total, pairs = np.zeros((2, self.slices.size))
+        for i in places:
+            ranked, others = self._ranked(i), np.array([j for j in places if j != i])
+            own = np.flatnonzero(place == i)
+            # Many pairs go in one sort, as slices: class i's rows stand in each of them.
+            for block in blocks(len(others), BLOCK // max(len(own), self.slices.size, 1) + 1):
+                rivals = others[block]
+                rival_of = np.full(len(self.scores.scored), -1)
+                rival_of[rivals] = np.arange(len(rivals))
+                theirs = np.flatnonzero(rival_of[place] >= 0)
+                pair = np.append(np.repeat(rival_of[rivals], len(own)), rival_of[place[theirs]])
+                rows = ranked.take(np.append(np.tile(own, len(rivals)), theirs))
+                size = self.slices.size
+                rows = replace(
+                    rows, slices=Slices(pair * size + rows.slices.ids, len(rivals) * size)
+                )
+                defined = rows.class_sizes()[0].all(axis=1)
+                values = np.where(defined, rows.metrics([metric])[0], 0)
+                total += values.reshape(len(rivals), size).sum(axis=0)
+                pairs += defined.reshape(len(rivals), size).sum(axis=0)
+        return divide(total, pairs)
 
     def _binned(self, metric: Metric, i: int) -> Array:
         rows = self._ranked(i)

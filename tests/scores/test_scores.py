@@ -11,6 +11,7 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 from statsmodels.stats.proportion import proportion_confint
 
+from polars_clfmetrics import InputError
 from tests.helpers import assert_refused, assert_same, counting_source, scored
 
 s = pl.col("s")
@@ -364,3 +365,29 @@ def test_a_slice_with_one_class_is_null_and_disturbs_no_other():
 def test_bad_input(score, method, options, message):
     df = pl.DataFrame({"y": [1, 0, 0], "s": score}, strict=False)
     assert_refused(df, message, lambda clf: getattr(clf, method)("y", "s", **options))
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "brier"])
+@pytest.mark.parametrize("row", [[1.0, 1.0, 1.0], [0.5, 0.2, 0.1], [0.0, 0.0, 0.0]])
+def test_probabilities_that_are_far_from_summing_to_one_are_refused(metric, row):
+    df = pl.DataFrame({"y": [0, 1], "s": [row, [0.3, 0.6, 0.2]]})
+    options = {"labels": [0, 1, 2], "metrics": metric}
+    assert_refused(df, "misses 1 .* in 1 row", lambda clf: clf.score_summary("y", "s", **options))
+    assert df[1:].clf.score_summary("y", "s", **options)[metric].item() > 0
+    assert df.clf.score_summary("y", "s", labels=[0, 1, 2], metrics=f"{metric}_macro").height == 1
+    with pytest.raises(InputError, match="misses 1"):
+        df.select(pl.col("y").clf.metric(metric, "s", labels=[0, 1, 2]))
+
+
+@pytest.mark.parametrize("form", [pl.col("hot"), pl.col("hot").arr.to_list(), pl.concat_list("y")])
+def test_one_hot_truth_is_as_good_as_labels(form):
+    rng = np.random.default_rng(0)
+    y, p = rng.integers(0, 3, 60), rng.dirichlet(np.ones(3), 60)
+    df = pl.DataFrame({"y": y, "hot": np.eye(3, dtype=int)[y], "s": p})
+    names = ["log_loss", "brier", "ece", "top2_accuracy", "roc_auc_ovo"]
+    options = {"labels": [0, 1, 2], "metrics": names}
+    assert_same(
+        df.clf.score_summary(form, "s", **options), df.clf.score_summary("y", "s", **options)
+    )
+    several = pl.col("s").arr.eval(pl.element() > 0.3)
+    assert_refused(df, "`_macro` average", lambda clf: clf.score_summary(several, "s", **options))
