@@ -7,11 +7,12 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, compact, sum_by
+from polars_clfmetrics.arrays import Array, blocks, compact, in_threads, sum_by
 from polars_clfmetrics.counting.codes import encode
 from polars_clfmetrics.counting.columns import KEY, Selection
 from polars_clfmetrics.errors import InputError, listing
 
+_VALUES_AT_ONCE = 1 << 19
 # The result columns that a slice without rows keeps: its sizes, and what tells its rows apart.
 _SIZES = ("n", "support", "weight", "weight_sq")
 _DESCRIPTIONS = ("slice", "label", "y_true", "metric", "threshold", "is_reference", "is_small")
@@ -48,7 +49,7 @@ class Slices:
         others = given.select(keys).unique() if keys else given.head(1)
         found = cls.of(pl.concat([rows.select(keys), others]) if keys else others, keys)
         ids = found.ids[: rows.height] if keys else np.zeros(rows.height, np.int64)
-        return cls(ids, found.size, found.keys, _absent(ids, found.size))
+        return cls(ids, found.size, found.keys, _absent([ids], found.size))
 
     def sizes(self) -> Array:
         if self.size == 1:
@@ -94,6 +95,28 @@ def per_slice(
     return _name_keys(table, shown)
 
 
+def in_runs(
+    rows: pl.DataFrame,
+    slices: Slices,
+    width: int,
+    derive: Callable[[pl.DataFrame, Slices], pl.DataFrame],
+) -> pl.DataFrame:
+    """`derive` a run of slices at a time, for work that takes `width` values for each slice."""
+    runs = blocks(slices.size, max(1, _VALUES_AT_ONCE // max(width, 1)))
+    if len(runs) <= 1:
+        return derive(rows, slices)
+    order = np.argsort(slices.ids, kind="stable")
+    starts = np.searchsorted(slices.ids[order], np.arange(slices.size + 1))
+
+    def part(run: slice) -> pl.DataFrame:
+        index = order[starts[run.start] : starts[run.stop]]
+        emptied = slices.emptied[(slices.emptied >= run.start) & (slices.emptied < run.stop)]
+        own = Slices(slices.ids[index] - run.start, run.stop - run.start, (), emptied - run.start)
+        return derive(rows[index], own).with_columns((pl.col("slice") + run.start).cast(pl.UInt32))
+
+    return pl.concat(in_threads(part, runs), rechunk=False)
+
+
 def _blanked(table: pl.DataFrame, emptied: Array) -> pl.DataFrame:
     """A slice without rows has no metrics, even with `zero_division`, and so passes no gate."""
     if not len(emptied):
@@ -105,7 +128,7 @@ def _blanked(table: pl.DataFrame, emptied: Array) -> pl.DataFrame:
 
 def _with_every_slice(table: pl.DataFrame, size: int) -> pl.DataFrame:
     """With a row of nulls for each slice that has no class, bin or threshold to show."""
-    absent = _absent(table["slice"].to_numpy(), size)
+    absent = _absent([chunk.to_numpy() for chunk in table["slice"].get_chunks()], size)
     if not len(absent):
         return table
     zeros = [pl.lit(0, dtype).alias(name) for name, dtype in table.schema.items() if name in _SIZES]
@@ -114,9 +137,11 @@ def _with_every_slice(table: pl.DataFrame, size: int) -> pl.DataFrame:
     return pl.concat([table, blank]).sort("slice", maintain_order=True)
 
 
-def _absent(ids: Array, size: int) -> Array:
+def _absent(parts: Sequence[Array], size: int) -> Array:
+    """The slices that none of these ids name."""
     present = np.zeros(size, bool)
-    present[ids] = True
+    for ids in parts:
+        present[ids] = True
     return np.flatnonzero(~present)
 
 

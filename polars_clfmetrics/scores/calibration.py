@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, compact, divide, nullable, sum_by
+from polars_clfmetrics.arrays import Array, blocks, compact, divide, nullable, sum_by
 from polars_clfmetrics.counting.group import finish
-from polars_clfmetrics.counting.slices import Slices, per_slice
-from polars_clfmetrics.errors import InputError, check_choice
+from polars_clfmetrics.counting.slices import Slices, in_runs, per_slice
+from polars_clfmetrics.errors import InputError, check_choice, check_limit
 from polars_clfmetrics.options import Columns, Frame, Options, Scores, as_numbers, check_whole
 from polars_clfmetrics.scores.columns import ScoreColumns, Scored
 from polars_clfmetrics.scores.ranked import Ranked
@@ -19,6 +19,7 @@ from polars_clfmetrics.tables.estimate import Share
 
 Strategy: TypeAlias = Literal["uniform", "quantile"]
 MOST_BINS = 10_000
+MOST_QUANTILES = 100_000_000
 
 
 def calibration(
@@ -37,17 +38,18 @@ def calibration(
         # Given edges are met in the score's own precision; even bins follow scikit-learn.
         return _bin(scored.score, edges if isinstance(bins, Integral) else scored.rounded(edges))
 
+    def by_quantile(rows: pl.DataFrame, slices: Slices) -> pl.DataFrame:
+        binned = (_by_quantile(rows, slices, place, edges) for place in scores.reported())
+        return scores.stacked([_bins_table(*each, options) for each in binned], slices)
+
     def table(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
-        parts = []
-        for k, place in enumerate(scores.reported()):
-            if strategy == "quantile":
-                part, ids, limits = _by_quantile(cells, slices, place, edges)
-            else:
-                mine = (cells["class"] == k).to_numpy()
-                part, ids = cells.filter(mine), slices.ids[mine]
-                limits = np.broadcast_to(edges.round(15), (slices.size, len(edges)))
-            parts.append(scores.labelled(_bins_table(part, ids, limits, options), place))
-        return pl.concat(parts).sort("slice", maintain_order=True)
+        if strategy == "quantile":
+            size = slices.size * len(scores.reported()) * len(edges)
+            check_limit(size, MOST_QUANTILES, "quantiles", "pass fewer `bins` or slices")
+            return in_runs(cells, slices, len(edges), by_quantile)
+        limits = np.broadcast_to(edges.round(15), (slices.size, len(edges)))
+        parts = scores.of_each_class(cells, slices)
+        return scores.stacked([_bins_table(c, s.ids, limits, options) for c, s in parts], slices)
 
     def derive(counted: pl.DataFrame) -> pl.DataFrame:
         cells = scores.clean(counted)
@@ -103,13 +105,24 @@ def _by_quantile(
     gap = above - below
     limits = np.where(fraction < 0.5, below + gap * fraction, above - gap * (1 - fraction))
 
-    bins = np.zeros(rows.height, np.int16)
-    for edge in limits.T[1:-1]:
-        bins += ranked.score > (edge if slices.size == 1 else edge[slices.ids])
+    bins = _bisect(limits[:, 1:-1], slices.ids, ranked.score)
     score = ranked.score.astype(float) * (n if ranked.weight is None else ranked.weight)
     weights = {name: rows[name] for name in ("weight", "weight_sq") if name in rows}
     cells = pl.DataFrame({"n": n, "bin": bins, "truth": ranked.truth, "score": score, **weights})
     return cells, slices.ids, limits
+
+
+def _bisect(edges: Array, ids: Array, score: Array) -> Array:
+    """How many of its slice's edges lie below each score. `edges` is shaped (slice, edge)."""
+    steps = edges.shape[1].bit_length()
+    padding = (0, 0), (1, 2**steps - 1 - edges.shape[1])
+    padded = np.pad(edges, padding, constant_values=np.inf).ravel()
+    found = ids << steps
+    for rows in blocks(len(score)):
+        for step in reversed(range(steps)):
+            found[rows] += (padded[found[rows] + 2**step] < score[rows]) << step
+    bins: Array = found - (ids << steps)
+    return bins
 
 
 def _bins_table(cells: pl.DataFrame, ids: Array, limits: Array, options: Options) -> pl.DataFrame:

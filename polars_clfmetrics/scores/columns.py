@@ -1,7 +1,7 @@
 """Score columns: one for each class, each beside whether the row truly is of that class."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from polars_clfmetrics.counting.classes import as_classes, choose_positive, is_t
 from polars_clfmetrics.counting.columns import OK, Selection, number_dtype
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.labels import LabelColumns
+from polars_clfmetrics.counting.slices import Slices
 from polars_clfmetrics.errors import InputError, listing, plural
 from polars_clfmetrics.options import Columns, Frame, Options, Scores, as_list
 from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_values
@@ -132,11 +133,26 @@ class ScoreColumns:
         """The classes of a table with rows for each: `positive` alone if it is given."""
         return self.shown if self.selection.options.positive is None else [self.positive()]
 
-    def labelled(self, table: pl.DataFrame, place: int) -> pl.DataFrame:
-        """With a `label` column, where several classes are scored."""
+    def of_each_class(
+        self, cells: pl.DataFrame, slices: Slices
+    ) -> Iterator[tuple[pl.DataFrame, Slices]]:
+        """The cells of `count_bins`, for each reported class in turn."""
+        classes = cells["class"].to_numpy()
+        order = np.argsort(classes, kind="stable")
+        starts = np.searchsorted(classes[order], range(1, len(self.reported())))
+        for index in np.split(order, starts):
+            yield cells[index], replace(slices, ids=slices.ids[index])
+
+    def stacked(self, tables: Sequence[pl.DataFrame], slices: Slices) -> pl.DataFrame:
+        """From a table for each reported class to one, with a `label` if several are scored."""
         if self.binary or self.selection.options.positive is not None:
-            return table
-        return table.insert_column(1, self.classes.gather(np.full(table.height, place)))
+            return tables[0]
+        labelled = [
+            table.insert_column(1, self.classes.new_from_index(place, table.height))
+            for table, place in zip(tables, self.reported(), strict=True)
+        ]
+        table = pl.concat(labelled, how="vertical_relaxed", rechunk=False)
+        return table.sort("slice", maintain_order=True) if slices.size > 1 else table
 
     def weighted(self, value: pl.Expr) -> pl.Expr:
         """Times the row's weight, or else its count. A count of rows stays an integer."""

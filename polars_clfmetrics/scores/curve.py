@@ -11,7 +11,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.counting.conditions import as_condition, kept_by
 from polars_clfmetrics.counting.group import finish
-from polars_clfmetrics.counting.slices import Slices, per_slice
+from polars_clfmetrics.counting.slices import Slices, in_runs, per_slice
 from polars_clfmetrics.errors import InputError, check_limit
 from polars_clfmetrics.expressions import is_row_wise
 from polars_clfmetrics.metrics import OUTCOMES, Metric, find_metrics, without_bound
@@ -156,24 +156,26 @@ def _from_points(
 ) -> Frame:
     span = (0, 1) if isinstance(thresholds, Integral) else None
     scores = ScoreColumns.read(frame, y_true, y_score, options, span)
-    levels = None if thresholds is None else _levels(thresholds)
+    levels, places = None if thresholds is None else _levels(thresholds), scores.reported()
+    width = 0 if levels is None else len(levels) * len(places)
+    check_limit(width, MOST_RESULT_ROWS, "rows", "pass fewer `thresholds`")
 
-    def parts(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
-        tables = []
-        for k, place in enumerate(scores.reported()):
-            if levels is None:
-                points = _at_every_score(cells, slices, place)
-            else:
-                points = _at_levels(cells, slices, k, levels, scores.scored[place])
-            tables.append(scores.labelled(table(points, slices), place))
-        if len(tables) == 1:
-            return tables[0]
-        return pl.concat(tables, how="vertical_relaxed").sort("slice", maintain_order=True)
+    def run(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
+        if levels is None:
+            points = (_at_every_score(cells, slices, place) for place in places)
+        else:
+            parts = zip(scores.of_each_class(cells, slices), places, strict=True)
+            points = (_at_levels(*part, levels, scores.scored[place]) for part, place in parts)
+        return scores.stacked([table(each, slices) for each in points], slices)
+
+    def every_run(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
+        check_limit(slices.size * width, MOST_RESULT_ROWS, "rows", "pass fewer `thresholds`")
+        return in_runs(cells, slices, width, run)
 
     def derive(counted: pl.DataFrame) -> pl.DataFrame:
         given = merge_ties(counted) if levels is None else counted
         cells = scores.clean(given)
-        return per_slice(cells, given, scores.selection, lambda slices: parts(cells, slices))
+        return per_slice(cells, given, scores.selection, lambda slices: every_run(cells, slices))
 
     if levels is None:
         scores.gather(scores.reported())
@@ -195,14 +197,10 @@ def _bin(scored: Scored, levels: Array) -> pl.Expr:
     return scored.score.cast(pl.Float64).bin_intervals(edges, labels=False)
 
 
-def _at_levels(
-    cells: pl.DataFrame, slices: Slices, k: int, levels: Array, scored: Scored
-) -> Points:
-    check_limit(slices.size * len(levels), MOST_RESULT_ROWS, "rows", "pass fewer `thresholds`")
+def _at_levels(cells: pl.DataFrame, slices: Slices, levels: Array, scored: Scored) -> Points:
     edges, place = np.unique(scored.rounded(levels), return_inverse=True)
-    mine = (cells["class"] == k).to_numpy()
-    cells, width = cells.filter(mine), len(edges) + 1
-    index = (slices.ids[mine] * 2 + cells["truth"].to_numpy()) * width + cells["bin"].to_numpy()
+    width = len(edges) + 1
+    index = (slices.ids * 2 + cells["truth"].to_numpy()) * width + cells["bin"].to_numpy()
 
     def counts(name: str) -> Counts:
         bins = sum_by(index, cells[name].to_numpy(), slices.size * 2 * width).reshape(-1, 2, width)

@@ -145,10 +145,11 @@ def _average(
     zero_division: float | None,
 ) -> Array:
     """An undefined member counts as 0 unless `zero_division` says otherwise, as in scikit-learn."""
-    members: Array = np.ones(values.shape, bool)
+    # How many members each value stands for.
+    members: Array = np.broadcast_to(counts.get("copies", 1), values.shape)
     if weight.ndim == 2 and metric.average != "samples" and not tally.classes.listed:
         members = counts["tp"] + counts["fp"] + counts["fn"] > 0  # each set has its own classes
-    defined = members & ~np.isnan(values)
+    defined = members * ~np.isnan(values)
     if zero_division is not None and math.isnan(zero_division):
         members, zero_division = defined, None
     values = np.where(defined, values, zero_division or 0.0)

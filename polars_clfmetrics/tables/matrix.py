@@ -53,10 +53,10 @@ def _matrix(
         )
 
     def table(slices: Slices) -> pl.DataFrame:
-        tally = Tally(cells, slices, classes)
+        tally = Tally(cells, slices, classes, has_every_class=True)
+        _check_size(slices.size * classes.listed * len(names))
         slice_ids, true_codes = tally.shown_classes()
-        size = len(slice_ids) * len(names)
-        check_limit(size, MOST_MATRIX_CELLS, "matrix cells", "use `counts`, or pass `labels`")
+        _check_size(size := len(slice_ids) * len(names))
         width, column = classes.missing + 1, column_of[pred]
         shown = truth < (classes.listed or classes.missing)
         row = np.searchsorted(slice_ids * width + true_codes, (slices.ids * width + truth)[shown])
@@ -85,6 +85,10 @@ def _matrix(
         raise InputError(f"the slice key {taken[0]!r} has the name of a class; alias the key")
     matrix.columns = [*matrix.columns[: matrix.width - len(names)], *names]
     return matrix
+
+
+def _check_size(cells: int) -> None:
+    check_limit(cells, MOST_MATRIX_CELLS, "matrix cells", "use `counts`, or pass fewer `labels`")
 
 
 def _columns(classes: Classes, truth: Array, pred: Array) -> tuple[list[str], Array]:

@@ -10,13 +10,13 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.counting.columns import Selection
 from polars_clfmetrics.counting.group import count, finish
 from polars_clfmetrics.counting.labels import LabelColumns
-from polars_clfmetrics.counting.slices import per_slice
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.counting.slices import in_runs, per_slice
+from polars_clfmetrics.errors import InputError, check_limit
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.options import Columns, Frame, Options
 from polars_clfmetrics.tables.estimate import metric_columns
 from polars_clfmetrics.tables.evaluate import check_label_metrics
-from polars_clfmetrics.tables.tally import Tally
+from polars_clfmetrics.tables.tally import MOST_RESULT_ROWS, Tally
 
 HEADLINE = ("precision", "recall", "f1")
 
@@ -35,7 +35,7 @@ def report(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) -> 
         return result(slice_ids, label, *metric_columns(tally, metrics, options))
 
     labels = read_labels(frame, {"y_true": y_true, "y_pred": y_pred}, options)
-    return from_tallies(frame, labels, metrics, table)
+    return from_tallies(frame, labels, metrics, with_every_class(table))
 
 
 def summary(frame: Frame, y_true: Columns, y_pred: Columns, options: Options) -> Frame:
@@ -80,6 +80,23 @@ def from_tallies(
         return then(per_slice(cells, counted, selection, lambda s: table(Tally(cells, s, classes))))
 
     return finish(labels.count(frame), derive)
+
+
+def with_every_class(table: Callable[[Tally], pl.DataFrame]) -> Callable[[Tally], pl.DataFrame]:
+    """For a table that shows each class in `labels` in every slice, whether it occurs or not."""
+
+    def tabulate(tally: Tally) -> pl.DataFrame:
+        classes = tally.classes
+        size = tally.slices.size * classes.listed
+        check_limit(size, MOST_RESULT_ROWS, "rows", "pass fewer `labels` or slices")
+        return in_runs(
+            tally.cells,
+            tally.slices,
+            classes.listed,
+            lambda cells, slices: table(Tally(cells, slices, classes, has_every_class=True)),
+        )
+
+    return tabulate
 
 
 def per_class(metrics: Sequence[Metric], elsewhere: str) -> list[Metric]:

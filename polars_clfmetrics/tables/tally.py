@@ -11,7 +11,6 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, compact, sum_by
 from polars_clfmetrics.counting.classes import Classes
 from polars_clfmetrics.counting.slices import Slices
-from polars_clfmetrics.errors import check_limit
 from polars_clfmetrics.metrics import OUTCOMES
 
 MOST_RESULT_ROWS = 100_000_000
@@ -42,6 +41,9 @@ class Tally:
     cells: pl.DataFrame
     slices: Slices
     classes: Classes
+    # Whether each listed class has a row in every slice. Otherwise one row stands for all those
+    # that a slice lacks: they have the same counts, and that is all that an average needs.
+    has_every_class: bool = False
 
     @classmethod
     def binary(cls, counts: pl.DataFrame, squares: pl.DataFrame | None = None) -> "Tally":
@@ -90,12 +92,16 @@ class Tally:
         counts = self._own_counts if weight is self.weight else self._class_counts(weight)
         if view == "classes":
             return counts
-        keep = counts["label"] == self.classes.positive if view == "positive" else self.shown
+        if view == "positive":
+            keep = counts["label"] == self.classes.positive
+        else:
+            keep, counts = self.shown, counts | {"copies": self._copies}
         if not keep.all():
             counts = {name: values[..., keep] for name, values in counts.items()}
         if view == "micro":
             # In floats, as a row counts once for each class and the sum may pass 2⁶³.
-            pooled = {k: sum_by(counts["slice"], counts[k].astype(float), size) for k in OUTCOMES}
+            copies = counts["copies"].astype(float)
+            pooled = {k: sum_by(counts["slice"], counts[k] * copies, size) for k in OUTCOMES}
             return {"slice": np.arange(size), **pooled}
         return counts
 
@@ -106,8 +112,10 @@ class Tally:
     def distances(self, weight: Array) -> Counts:
         """For each row of `classes`: its place in the class order, and the steps of its errors."""
         layout = self._layout
-        running = np.cumsum(self.shown)
-        place = running - running[np.searchsorted(layout.slice, layout.slice)]
+        place = layout.label
+        if not self.classes.listed:  # the order is then that of the slice's own classes
+            running = np.cumsum(self.shown)
+            place = running - running[np.searchsorted(layout.slice, layout.slice)]
         # With one label a row, misses and false alarms list the same cells in the same order.
         steps = np.abs(place[layout.fn.target] - place[layout.fp.target]).astype(float)
         missed = weight[..., layout.fn.cell] * steps
@@ -122,7 +130,7 @@ class Tally:
         """Which rows of `classes` are reported and averaged."""
         label = self._layout.label
         if self.classes.listed:
-            return label < self.classes.listed
+            return np.logical_or(label < self.classes.listed, label == self._stand_in)
         shown: Array = self._layout.occurs & (label != self.classes.missing)
         return shown
 
@@ -138,6 +146,19 @@ class Tally:
         if self.multilabel:
             right &= self.cells["y_pred"].is_not_null().to_numpy()
         return right
+
+    @property
+    def _stand_in(self) -> int:
+        """The code of the row that stands for the listed classes that a slice lacks."""
+        return self.classes.missing + 1
+
+    @cached_property
+    def _copies(self) -> Array:
+        """How many classes each row of `classes` stands for."""
+        layout, listed = self._layout, self.classes.listed
+        present = np.bincount(layout.slice[layout.label < listed], minlength=self.slices.size)
+        absent: Array = listed - present[layout.slice]
+        return np.where(layout.label == self._stand_in, absent, 1)
 
     @cached_property
     def _own_counts(self) -> Counts:
@@ -173,22 +194,23 @@ class Tally:
             np.bincount(marks.cell[self.shown[marks.target]], minlength=self.cells.height)
             for marks in (layout.tp, layout.fp, layout.fn)
         )
-        labels = np.bincount(layout.slice[self.shown], minlength=self.slices.size)
+        labels = sum_by(layout.slice, self._copies * self.shown, self.slices.size)
         tn = labels[self.slices.ids] - tp - fp - fn
         return {"slice": self.slices.ids, "tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
     @cached_property
     def _layout(self) -> "_Layout":
         """Number the pairs of slice and class that occur, and point each mark at its pair."""
-        width, size = self.classes.missing + 1, self.slices.size
+        width, size = self._stand_in + 1, self.slices.size
         truth, pred = self.cells["y_true"], self.cells["y_pred"]
         marks = _set_marks(truth, pred, width) if self.multilabel else _single_marks(truth, pred)
         pairs = [self.slices.ids[cell] * width + label for cell, label in marks]
 
         always = list(range(self.classes.listed))
+        if always and not self.has_every_class:
+            always = [self._stand_in]
         if self.classes.positive is not None:
             always.append(self.classes.positive)
-        check_limit(size * len(always), MOST_RESULT_ROWS, "rows", "pass fewer `labels` or slices")
         forced = np.arange(size)[:, None] * width + np.array(always, np.int64)
 
         present, rows = compact(np.concatenate([*pairs, forced.ravel()]), size * width)

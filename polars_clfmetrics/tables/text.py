@@ -13,7 +13,13 @@ from polars_clfmetrics.errors import printable
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.options import Columns, Frame, Options, check_whole
 from polars_clfmetrics.tables.evaluate import evaluate, fill_undefined
-from polars_clfmetrics.tables.report import HEADLINE, from_tallies, per_class, read_labels
+from polars_clfmetrics.tables.report import (
+    HEADLINE,
+    from_tallies,
+    per_class,
+    read_labels,
+    with_every_class,
+)
 from polars_clfmetrics.tables.tally import Tally
 from polars_clfmetrics.values import exact_values
 
@@ -26,7 +32,7 @@ def text_report(
     check_whole("digits", digits, least=0, most=20)
     options = replace(options, zero_division=options.zero_division or 0)
     labels = read_labels(frame, {"y_true": y_true, "y_pred": y_pred}, options)
-    table = from_tallies(frame, labels, [], lambda tally: _blocks(tally, digits, options))
+    table = from_tallies(frame, labels, [], with_every_class(lambda t: _blocks(t, digits, options)))
     blocks = []
     for row in collected(table).iter_rows(named=True):
         text = row.pop(_TEXT) or "no rows\n"
