@@ -1,7 +1,7 @@
 """The metric table. Every method, expression and command, and the docs, read it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from math import inf
 from numbers import Real
@@ -53,8 +53,8 @@ class Metric:
     from_share: Callable[[Array], Array] | None = None
     is_count: bool = False
     needs: Literal["order", "multilabel", "classes"] | None = None
-    # The field of a scored row that the formula of a loss reads.
-    term: str = ""
+    # For a loss: its formula, as a function of the terms of a scored row.
+    loss: Callable[[Mapping[str, pl.Expr]], pl.Expr] | None = None
     # The points that a ranking can lose. One that loses none scores exactly 1, with no rounding.
     out_of: pl.Expr | None = None
     # Set by the methods that give a row to each class.
@@ -153,12 +153,15 @@ def _f_beta(beta: float, **details: Any) -> Metric:
     return _Known(f"f{beta:g}", hits / (hits + beta**2 * fn + fp), **_UNIT, **details)
 
 
+def _loss(name: str, loss: Callable[[Mapping[str, pl.Expr]], pl.Expr], **details: Any) -> Metric:
+    terms = {term: pl.col(term) for term in ("true_probability", "squared_error", "rank")}
+    return _Known(name, loss(terms), scope="loss", loss=loss, **details)
+
+
 def _top_k(k: int) -> Metric:
     about = "rows whose true class is among the k highest scores / rows; any k"
-    hit = pl.field("rank") < k
-    return _Known(
-        f"top{k}_accuracy", hit, about=about, scope="loss", term="rank", needs="classes", **_UNIT
-    )
+    name = f"top{k}_accuracy"
+    return _loss(name, lambda row: row["rank"] < k, about=about, needs="classes", **_UNIT)
 
 
 def _agreement(name: str, formula: pl.Expr, about: str, **details: Any) -> Metric:
@@ -243,10 +246,10 @@ TABLE = (
            about="sum over thresholds of precision × gain in recall", **_UNIT),
     _Known("ks", (tp / (tp + fn) - fp / (fp + tn)).abs(), scope="ranking",
            about="largest gap between recall and fpr", **_UNIT),
-    _Known("log_loss", -pl.field("true_probability").log(), scope="loss", bounds=(0, inf),
-           term="true_probability", about="mean of −ln(probability given to the truth)", **_LOWER),
-    _Known("brier", pl.field("squared_error"), scope="loss", bounds=(0, 2), term="squared_error",
-           about="mean squared error of the probabilities", **_LOWER),
+    _loss("log_loss", lambda row: -row["true_probability"].log(), bounds=(0, inf),
+          about="mean of −ln(probability given to the truth)", **_LOWER),
+    _loss("brier", lambda row: row["squared_error"], bounds=(0, 2),
+          about="mean squared error of the probabilities", **_LOWER),
     _Known("ece", (pl.col("observed") - pl.col("mean_score")).abs(), scope="bins",
            about="mean gap between score and outcome, in 10 equal-width bins", **_UNIT, **_LOWER),
     _top_k(3),

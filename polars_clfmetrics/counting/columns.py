@@ -153,36 +153,60 @@ class Selection:
     def clean(self, cells: pl.DataFrame, predictions: Sequence[str] = ()) -> pl.DataFrame:
         """Raise for bad values and apply `nulls`, on rows or on their counts."""
         if "n" in self.columns:
-            check_limit(self.rows(cells), MOST_ROWS, "rows", "divide `count` by a constant")
+            self.check_total_rows(self.rows(cells))
             cells = cells.filter(pl.col("n") > 0).cast({"n": pl.Int64})
         given, incomplete = cells, []
-        for role, subject in self.subjects.items():
-            name = OK + role if role in self.faults else role
-            if name not in cells:
-                continue
+        for role, name in self.checked().items():
             if role in self.faults and not cells[name].all():
-                faulty = self.rows_in(cells.filter(~pl.col(name)))
-                fault, way_out = self.faults[role]
-                raise InputError(f"{subject} has {fault} in {faulty}; {way_out}")
-            predicted = role in predictions
-            if not cells[name].has_nulls() or (predicted and self.options.nulls == "wrong"):
+                self.refuse_faulty(role, self.rows(cells.filter(~pl.col(name))))
+            if not cells[name].has_nulls():
                 continue
-            if self.options.nulls != "drop":
-                missing = self.rows_in(cells.filter(pl.col(name).is_null()))
-                way_out = 'pass nulls="drop" to leave them out'
-                if predicted:
-                    way_out += ', or nulls="wrong" to count them as errors'
-                raise InputError(f"{subject} is null or NaN in {missing}; {way_out}")
-            cells = cells.drop_nulls(name)
-            incomplete.append(subject)
+            if self.refuses_nulls(role, predictions):
+                missing = cells.filter(pl.col(name).is_null())
+                self.refuse_missing(role, self.rows(missing), predictions)
+            elif self.options.nulls == "drop":
+                cells = cells.drop_nulls(name)
+                incomplete.append(self.subjects[role])
         if incomplete:
             cause = " or ".join(dict.fromkeys(incomplete))
             dropped = plural(self.rows(given) - self.rows(cells), "row")
             total = f"{self.rows(given):,}"
             notes.info("dropped %s of %s, where %s is null or NaN", dropped, total, cause)
         if "weight" in cells:
-            check_total_weight(self.subjects["weight"], cells["weight"].sum())
+            self.check_total_weight(cells["weight"].sum())
         return cells.drop(OK + role for role in self.faults) if self.faults else cells
+
+    def checked(self) -> dict[str, str]:
+        """For each role, the column that is null where its value is missing."""
+        names = {role: OK + role if role in self.faults else role for role in self.subjects}
+        return {role: name for role, name in names.items() if name in self.columns}
+
+    def refuses_nulls(self, role: str, predictions: Sequence[str]) -> bool:
+        nulls = self.options.nulls
+        return nulls == "raise" or (nulls == "wrong" and role not in predictions)
+
+    def refuse_faulty(self, role: str, rows: int) -> None:
+        if rows:
+            (fault, way_out), subject = self.faults[role], self.subjects[role]
+            raise InputError(f"{subject} has {fault} in {plural(rows, 'row')}; {way_out}")
+
+    def refuse_missing(self, role: str, rows: int, predictions: Sequence[str]) -> None:
+        if rows:
+            subject, way_out = self.subjects[role], 'pass nulls="drop" to leave them out'
+            if role in predictions:
+                way_out += ', or nulls="wrong" to count them as errors'
+            raise InputError(f"{subject} is null or NaN in {plural(rows, 'row')}; {way_out}")
+
+    def check_total_rows(self, total: int) -> None:
+        check_limit(total, MOST_ROWS, "rows", "divide `count` by a constant")
+
+    def check_total_weight(self, total: Any) -> None:
+        """Metrics multiply sums of weights, and the products have to fit a Float64."""
+        if total and not 1e-100 <= total <= 1e100:
+            raise InputError(
+                f"{self.subjects['weight']} sums to {total:g}, outside the limits of 1e-100 and "
+                "1e100; rescale it"
+            )
 
     def rows(self, cells: pl.DataFrame) -> int:
         """How many of the user's rows these stand for."""
@@ -257,14 +281,6 @@ def _inputs(expr: pl.Expr, frame: pl.LazyFrame) -> list[str]:
         return frame.select(expr).collect_schema().names()
     is_wrapped = len(parts) == 1 and not expr.meta.root_names()
     return _inputs(parts[0], frame) if is_wrapped else expr.meta.root_names()
-
-
-def check_total_weight(subject: str, total: Any) -> None:
-    """Metrics multiply sums of weights, and the products have to fit a Float64."""
-    if total and not 1e-100 <= total <= 1e100:
-        raise InputError(
-            f"{subject} sums to {total:g}, outside the limits of 1e-100 and 1e100; rescale it"
-        )
 
 
 def as_expr(role: str, column: object) -> pl.Expr:

@@ -29,7 +29,8 @@ class LabelColumns:
     """The truth and the predictions of one call: single labels, lists of labels, or indicators."""
 
     selection: Selection
-    roles: tuple[str, ...]
+    # The dtype of each column, by its role.
+    dtypes: Mapping[str, pl.DataType]
     multilabel: bool
     # The dtype of a class, less what `labels` may say of indicators.
     dtype: pl.DataType
@@ -48,9 +49,13 @@ class LabelColumns:
         truth = dtypes["y_true"]
         if isinstance(truth, pl.Array):
             indicated = _indicated(selection.options.labels or names, truth.size)
-            return cls(selection, tuple(columns), True, pl.Series(indicated).dtype, indicated)
+            return cls(selection, dtypes, True, pl.Series(indicated).dtype, indicated)
         dtype = common_dtype({selection.subjects[role]: _inner(d) for role, d in dtypes.items()})
-        return cls(selection, tuple(columns), truth.is_nested(), dtype, None)
+        return cls(selection, dtypes, truth.is_nested(), dtype, None)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(self.dtypes)
 
     @property
     def may_hold_flags(self) -> bool:
@@ -96,10 +101,11 @@ class LabelColumns:
         if self.multilabel:
             self._refuse_sequences(cells)
         for role in self.roles:
-            self._refuse_scores(cells, role)
-        if self.selection.options.labels is None:
+            self.refuse_scores(role, self._rows_with_scores(cells, role))
+        if self.selection.options.labels is None and is_text(self.dtype):
+            truth, rows = _flat(cells["y_true"]), self.selection.rows(cells)
             for role in self.roles[1:]:
-                self._refuse_near_misses(cells, role)
+                self.refuse_near_misses(truth, _flat(cells[role]), role, rows)
         return cells
 
     def encode(
@@ -166,37 +172,42 @@ class LabelColumns:
                     "them together, and if they are sets, apply `list.unique`"
                 )
 
-    def _refuse_scores(self, cells: pl.DataFrame, role: str) -> None:
+    def _rows_with_scores(self, cells: pl.DataFrame, role: str) -> int:
         dtype = _inner(cells.schema[role])
         if not (dtype.is_float() or dtype.is_decimal()):
-            return
-        label = (pl.element() if self.multilabel else pl.col(role)).cast(pl.Float64)
-        is_score = (label != label.floor()) | (label.abs() > 2.0**62)
-        scores = cells.filter(
-            pl.col(role).list.eval(is_score).list.any() if self.multilabel else is_score
+            return 0
+        in_list = pl.col(role).list.eval(is_score(pl.element())).list.any()
+        return self.selection.rows(
+            cells.filter(in_list if self.multilabel else is_score(pl.col(role)))
         )
-        if scores.height:
+
+    def refuse_scores(self, role: str, rows: int) -> None:
+        if rows:
             raise InputError(
                 f"{self.selection.subjects[role]} holds scores, not labels: it is not a whole "
-                f"number in {self.selection.rows_in(scores)}; apply a threshold, as in "
+                f"number in {plural(rows, 'row')}; apply a threshold, as in "
                 "pl.col('score') >= 0.5, or use score_summary"
             )
 
-    def _refuse_near_misses(self, cells: pl.DataFrame, role: str) -> None:
-        if not is_text(_inner(cells.schema[role])):
-            return
-        truth, other = ({*_flat(cells[name]).unique()} - {None} for name in (self.roles[0], role))
-        if truth.isdisjoint(other):
-            folded = {label.strip().casefold(): label for label in truth}
-            for label in sorted(other):
-                if (twin := folded.get(label.strip().casefold())) is not None:
-                    subjects = self.selection.subjects
-                    raise InputError(
-                        f"{subjects[self.roles[0]]} and {subjects[role]} share no class in "
-                        f"{self.selection.rows_in(cells)}, yet {listing([twin, label])} differ "
-                        "only in case or spaces; normalise them, or pass `labels` to compare them "
-                        "as written"
-                    )
+    def refuse_near_misses(
+        self, y_true: pl.Series, y_pred: pl.Series, role: str, rows: int
+    ) -> None:
+        truth, other = ({*column.unique()} - {None} for column in (y_true, y_pred))
+        folded = {label.strip().casefold(): label for label in truth}
+        for label in sorted(other) if truth.isdisjoint(other) else ():
+            if (twin := folded.get(label.strip().casefold())) is not None:
+                subjects = self.selection.subjects
+                raise InputError(
+                    f"{subjects['y_true']} and {subjects[role]} share no class in "
+                    f"{plural(rows, 'row')}, yet {listing([twin, label])} differ only in case or "
+                    "spaces; normalise them, or pass `labels` to compare them as written"
+                )
+
+
+def is_score(label: pl.Expr) -> pl.Expr:
+    """Whether a float is no class, being a fraction or too large for an integer."""
+    number = label.cast(pl.Float64)
+    return (number != number.floor()) | (number.abs() > 2.0**62)
 
 
 def _add(selection: Selection, role: str, parts: list[Column], order: Sequence[str]) -> pl.DataType:

@@ -4,10 +4,10 @@ from typing import Any, TypedDict, Unpack
 
 import polars as pl
 
+from polars_clfmetrics.aggregation.build import aggregation
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.options import Column, Labels, Nulls, Options
-from polars_clfmetrics.scores.expression import aggregation
 
 
 class ExprOptions(TypedDict, total=False):

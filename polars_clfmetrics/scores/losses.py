@@ -13,10 +13,8 @@ _SMALLEST: dict[object, float] = {pl.Float16: 2.0**-10, pl.Float32: 2.0**-23}
 
 
 def loss(metric: Metric, terms: dict[str, pl.Expr]) -> pl.Expr:
-    """A row's loss: the metric's formula, on the term that it reads."""
-    read = terms[metric.term].alias(metric.term)
-    row = pl.struct(read).struct.with_fields(metric.formula.cast(pl.Float64).alias("loss"))
-    return row.struct.field("loss")
+    assert metric.loss is not None
+    return metric.loss(terms).cast(pl.Float64)
 
 
 def of_class(scored: Scored) -> dict[str, pl.Expr]:

@@ -144,23 +144,41 @@ def _average(
     values: Array,
     zero_division: float | None,
 ) -> Array:
-    """An undefined member counts as 0 unless `zero_division` says otherwise, as in scikit-learn."""
-    # How many members each value stands for.
-    members: Array = np.broadcast_to(counts.get("copies", 1), values.shape)
+    members: Array | int = counts.get("copies", 1)
     if weight.ndim == 2 and metric.average != "samples" and not tally.classes.listed:
         members = counts["tp"] + counts["fp"] + counts["fn"] > 0  # each set has its own classes
+    share = None
+    if metric.average != "macro":
+        share = weight if metric.average == "samples" else counts["tp"] + counts["fn"]
+    ids, size = counts["slice"], tally.slices.size
+    return average(values, ids, size, zero_division, members=members, weight=share)
+
+
+def average(
+    values: Array,
+    ids: Array,
+    size: int,
+    zero_division: float | None,
+    *,
+    members: Array | int = 1,
+    weight: Array | None = None,
+) -> Array:
+    """The mean in each slice, where each value stands for this many `members`.
+
+    An undefined member counts as 0 unless `zero_division` says otherwise, as in scikit-learn.
+    """
+    members = np.broadcast_to(members, values.shape)
     defined = members * ~np.isnan(values)
     if zero_division is not None and math.isnan(zero_division):
         members, zero_division = defined, None
     values = np.where(defined, values, zero_division or 0.0)
 
     def total(terms: Array) -> Array:
-        return sum_by(counts["slice"], terms.astype(float, copy=False), tally.slices.size)
+        return sum_by(ids, terms.astype(float, copy=False), size)
 
     mean = divide(total(values * members), total(members))
-    if metric.average != "macro":
-        share = members * (weight if metric.average == "samples" else counts["tp"] + counts["fn"])
-        weighted = divide(total(values * share), total(share))
+    if weight is not None:
+        weighted = divide(total(values * members * weight), total(members * weight))
         mean = np.where(np.isnan(weighted), mean, weighted)
     return mean if zero_division is not None else np.where(total(defined) > 0, mean, np.nan)
 

@@ -130,8 +130,9 @@ class Tally:
         """Which rows of `classes` are reported and averaged."""
         label = self._layout.label
         if self.classes.listed:
-            return np.logical_or(label < self.classes.listed, label == self._stand_in)
-        shown: Array = self._layout.occurs & (label != self.classes.missing)
+            shown: Array = (label < self.classes.listed) | (label == self._stand_in)
+        else:
+            shown = self._layout.occurs & (label != self.classes.missing)
         return shown
 
     def shown_classes(self) -> tuple[Array, Array]:

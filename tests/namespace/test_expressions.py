@@ -3,7 +3,7 @@ import math
 import polars as pl
 import pytest
 from polars.testing import assert_series_equal
-from sklearn.metrics import f1_score, log_loss, roc_auc_score
+from sklearn.metrics import accuracy_score, f1_score, log_loss, roc_auc_score
 
 from polars_clfmetrics import ClfExpr, InputError, Metric
 from tests.helpers import CLASS_METRICS, SLICE_METRICS, assert_same, scored
@@ -136,3 +136,30 @@ def test_refused_at_the_call():
         y.clf.metric("f1_macro", "p")
     with pytest.raises(InputError, match="does not take `by`"):
         y.clf.f1("p", by="g")
+
+
+@pytest.mark.parametrize("always", [pl.lit(1), y.mode().first(), y.max()])
+def test_a_scalar_prediction_stands_in_every_row(always):
+    df = pl.DataFrame({"y": [1, 1, 0, 1, 1, 0, 1, 1, 0, 1], "g": 0})
+    exprs = [y.clf.precision(always), y.clf.metric("fp", always), y.clf.accuracy(always)]
+    assert df.select(exprs).row(0) == (0.7, 3, 0.7)
+    assert df.group_by("g").agg(exprs).row(0) == (0, 0.7, 3, 0.7)
+    assert df.select(pl.lit(1).clf.metric("tp", pl.lit(1))).item() == 10
+
+
+def test_stored_counts_need_their_count():
+    counts = DF.clf.counts("y", "p", by="g")
+    with pytest.raises(InputError, match='pass count="n"'):
+        counts.group_by("g").agg(pl.col("y_true").clf.accuracy("y_pred"))
+    assert_same(
+        counts.select(pl.col("y_true").clf.accuracy("y_pred", count="n")),
+        DF.select(y.clf.accuracy("p")),
+    )
+
+
+def test_a_heavy_row_leaves_no_trace_in_later_windows():
+    df = DF.with_columns(w=pl.when(pl.col("t") % 40 == 3).then(1e15).otherwise(pl.col("w") + 0.1))
+    found = df.rolling("t", period="9i").agg(y.clf.accuracy("p", weight="w"))["accuracy"]
+    windows = (df[max(0, t - 8) : t + 1] for t in range(len(df)))
+    expected = [accuracy_score(d["y"], d["p"], sample_weight=d["w"]) for d in windows]
+    assert found.to_list() == pytest.approx(expected, abs=1e-9)

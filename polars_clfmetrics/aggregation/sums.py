@@ -1,0 +1,167 @@
+"""Metrics that follow from a few sums in each group. They stream, and slide along a window."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.aggregation.totals import Figure, Found, Totals
+from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.counting.classes import as_classes, choose_positive, find_classes, is_text
+from polars_clfmetrics.counting.columns import Selection
+from polars_clfmetrics.counting.labels import LabelColumns, is_score
+from polars_clfmetrics.metrics import OUTCOMES, Metric
+from polars_clfmetrics.options import Options
+from polars_clfmetrics.scores import losses
+from polars_clfmetrics.scores.columns import ScoreColumns
+from polars_clfmetrics.tables.estimate import as_columns
+from polars_clfmetrics.tables.evaluate import average, values_of
+from polars_clfmetrics.values import as_literal, as_series
+
+
+def from_sums(
+    source: pl.LazyFrame,
+    inputs: Mapping[str, pl.Expr],
+    every_row: pl.Expr | None,
+    metric: Metric,
+    options: Options,
+    dtype: pl.DataType,
+) -> pl.Expr:
+    y_true, y_pred = inputs["y_true"], inputs["y_pred"]
+    if metric.reads_scores:
+        scores = ScoreColumns.read(source, y_true, y_pred, options, (0, 1))
+        labels, totals = scores.labels, Totals(scores.selection, every_row)
+        value = _mean_loss(totals, scores, metric)
+    else:
+        selection = Selection.start(source, options)
+        labels = LabelColumns.add(selection, {"y_true": y_true, "y_pred": y_pred})
+        totals = Totals(selection, every_row)
+        value = _label_metric(totals, labels, metric)
+    rows = totals.count()
+    check_values = totals.checks(labels.roles[1:])
+    check_classes = _class_checks(totals, labels, metric, rows)
+
+    def evaluate(found: Found) -> pl.Series:
+        check_values(found)
+        check_classes(found)
+        (column,) = as_columns({metric.name: value(found)}, {}, options.zero_division)
+        return column.cast(dtype).scatter(np.flatnonzero(rows(found) == 0), None)
+
+    return pl.map_batches(totals.exprs, evaluate, dtype, is_elementwise=True)
+
+
+def _mean_loss(totals: Totals, scores: ScoreColumns, metric: Metric) -> Figure:
+    loss = losses.loss(metric, losses.of_class(scores.scored[0]))
+    total, weight = totals.sum(scores.weighted(loss)), totals.weight()
+
+    def read(found: Found) -> Array:
+        whole = weight(found)
+        return np.where(whole > 0, divide(total(found), whole).clip(*metric.bounds), np.nan)
+
+    return read
+
+
+def _label_metric(totals: Totals, labels: LabelColumns, metric: Metric) -> Figure:
+    truth, pred = _comparable(labels)
+    if metric.scope == "rows":
+        is_right = truth.eq_missing(pred)
+        right, wrong = totals.weight(is_right), totals.weight(~is_right)
+        return lambda found: values_of({"right": right(found), "wrong": wrong(found)}, [metric])[0]
+
+    classes = _listed(labels) if metric.is_averaged else [_positive(labels)]
+    outcomes = [
+        _outcomes(totals, *(c.eq_missing(as_literal(label, labels.dtype)) for c in (truth, pred)))
+        for label in classes
+    ]
+
+    def read(found: Found) -> Array:
+        counts = dict(zip(OUTCOMES, np.hstack([each(found) for each in outcomes]), strict=True))
+        groups = len(counts["tp"]) // len(classes)
+        ids = np.tile(np.arange(groups), len(classes))
+        if metric.average == "micro":
+            counts = {name: sum_by(ids, c.astype(float), groups) for name, c in counts.items()}
+        (values,) = values_of(counts, [metric])
+        if metric.average not in ("macro", "weighted"):
+            return values
+        support = counts["tp"] + counts["fn"] if metric.average == "weighted" else None
+        return average(values, ids, groups, totals.selection.options.zero_division, weight=support)
+
+    return read
+
+
+def _outcomes(totals: Totals, true: pl.Expr, said: pl.Expr) -> Figure:
+    """tp, fp, fn and tn of one class, shaped (outcome, group)."""
+    if "weight" in totals.selection.columns:  # a difference of weights could drown light rows
+        flags = true & said, ~true & said, true & ~said, ~true & ~said
+        sums = [totals.weight(flag) for flag in flags]
+        return lambda found: np.array([total(found) for total in sums])
+    counts = [totals.count(flag) for flag in (true & said, said, true, None)]
+
+    def read(found: Found) -> Array:
+        tp, predicted, positives, rows = (count(found) for count in counts)
+        return np.array([tp, predicted - tp, positives - tp, rows - positives - predicted + tp])
+
+    return read
+
+
+def _class_checks(
+    totals: Totals, labels: LabelColumns, metric: Metric, rows: Figure
+) -> Callable[[Found], None]:
+    """Check the classes as the frame method does, on a few that stand for them all."""
+    options, dtype = labels.selection.options, labels.dtype
+    scores = {
+        role: totals.count(is_score(labels.selection.columns[role]))
+        for role in labels.roles
+        if labels.dtypes[role].is_float() or labels.dtypes[role].is_decimal()
+    }
+    needs_positive = metric.is_binary or metric.reads_scores
+    checks_spelling = is_text(dtype) and options.labels is None and len(labels.roles) > 1
+    columns, kept = _comparable(labels), totals.kept(None)
+    if kept is not None:
+        columns = [pl.when(kept).then(column) for column in columns]
+
+    # The ends show a second class. With a zero, they tell 0/1 from -1/1 and from anything else.
+    telling = [] if options.positive is None else [_positive(labels)]
+    if needs_positive and not telling and dtype != pl.Boolean:
+        telling = [0]
+    having = {
+        label: totals.count(pl.any_horizontal(c == as_literal(label, dtype) for c in columns))
+        for label in telling
+    }
+    ends = [
+        [totals.add(column.min()), totals.add(column.max())]
+        for column in (columns if telling or checks_spelling else [])
+    ]
+    agreeing = totals.count(columns[0] == columns[1]) if checks_spelling else None
+
+    def check(found: Found) -> None:
+        for role, count in scores.items():
+            labels.refuse_scores(role, int(count(found).sum()))
+        seen = [pl.concat([end(found) for end in pair]).unique() for pair in ends]
+        if agreeing is not None and not agreeing(found).any():
+            labels.refuse_near_misses(seen[0], seen[1], "y_pred", int(rows(found).sum()))
+        if telling:
+            present = as_series([label for label in telling if having[label](found).any()], dtype)
+            find_classes([*seen, present], options, needs_positive=needs_positive)
+
+    return check
+
+
+def _comparable(labels: LabelColumns) -> list[pl.Expr]:
+    """The label columns, in the dtype that they share."""
+
+    def cast(column: pl.Expr, own: pl.DataType) -> pl.Expr:
+        if own == labels.dtype:
+            return column
+        # Not strict, so that an infinite score lives to be reported as one.
+        return (column.cast(pl.String) if is_text(own) else column).cast(labels.dtype, strict=False)
+
+    return [cast(labels.selection.columns[role], labels.dtypes[role]) for role in labels.roles]
+
+
+def _listed(labels: LabelColumns) -> list[object]:
+    return as_classes("labels", labels.selection.options.labels or [], labels.dtype)
+
+
+def _positive(labels: LabelColumns) -> object:
+    return choose_positive(labels.selection.options.positive, [], _listed(labels), labels.dtype)
