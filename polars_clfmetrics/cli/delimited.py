@@ -104,7 +104,7 @@ def reading_text(file: File) -> Iterator[None]:
 
 
 def _open(file: File, encoding: str | None) -> io.TextIOWrapper:
-    stream = file.system.open_input_stream(file.path)
+    stream = file.store.system.open_input_stream(file.path)
     return io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
 
 

@@ -15,8 +15,9 @@ from polars_clfmetrics.cli.delimited import scan_delimited
 from polars_clfmetrics.cli.names import columns_for, expr_for
 from polars_clfmetrics.cli.text_types import Typing, refuse_case_in, with_types
 from polars_clfmetrics.counting.conditions import as_condition, kept_by
-from polars_clfmetrics.counting.dataset import Dataset, Found, conform, note, reading, unify
-from polars_clfmetrics.counting.files import File
+from polars_clfmetrics.counting.dataset import Dataset, Found, conform, note, unify
+from polars_clfmetrics.counting.files import PARQUET_ENDINGS, File
+from polars_clfmetrics.counting.readers import reading
 
 _LABELS = ("y_true", "y_pred", "baseline", "candidate")
 _KEYS = ("by", "groups")
@@ -24,7 +25,7 @@ _NUMBERS = ("y_score", "weight", "count")
 COLUMN_ROLES = {*_LABELS, *_KEYS, *_NUMBERS, "features"}
 
 _FORMATS = {
-    **dict.fromkeys([".parquet", ".parq", ".pq", ""], "Parquet"),
+    **dict.fromkeys([*PARQUET_ENDINGS, ""], "Parquet"),
     **dict.fromkeys([".arrow", ".ipc", ".feather", ".arrows"], "Arrow IPC"),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
     **dict.fromkeys([".xls", ".xlsx", ".ods", ".zip"], "unsupported"),
@@ -123,7 +124,7 @@ def _format(file: File) -> str:
     kind = _FORMATS.get(PurePosixPath(file.path.lower().removesuffix(".gz")).suffix, "CSV")
     if kind == "unsupported":
         raise InputError(f"cannot read {file.name!r}; save it as CSV or Parquet")
-    if file.scheme and kind != "Parquet":
+    if file.store.is_remote and kind != "Parquet":
         raise InputError(f"only Parquet is read from object stores, and {file.name!r} is {kind}")
     return kind
 
@@ -154,7 +155,7 @@ def _scan_typed(
 
 
 def _scan_json(file: File) -> pl.LazyFrame:
-    with file.system.open_input_stream(file.path) as stream:
+    with file.store.system.open_input_stream(file.path) as stream:
         is_array = stream.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
     if is_array:
         return pl.read_json(file.path, infer_schema_length=None).lazy()

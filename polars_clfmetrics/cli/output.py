@@ -32,7 +32,7 @@ class Destination:
         path = Path(name).expanduser()
         if path.is_dir() or not path.resolve().parent.is_dir():
             raise InputError(f"--output {name!r} must name a file in a folder that exists")
-        if path.exists() and any(not f.scheme and path.samefile(f.path) for f in inputs):
+        if path.exists() and any(not f.store.is_remote and path.samefile(f.path) for f in inputs):
             raise InputError(f"--output {name!r} is also an input; write to another file")
         return cls(path)
 

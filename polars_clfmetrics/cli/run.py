@@ -16,7 +16,7 @@ from polars_clfmetrics.audit.require import Verdict, raise_failures
 from polars_clfmetrics.cli import arguments, output
 from polars_clfmetrics.cli.inputs import Input, read_input
 from polars_clfmetrics.counting.columns import COUNTS_COLUMNS
-from polars_clfmetrics.counting.files import find_files
+from polars_clfmetrics.counting.files import steady_files
 from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.counting.parquet import Query, count_dataset
 from polars_clfmetrics.errors import notes
@@ -26,17 +26,17 @@ from polars_clfmetrics.options import Options
 def run(method: str, sources: Sequence[str], flags: dict[str, Any], *, from_counts: bool) -> None:
     if {"-", "/dev/stdin"} & {*sources}:
         raise InputError("standard input cannot be read twice, as types need; save it to a file")
-    files = find_files(sources)
-    destination = output.Destination.check(flags.pop("output", None), files)
     conditions, among = flags.pop("require", []), flags.pop("require_where", None)
     if among is not None and not conditions:
         raise InputError("--require-where chooses the rows for a --require, and none is given")
     address = flags.pop("dask", None)
     takes = inspect.signature(getattr(Clf, method)).parameters
     formats = ["html", "htm"] if "path" in takes else ["table", "csv", "json", "parquet"]
-    form = flags.pop("format", None) or destination.format(formats)
 
     with ExitStack() as stack:
+        files = stack.enter_context(steady_files(sources))
+        destination = output.Destination.check(flags.pop("output", None), files)
+        form = flags.pop("format", None) or destination.format(formats)
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="clfmetrics-")))
         source = read_input(files, flags, scratch, from_counts=from_counts)
         given = arguments.for_method(flags, source, takes)
@@ -100,4 +100,6 @@ def _dask(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from error
     with client:
+        if not client.nthreads():
+            notes.info("the Dask scheduler at %r has no workers; waiting for one", address)
         yield client.get_executor(pure=False)

@@ -1,15 +1,16 @@
 """Parquet files as one lazy frame, though their schemas differ."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import polars as pl
-import pyarrow as pa
 
 from polars_clfmetrics.counting.classes import common_dtype, is_number, is_text
+from polars_clfmetrics.counting.columns import KEY
 from polars_clfmetrics.counting.files import File, partitions
+from polars_clfmetrics.counting.readers import reading, scan_parquet
 from polars_clfmetrics.errors import InputError, listing
 
 # For each column, the dtypes that it was found with, and a file that has each.
@@ -32,67 +33,42 @@ class Dataset:
     pieces: Sequence[Piece]
     # The partition columns that the files do not hold themselves.
     partition_schema: Mapping[str, pl.DataType]
-    storage_options: Mapping[str, Any] | None
 
     @classmethod
-    def of(
-        cls, files: Sequence[File], storage_options: Mapping[str, Any] | None = None
-    ) -> "Dataset":
-        stored = cls([], {}, storage_options).schema(files[0])
+    def of(cls, files: Sequence[File]) -> "Dataset":
+        stored = cls([], {}).schema(files[0])
         table = partitions(files).drop(stored, strict=False)
         rows = table.to_dicts() if table.width else [{}] * len(files)
         pieces = [Piece(file, row, file.size) for file, row in zip(files, rows, strict=True)]
-        return cls(pieces, table.schema, storage_options)
+        return cls(pieces, table.schema)
 
     def schema(self, file: File) -> dict[str, pl.DataType]:
         with reading(file):
-            return {**self._scan(file).collect_schema(), **self.partition_schema}
+            return {**scan_parquet(file).collect_schema(), **self.partition_schema}
 
     def scan(self, columns: Sequence[str]) -> tuple[pl.LazyFrame, Found]:
         """These columns of every piece, in their common dtypes."""
         found: Found = {}
         frames = []
         for piece in self.pieces:
-            frame = self._scan(piece.file).with_columns(self.literals(piece))
+            frame = scan_parquet(piece.file).with_columns(self.literals(piece))
             with reading(piece.file):
                 schema = frame.collect_schema()
                 check_columns(piece.file, schema.names(), columns)
+                frame = frame.select(pl.selectors.by_name(columns))
                 # Writers guess the dtypes of a file without rows, so such a file has no say.
                 if is_new(found, schema, columns) and frame.head(1).collect().is_empty():
                     continue
             note(found, {name: schema[name] for name in columns}, piece.file)
             frames.append(frame.slice(piece.rows.start, len(piece.rows)) if piece.rows else frame)
         if not frames:
-            return frame.select(pl.selectors.by_name(columns)), found
+            return frame, found
         common = unify(found)
         return pl.concat([conform(frame, common) for frame in frames]), found
 
     def literals(self, piece: Piece) -> list[pl.Expr]:
         dtypes = self.partition_schema
         return [pl.lit(value, dtypes[name]).alias(name) for name, value in piece.partition.items()]
-
-    def _scan(self, file: File) -> pl.LazyFrame:
-        options = dict(self.storage_options) if self.storage_options and file.scheme else None
-        return pl.scan_parquet(
-            file.name, glob=False, hive_partitioning=False, storage_options=options
-        )
-
-
-@contextmanager
-def reading(file: File, kind: str = "Parquet", hint: str = "") -> Iterator[None]:
-    """Name the file in any error that reading it raises."""
-    if file.size == 0:
-        raise InputError(f"{file.name!r} is empty (0 bytes), so its rows are lost; write it again")
-    try:
-        yield
-    except (
-        OSError,
-        pa.ArrowException,
-        pl.exceptions.ComputeError,
-        pl.exceptions.SchemaError,
-    ) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise InputError(f"cannot read {file.name!r} as {kind}: {cause}{hint}") from error
 
 
 def check_columns(
@@ -125,9 +101,31 @@ def conform(frame: pl.LazyFrame, schema: Mapping[str, pl.DataType]) -> pl.LazyFr
         column = pl.selectors.by_name(name).as_expr()
         if own[name] == dtype:
             return column
+        if _may_round(own[name], dtype):
+            return column.map_batches(partial(_exactly, dtype), dtype, is_elementwise=True)
         return (column.cast(pl.String) if is_text(own[name]) else column).cast(dtype)
 
     return frame.select(cast(name, dtype) for name, dtype in schema.items())
+
+
+def _may_round(own: pl.DataType, wanted: pl.DataType) -> bool:
+    while isinstance(own, pl.List) and isinstance(wanted, pl.List):
+        own, wanted = (pl.Series(dtype=dtype.inner).dtype for dtype in (own, wanted))
+    if own == pl.Datetime:  # nanoseconds reach only from 1677 to 2262
+        return True
+    return own.is_integer() and wanted.is_float()
+
+
+def _exactly(dtype: pl.DataType, column: pl.Series) -> pl.Series:
+    cast = column.cast(dtype, strict=False)
+    changed = column.filter(cast.cast(column.dtype, strict=False).ne_missing(column))
+    if len(changed):
+        raise InputError(
+            f"column {column.name.removeprefix(KEY)!r} has {listing(changed, 1)} as "
+            f"{column.dtype}, which the {dtype} of other files cannot hold; "
+            "write the files with one type"
+        )
+    return cast
 
 
 def _widest(name: str, files: Mapping[pl.DataType, str]) -> pl.DataType:
@@ -139,8 +137,10 @@ def _widest(name: str, files: Mapping[pl.DataType, str]) -> pl.DataType:
     if all(isinstance(dtype, pl.List) for dtype in dtypes):
         inners = {pl.Series(dtype=d).explode().dtype: files[d] for d in dtypes}
         return pl.List(_widest(name, inners))
-    moments = [dtype.time_zone for dtype in dtypes if isinstance(dtype, pl.Datetime)]
-    if all(map(is_number, dtypes)) or (len(moments) == len(dtypes) and len(set(moments)) == 1):
+    moments = [dtype for dtype in dtypes if isinstance(dtype, pl.Datetime)]
+    if len(moments) == len(dtypes) and len({moment.time_zone for moment in moments}) == 1:
+        return max(moments, key=lambda moment: ["ms", "us", "ns"].index(moment.time_unit))
+    if all(map(is_number, dtypes)):
         empties = [pl.DataFrame(schema={"column": dtype}) for dtype in dtypes]
         return pl.concat(empties, how="vertical_relaxed").dtypes[0]
     where = ", but ".join(f"{dtype} in {files[dtype]!r}" for dtype in dtypes)

@@ -1,7 +1,8 @@
-"""Finding a dataset's files, locally or in an object store, and their Hive partitions."""
+"""Finding a dataset's files, each once, and their Hive partitions."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,70 +11,70 @@ from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
-from pyarrow import fs
 
 from polars_clfmetrics.counting.parse import find_parser, parse
-from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.counting.stores import Bucket, Disk, Entry, Store
+from polars_clfmetrics.counting.table_formats import refuse_tables
+from polars_clfmetrics.errors import InputError
 
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-# Polars' names for S3 settings, without their optional "aws_", and pyarrow's.
-_S3_SETTINGS = {
-    "access_key_id": "access_key",
-    "secret_access_key": "secret_key",
-    "session_token": "session_token",
-    "token": "session_token",
-    "region": "region",
-    "default_region": "region",
-    "endpoint_url": "endpoint_override",
-    "endpoint": "endpoint_override",
-    "skip_signature": "anonymous",
-    "allow_http": None,  # pyarrow follows the endpoint's scheme
-}
+PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
+_SIDE_ENDINGS = (".crc", "_$folder$", "._copying_", ".dvc", ".md", ".rst", ".yaml", ".yml", ".log")
+_DOCUMENTS = ("readme", "license", "licence")
+# These may hold rows, but beside Parquet they are notes and manifests.
+_NOTES = (".txt", ".json")
 
 
 @dataclass(frozen=True)
 class File:
-    system: Any
-    scheme: str  # such as "s3://", or empty
+    store: Store
     path: str
     size: int
+    version: object
 
     @property
     def name(self) -> str:
-        return self.scheme + self.path
+        return self.store.url(self.path)
+
+    def partition(self) -> dict[str, str | None]:
+        """The `key=value` folders on its path."""
+        return {
+            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, equals, value in (part.partition("=") for part in self.path.split("/")[:-1])
+            if key and equals
+        }
 
 
-def find_files(source: Source, storage_options: Mapping[str, Any] | None = None) -> list[File]:
-    """Every data file under these files, folders and globs, each once."""
-    found: dict[str, File] = {}
-    for item in [source] if isinstance(source, str | os.PathLike) else source:
-        name = os.fspath(item)
-        try:
-            system, scheme, path = _open_store(name, storage_options or {})
-            infos = sorted(_expand(system, path), key=lambda info: info.path)
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"cannot list {name!r}: {error}") from error
-        if not infos:
-            raise InputError(f"no data file at {name!r}; check the path")
-        for info in infos:
-            file = File(system, scheme, info.path, info.size or 0)
-            found.setdefault(file.name if scheme else os.path.realpath(file.path), file)
-    if not found:
+@contextmanager
+def steady_files(
+    source: Source, storage_options: Mapping[str, Any] | None = None
+) -> Iterator[list[File]]:
+    """Every data file under these files, folders and globs. None may change while it is in use."""
+    items = [source] if isinstance(source, str | os.PathLike) else source
+    names = [os.fspath(item) for item in items]
+    if not names:
         raise InputError("the source names no file")
-    return list(found.values())
+    stores = _stores(names, storage_options or {})
+    files = _each_once(_find(stores, first=True))
+
+    def check() -> None:
+        versions = {file.name: file.version for file in _find(stores, first=False)}
+        for file in files:
+            if versions.get(file.name) != file.version:
+                raise InputError(f"{file.name!r} changed while it was being read; run this again")
+
+    try:
+        yield files
+    except Exception:
+        check()  # a file that changed is the likelier cause
+        raise
+    check()
 
 
 def partitions(files: Sequence[File]) -> pl.DataFrame:
-    """A row for each file, with a column for each `key=value` folder on its path."""
-    rows = [
-        {
-            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            for key, equals, value in (part.partition("=") for part in file.path.split("/")[:-1])
-            if key and equals
-        }
-        for file in files
-    ]
+    """A row for each file, with a column for each `key=value` folder that they all have."""
+    rows = [file.partition() for file in files]
     shared = [key for key in rows[0] if all(key in row for row in rows)]
     return pl.DataFrame(
         [_typed(pl.Series(key, [row[key] for row in rows], pl.String)) for key in shared]
@@ -88,78 +89,114 @@ def _typed(texts: pl.Series) -> pl.Series:
     return texts
 
 
-def _open_store(name: str, options: Mapping[str, Any]) -> tuple[Any, str, str]:
-    scheme, separator, path = name.partition("://")
-    if not separator or scheme == "file":
-        local = Path(unquote(path) if separator else name).expanduser().absolute()
-        return fs.LocalFileSystem(), "", local.as_posix()
-    if scheme in ("s3", "s3a"):
-        return _s3(path.partition("/")[0], options), "s3://", path.rstrip("/")
-    if options:
-        raise InputError(
-            f"`storage_options` is for S3; give {scheme} credentials in the environment"
-        )
-    system, inner = fs.FileSystem.from_uri(name)
-    return system, name.rstrip("/").removesuffix(inner.rstrip("/")), inner.rstrip("/")
+def _stores(names: Sequence[str], options: Mapping[str, Any]) -> dict[str, tuple[Store, str]]:
+    """For each name, its store and its path. The names of one bucket share a store."""
+    shared: dict[tuple[str, str], Store] = {}
+    stores = {}
+    for name in names:
+        with _listing(name):
+            store, path = Store.of(name, options)
+        stores[name] = shared.setdefault((store.origin, path.partition("/")[0]), store), path
+    return stores
 
 
-def _s3(bucket: str, options: Mapping[str, Any]) -> Any:
-    given = {key.lower().removeprefix("aws_"): value for key, value in options.items()}
-    if unknown := given.keys() - _S3_SETTINGS.keys():
-        raise InputError(
-            f"unknown `storage_options` {listing(unknown)}; use {', '.join(_S3_SETTINGS)}"
-        )
-    settings = {name: value for key, value in given.items() if (name := _S3_SETTINGS[key])}
-    settings["anonymous"] = str(settings.get("anonymous")).lower() == "true"
-    located = {
-        "AWS_REGION",
-        "AWS_DEFAULT_REGION",
-        "AWS_ENDPOINT_URL",
-        "region",
-        "endpoint_override",
-    }
-    if located.isdisjoint([*settings, *os.environ]):
-        settings["region"] = fs.resolve_s3_region(bucket)
-    return fs.S3FileSystem(**settings)
+def _find(stores: Mapping[str, tuple[Store, str]], *, first: bool) -> list[File]:
+    """The `first` listing also checks that the files are fit to count."""
+    listers: dict[int, Disk | Bucket] = {}
+    files = []
+    for name, (store, path) in stores.items():
+        lister = listers.setdefault(id(store), Bucket(store.system) if store.is_remote else Disk())
+        with _listing(name):
+            entries = sorted(_expand(lister, path))
+            if first and not entries:
+                raise InputError(f"no data file at {name!r}; check the path")
+            if first and (lost := [entry.path for entry in entries if entry.version is None]):
+                raise InputError(
+                    f"{lost[0]!r} is a link to nothing; restore its file, or remove it"
+                )
+            if first:
+                refuse_tables(store, lister, [entry.path for entry in entries])
+        files += [File(store, entry.path, entry.size, entry.version) for entry in entries]
+    return files
 
 
-def _expand(system: Any, pattern: str) -> Iterator[Any]:
-    info = system.get_file_info(pattern)
-    if info.type == fs.FileType.File:
-        yield info
-    elif info.type == fs.FileType.Directory:
-        yield from _walk(system, pattern, ["**"])
-    else:
-        parts = pattern.split("/")
-        wild = [i for i, part in enumerate(parts) if set(part) & set("*?[")]
-        if wild:
-            yield from _walk(system, "/".join(parts[: wild[0]]) or "/", parts[wild[0] :])
+@contextmanager
+def _listing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot list {name!r}: {error}") from error
 
 
-def _walk(system: Any, folder: str, pattern: Sequence[str]) -> Iterator[Any]:
-    """The data files below a folder that match the pattern, or lie in a folder that does."""
-    for info in system.get_file_info(fs.FileSelector(folder, allow_not_found=True)):
-        name = info.base_name
-        if name == "_delta_log":
+def _each_once(files: Sequence[File]) -> list[File]:
+    """Without second names for a file, unless they give it another partition.
+
+    Links to a file outside the dataset are files in their own right: a cache stores equal
+    files once.
+    """
+    folders = {folder: os.path.realpath(folder) for folder in {_folder(file) for file in files}}
+    places = [
+        file.name if file.store.is_remote else f"{folders[_folder(file)]}/{Path(file.path).name}"
+        for file in files
+    ]
+    known, kept = set(places), dict[str, list[File]]()
+    # Those with more partitions come first, so that `latest` gives way to `day=2`.
+    for file, place in sorted(
+        zip(files, places, strict=True), key=lambda f: -len(f[0].partition())
+    ):
+        if not file.store.is_remote and Path(place).is_symlink():
+            place = target if (target := os.path.realpath(place)) in known else place
+        twins, own = kept.setdefault(place, []), file.partition()
+        if all(any(own.get(k, v) != v for k, v in twin.partition().items()) for twin in twins):
+            twins.append(file)
+    return [file for twins in kept.values() for file in twins]
+
+
+def _folder(file: File) -> str:
+    return file.path.rpartition("/")[0] or "/"
+
+
+def _expand(lister: Disk | Bucket, pattern: str) -> list[Entry]:
+    parts, entry = pattern.split("/"), lister.entry(pattern)
+    wild = [i for i, part in enumerate(parts) if set(part) & set("*?[")]
+    if entry and not entry.is_folder:
+        return [entry]
+    if not (entry or wild):
+        return []
+    start, rest = (pattern, ["**"]) if entry else ("/".join(parts[: wild[0]]), parts[wild[0] :])
+    found = list(_walk(lister, start or "/", rest))
+    if any(entry.path.lower().endswith(PARQUET_ENDINGS) for entry in found):
+        found = [entry for entry in found if not entry.path.lower().endswith(_NOTES)]
+    paths = {entry.path for entry in found}
+    for path in paths:
+        if (stem := path.rpartition(".")[0]) in paths and stem.lower().endswith(PARQUET_ENDINGS):
             raise InputError(
-                f"{folder!r} is a Delta table, whose folder keeps deleted rows; "
-                "use pl.scan_delta(...).clf instead"
+                f"{path!r} may be a copy of the file beside it; move it, or use a glob"
             )
-        if _is_side_file(name):
+    return found
+
+
+def _walk(lister: Disk | Bucket, folder: str, pattern: Sequence[str]) -> Iterator[Entry]:
+    """The data files below a folder that match the pattern, or lie in a folder that does."""
+    for entry in lister.children(folder):
+        if _is_side_file(entry):
             continue
+        name = entry.name
         rests = [pattern[1:]] if pattern[0] != "**" and fnmatchcase(name, pattern[0]) else []
         if pattern[0] == "**":
             rests = [pattern if len(pattern) > 1 else []]
             rests += [pattern[2:]] if len(pattern) > 1 and fnmatchcase(name, pattern[1]) else []
         for rest in rests:
-            if info.type == fs.FileType.Directory:
-                yield from _walk(system, info.path, rest or ["**"])
-            elif not rest:
-                yield info
+            if entry.is_folder:
+                yield from _walk(lister, entry.path, rest or ["**"])
+            elif not rest or (entry.version is None and "." not in name):  # perhaps a lost folder
+                yield entry
 
 
-def _is_side_file(name: str) -> bool:
-    """What writers leave beside the data: _SUCCESS, _temporary, checksums, S3 folder markers."""
-    if name.startswith("_"):
-        return "=" not in name and not name.endswith(".parquet")
-    return name.startswith(".") or name.endswith((".crc", "_$folder$"))
+def _is_side_file(entry: Entry) -> bool:
+    """What lies beside the data: _SUCCESS, _temporary, checksums, half-made copies, documents."""
+    name = entry.name.lower()
+    if name.startswith(".") or (name.startswith("_") and "=" not in name):
+        return True
+    is_document = name.removesuffix(".txt") in _DOCUMENTS
+    return not entry.is_folder and (is_document or name.endswith(_SIDE_ENDINGS))

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from threading import Event
+from uuid import UUID, uuid4
 
 import polars as pl
 
@@ -17,13 +18,14 @@ from polars_clfmetrics.counting.dataset import (
     Piece,
     check_columns,
     conform,
-    reading,
     unify,
 )
 from polars_clfmetrics.counting.group import count
 from polars_clfmetrics.counting.labels import LabelColumns
 from polars_clfmetrics.counting.progress import progress_bar
+from polars_clfmetrics.counting.readers import DAMAGE, reading
 from polars_clfmetrics.counting.row_groups import Unsuited, count_row_groups, open_parquet
+from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import is_row_wise
 from polars_clfmetrics.options import Columns, Options, as_list
 
@@ -40,6 +42,8 @@ class Query:
     where: pl.Expr | None
     options: Options
     groups: Columns | None = None
+    # Dask hands back an earlier result for equal arguments, though the files may have changed.
+    call: UUID = field(default_factory=uuid4)
 
     def labels(self, frame: pl.LazyFrame) -> LabelColumns:
         selection = Selection.start(frame, self.options, groups=self.groups, squares=True)
@@ -75,6 +79,7 @@ class Query:
 def count_dataset(
     dataset: Dataset, query: Query, executor: Executor | None, progress: bool | None
 ) -> pl.DataFrame:
+    _refuse_forks(executor)
     schema = dataset.schema(dataset.pieces[0].file)
     query = _expand_selectors(query, schema)
     columns = query.columns(schema)
@@ -124,13 +129,22 @@ def count_shard(
     frame, found = shard.scan(columns)
     try:
         return [_cells(frame, query)] if found else [], found
-    except (OSError, pl.exceptions.ComputeError):
+    except DAMAGE:
         for piece in shard.pieces:  # find the damaged file, to name it
             with reading(piece.file):
                 replace(shard, pieces=[piece]).scan(columns)[0].select(
                     pl.all().hash().max()
                 ).collect()
         raise
+
+
+def _refuse_forks(executor: Executor | None) -> None:
+    context = getattr(executor, "_mp_context", None)  # a process pool has no public way to ask
+    if context is not None and context.get_start_method() == "fork":
+        raise InputError(
+            "Polars hangs in a forked process; make the pool with "
+            'ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))'
+        )
 
 
 def _cells(frame: pl.LazyFrame, query: Query) -> pl.DataFrame:
@@ -188,10 +202,13 @@ def _shards(dataset: Dataset) -> Iterator[Dataset]:
 
 
 def _split(piece: Piece, target: int) -> list[Piece]:
-    if piece.size <= target:
+    if piece.size <= target or not piece.file.store.has_url(piece.file.path):
         return [piece]
-    with open_parquet(piece.file) as parquet:
-        footer = parquet.metadata
+    try:
+        with open_parquet(piece.file) as parquet:
+            footer = parquet.metadata
+    except Unsuited:
+        return [piece]
     groups = footer.num_row_groups
     if not footer.num_rows:
         return [piece]

@@ -14,7 +14,7 @@ from polars_clfmetrics.arrays import BLOCK, Array
 from polars_clfmetrics.counting.classes import is_text
 from polars_clfmetrics.counting.codes import from_codes, has_codes
 from polars_clfmetrics.counting.columns import OK
-from polars_clfmetrics.counting.dataset import Dataset, Found, Piece, check_columns, note, reading
+from polars_clfmetrics.counting.dataset import Dataset, Found, Piece, note
 from polars_clfmetrics.counting.dense import Grid, TooSparse, count_block
 from polars_clfmetrics.counting.files import File
 
@@ -68,20 +68,20 @@ def count_row_groups(
 @contextmanager
 def open_parquet(file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
     """Open a file so that the text among `columns` is read as dictionary codes."""
-    remote = bool(file.scheme)
-    with reading(file), file.system.open_input_file(file.path) as handle:
-        try:
+    remote = file.store.is_remote
+    try:
+        with file.store.open(file.path) as handle:
             # A local file is read a buffer at a time, however large its row groups are.
-            parquet = pq.ParquetFile(
+            yield pq.ParquetFile(
                 handle,
                 read_dictionary=list(columns),
                 pre_buffer=remote,
                 buffer_size=0 if remote else 1 << 20,
             )
-        except KeyError:
-            check_columns(file, pq.ParquetFile(handle).schema_arrow.names, columns)
-            raise Unsuited from None  # a nested column
-        yield parquet
+    except (KeyError, OSError, pa.ArrowException):
+        # A column may be nested, or encoded as pyarrow cannot decode. Polars reads those, and
+        # names the file if a column is absent or the file is damaged.
+        raise Unsuited from None
 
 
 class _Counter:

@@ -42,9 +42,9 @@ def count_parquet(
     """
     options = Options.pick(locals())
     from polars_clfmetrics.counting.dataset import Dataset
-    from polars_clfmetrics.counting.files import find_files
+    from polars_clfmetrics.counting.files import steady_files
     from polars_clfmetrics.counting.parquet import Query, count_dataset
 
     query = Query(y_true, y_pred, None if where is None else as_condition(where), options)
-    dataset = Dataset.of(find_files(source, storage_options), storage_options)
-    return count_dataset(dataset, query, executor, progress)
+    with steady_files(source, storage_options) as files:
+        return count_dataset(Dataset.of(files), query, executor, progress)

@@ -1,8 +1,9 @@
 """`count_parquet` gives the counts of the rows, however the files were written."""
 
+import multiprocessing
 import re
-from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from datetime import date, datetime
 
 import duckdb
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from polars_clfmetrics import InputError, count_parquet
-from tests.helpers import assert_same, predictions
+from tests.helpers import assert_same, cli, predictions
 
 DF = predictions(0, rows=5000, classes=4, accuracy=0.7)
 labels = pl.col("y", "p")
@@ -38,6 +39,9 @@ WRITERS = {
     "polars": lambda df, path: df.write_parquet(path, row_group_size=700),
     "pyarrow": lambda df, path: pq.write_table(arrow(df), path, row_group_size=300),
     "plain": lambda df, path: pq.write_table(arrow(df), path, use_dictionary=False),
+    "duckdb v2": lambda df, path: duckdb.from_arrow(arrow(df)).query(
+        "t", f"copy t to '{path}' (parquet_version v2, dictionary_size_limit 0)"
+    ),
     "duckdb": lambda df, path: duckdb.from_arrow(arrow(df)).write_parquet(str(path)),
     "pandas": lambda df, path: df.to_pandas().to_parquet(path),
 }
@@ -132,7 +136,10 @@ def test_side_files_and_drifting_schemas(tmp_path, where):
     write(tmp_path / "000000_0", y=[1], p=[1], g=[None])
     write(tmp_path / "c.parquet", y=pl.Series(dtype=pl.String), p=[], g=pl.Series(dtype=pl.Float64))
     write(tmp_path / "_temporary" / "a.parquet")
-    for name in ("_SUCCESS", ".a.snappy.parquet.crc", "_metadata"):
+    for name in ("_old.parquet", "b.parquet._COPYING_"):
+        write(tmp_path / name)
+    documents = ["README.md", "LICENSE", "notes.txt", "dataset_info.json", "b.parquet.dvc"]
+    for name in ("_SUCCESS", ".a.snappy.parquet.crc", "_metadata", *documents):
         (tmp_path / name).touch()
     found = count_parquet(tmp_path, "y", "p", by="g", where=where)
     assert found.rows() == [("u", 1, 1, 1), ("u", 1, 2**40, 1), (None, 1, 1, 1)]
@@ -186,9 +193,6 @@ def test_sources_that_cannot_be_counted(tmp_path):
     write(tmp_path / "a.parquet")
     with pytest.raises(InputError, match=re.escape("no data file at 'nope/*'")):
         count_parquet([tmp_path, "nope/*"], "y", "p")
-    (tmp_path / "_delta_log").mkdir()
-    with pytest.raises(InputError, match="Delta table"):
-        count_parquet(tmp_path, "y", "p")
 
 
 def test_bad_values_are_counted_over_all_files(tmp_path):
@@ -224,3 +228,61 @@ def test_the_warehouse_route():
     cells = duckdb.from_arrow(arrow(DF)).query("rows", sql).pl()
     found = cells.clf.report("y", "p", by="g", count="n", weight="weight", confidence=0.95)
     assert_same(found, DF.clf.report("y", "p", by="g", weight="w", confidence=0.95))
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_text_in_the_delta_encodings(tmp_path, encoding):
+    df = DF.with_columns(text)
+    options = {"use_dictionary": False, "column_encoding": dict.fromkeys("ypg", encoding)}
+    pq.write_table(arrow(df), tmp_path / "a.parquet", **options)
+    assert_same(count_parquet(tmp_path, "y", "p", by="g"), df.clf.counts("y", "p", by="g"))
+
+
+@pytest.mark.parametrize("where", [None, "w > 1"])
+@pytest.mark.parametrize("rows", [50, 200_000])
+def test_a_column_that_is_not_read_may_have_any_type(tmp_path, where, rows, capfd):
+    df = predictions(0, rows=rows)
+    df.with_columns(big=pl.lit(1, pl.Int128)).write_parquet(tmp_path / "a.parquet")
+    zoned = pa.array(range(rows), pa.timestamp("us", "+05:30"))
+    table = (
+        arrow(df)
+        .append_column("at", zoned)
+        .append_column("in", pa.StructArray.from_arrays([zoned], ["at"]))
+    )
+    pq.write_table(table, tmp_path / "b.parquet", row_group_size=30_000)
+    kept = df.filter(pl.sql_expr(where or "true"))
+    assert_same(
+        count_parquet(tmp_path, "y", "p", where=where), pl.concat([kept] * 2).clf.counts("y", "p")
+    )
+    assert cli(f"scores {tmp_path} --true y --score w --positive 1").rows[0]["n"] == 2 * rows
+    with pytest.raises(InputError, match="time zone of 'at'"):
+        count_parquet(tmp_path / "b.parquet", "y", "p", by="at")
+    assert "panicked" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("where", [None, "y >= 0"])
+def test_types_that_drift_merge_no_values(tmp_path, where):
+    write(tmp_path / "ids/a.parquet", y=[1, 1], p=[1, 1], g=[2**53, 2**53 + 1])
+    write(tmp_path / "ids/b.parquet", y=[1.0], p=[1.0], g=[0.5])
+    assert count_parquet(tmp_path / "ids", "y", "p", where=where)["n"].item() == 3
+    with pytest.raises(InputError, match="'g' has 9007199254740993 as Int64"):
+        count_parquet(tmp_path / "ids", "y", "p", by="g", where=where)
+    done = cli(f"scores {tmp_path}/ids --true y --score g")
+    assert "has 9007199254740993 as Int64" in done.err
+
+    for unit, ticks in {"ns": [10**6, 10**6 + 1], "ms": [1, 1]}.items():
+        write(
+            tmp_path / f"times/{unit}.parquet", y=1, p=1, g=pl.Series(ticks).cast(pl.Datetime(unit))
+        )
+    found = count_parquet(tmp_path / "times", "y", "p", by="g", where=where)
+    assert found.select(pl.col("g").to_physical(), "n").rows() == [(10**6, 3), (10**6 + 1, 1)]
+    write(tmp_path / "times/far.parquet", y=1, p=1, g=[datetime(9999, 12, 31)])
+    with pytest.raises(InputError, match="cannot hold"):
+        count_parquet(tmp_path / "times", "y", "p", by="g", where=where)
+
+
+def test_a_forking_pool_is_refused_at_once(tmp_path):
+    write(tmp_path / "a.parquet")
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+    with pool, pytest.raises(InputError, match="spawn"):
+        count_parquet(tmp_path, "y", pl.col("p") > 0, executor=pool)

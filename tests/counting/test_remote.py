@@ -1,10 +1,16 @@
 """A real Dask cluster and an S3 server, both on loopback."""
 
+import io
 import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
+from pyarrow import fs
 
 from polars_clfmetrics import InputError, count_parquet
 from tests.helpers import assert_same, cli, predictions
@@ -12,9 +18,16 @@ from tests.helpers import assert_same, cli, predictions
 # The servers' own shutdown warnings are not under test.
 pytestmark = pytest.mark.filterwarnings("ignore")
 DF = predictions(0, rows=8000)
+ON_LOOPBACK = {
+    "processes": True,
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+}
+KEYS = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
 
 
-def test_dask_with_a_worker_killed_midway(tmp_path):
+def test_dask_with_a_worker_killed_midway(tmp_path, monkeypatch):
     from distributed import Client, LocalCluster
 
     folder, killed = tmp_path / "data", tmp_path / "killed"
@@ -36,10 +49,7 @@ def test_dask_with_a_worker_killed_midway(tmp_path):
             results.append(executor.submit(run, len(results) == 2, *args))
             return results[-1]
 
-    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": True}
-    cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **settings
-    )
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **ON_LOOPBACK)
     with cluster, Client(cluster) as client:
         executor = client.get_executor()
         expected = DF.clf.counts("y", "p", by="g")
@@ -52,36 +62,143 @@ def test_dask_with_a_worker_killed_midway(tmp_path):
         done = cli(f"counts {folder} --true y --pred p --by g --dask {cluster.scheduler_address}")
         assert done.rows == expected.to_dicts()
 
+        held = []  # Dask reuses a result for as long as a future holds it
+        monkeypatch.setattr(executor, "submit", keeping(executor.submit, held))
+        for label in (1, 2):
+            pl.DataFrame({"y": [label]}).write_parquet(path := tmp_path / "again.parquet")
+            os.utime(path, (0, 0))
+            assert count_parquet(path, "y", "y", executor=executor).rows() == [(label, label, 1)]
 
-def test_s3(monkeypatch):
+
+def keeping(submit, futures):
+    def call(*args):
+        futures.append(submit(*args))
+        return futures[-1]
+
+    return call
+
+
+def test_a_scheduler_without_workers_is_announced_and_its_loss_is_no_failed_gate(tmp_path):
+    from distributed import LocalCluster
+
+    DF.write_parquet(tmp_path / "rows.parquet")
+    cluster = LocalCluster(n_workers=0, **ON_LOOPBACK)
+    command = [Path(sys.executable).with_name("clfmetrics"), "summary", tmp_path, "--true", "y"]
+    command += ["--pred", "p", "--require", "n > 0", "--dask", cluster.scheduler_address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            with cluster:
+                assert "has no workers; waiting" in process.stderr.readline()
+            process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert process.returncode == 2
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """A new bucket `lake`: its `options`, and `put` to store a frame or bytes."""
     import boto3
     from moto.server import ThreadedMotoServer
 
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr(fs, "resolve_s3_region", lambda bucket: pytest.fail("it would ask AWS"))
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
-    try:
-        keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
-        url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        s3 = boto3.client("s3", endpoint_url=url, region_name="us-east-1", **keys)
-        s3.create_bucket(Bucket="lake")
-        s3.put_object(Bucket="lake", Key="runs/_SUCCESS", Body=b"")
-        options = keys | {
-            "aws_region": "us-east-1",
-            "aws_endpoint_url": url,
-            "aws_allow_http": "true",
-        }
-        for (key,), part in DF.group_by("g"):
-            part.drop("g").write_parquet(
-                f"s3://lake/runs/g={key}/0.parquet", storage_options=options
-            )
+    url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    client = boto3.client("s3", endpoint_url=url, region_name="us-east-1", **KEYS)
+    client.create_bucket(Bucket="lake")
+    keys = []
 
-        for source in ("s3://lake/runs/", "s3://lake/runs/*/*.parquet"):
-            for pred in ("p", pl.col("w") > 1):
-                found = count_parquet(source, "y", pred, by="g", storage_options=options)
-                assert_same(found, DF.clf.counts("y", pred, by="g"))
-        s3.put_object(Bucket="lake", Key="runs/g=z/0.parquet", Body=b"PAR1 cut short")
-        with pytest.raises(InputError, match="s3://lake/runs/g=z/0"):
-            count_parquet("s3://lake/runs", "y", "p", storage_options=options)
-    finally:
-        server.stop()
+    def put(key, content):
+        if isinstance(content, pl.DataFrame):
+            content.write_parquet(buffer := io.BytesIO())
+            content = buffer.getvalue()
+        client.put_object(Bucket="lake", Key=key, Body=content)
+        keys.append(key)
+
+    options = KEYS | {"aws_region": "us-east-1", "aws_endpoint_url": url, "aws_allow_http": "true"}
+    yield SimpleNamespace(url=url, options=options, put=put)
+    for key in keys:
+        client.delete_object(Bucket="lake", Key=key)
+    server.stop()
+
+
+def assert_counted(source, **options):
+    """Through both readers: pyarrow takes plain columns, and Polars expressions."""
+    for pred in ("p", pl.col("w") > 1):
+        found = count_parquet(source, "y", pred, by="g", **options)
+        assert_same(found, DF.clf.counts("y", pred, by="g"))
+
+
+def test_s3(s3):
+    s3.put("runs/_SUCCESS", b"")
+    for (key,), part in DF.group_by("g"):
+        s3.put(f"runs/g={key}/0.parquet", part.drop("g"))
+    for source in ("s3://lake/runs/", "s3://lake/runs/*/*.parquet"):
+        assert_counted(source, storage_options=s3.options | {"aws_session_token": None})
+    s3.put("runs/g=z/0.parquet", b"PAR1 cut short")
+    with pytest.raises(InputError, match="s3://lake/runs/g=z/0"):
+        count_parquet("s3://lake/runs", "y", "p", storage_options=s3.options)
+    s3.put("runs/_delta_log/0.json", b"{}")
+    for source in ("s3://lake/runs", "s3://lake/runs/g=u/0.parquet"):
+        with pytest.raises(InputError, match="'s3://lake/runs' is a Delta table"):
+            count_parquet(source, "y", "p", storage_options=s3.options)
+
+
+def test_s3_keys_with_doubled_slashes_and_bare_folder_markers(s3):
+    for (key,), part in DF.group_by("g"):
+        s3.put(f"doubled//g={key}//0.parquet", part.drop("g"))
+        s3.put(f"marked/g={key}", b"")
+        s3.put(f"marked/g={key}/0.parquet", part.drop("g"))
+    s3.put("marked", b"")
+    files = [f"s3://lake/doubled//g={key}//0.parquet" for key in "uvw"]
+    for source in ("s3://lake/doubled", "s3://lake/doubled//g=*", files, "s3://lake/marked"):
+        assert_counted(source, storage_options=s3.options)
+
+
+@pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
+def test_both_readers_get_the_environments_endpoint(s3, variable, monkeypatch):
+    s3.put("rows.parquet", DF)
+    for name, value in {variable: s3.url, **KEYS}.items():
+        monkeypatch.setenv(name.upper(), value)
+
+    # Each reader is stopped before it could send a request anywhere else.
+    def checked(function, endpoint_of):
+        def call(*args, **kwargs):
+            assert endpoint_of(kwargs) == s3.url
+            return function(*args, **kwargs)
+
+        return call
+
+    system = checked(fs.S3FileSystem, lambda kwargs: kwargs["endpoint_override"])
+    scan = checked(pl.scan_parquet, lambda kwargs: kwargs["storage_options"]["aws_endpoint_url"])
+    monkeypatch.setattr(fs, "S3FileSystem", system)
+    monkeypatch.setattr(pl, "scan_parquet", scan)
+    assert_counted("s3://lake/rows.parquet")
+    assert cli("summary s3://lake --true y --pred p").rows[0]["n"] == len(DF)
+
+
+@pytest.mark.parametrize(
+    ("url", "path"),
+    [
+        ("abfss://box@account.dfs.core.windows.net/runs", "box/runs"),
+        ("abfss://box@account.dfs.core.windows.net", "box"),
+        ("gs://box/runs/", "box/runs/"),
+    ],
+)
+def test_polars_gets_the_url_that_was_given(url, path, tmp_path, monkeypatch):
+    """A folder stands in for the store, so no request is sent."""
+    (tmp_path / path).mkdir(parents=True)
+    DF.write_parquet(file := tmp_path / path / "0.parquet")
+    store, scan, urls = (
+        fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()),
+        pl.scan_parquet,
+        set(),
+    )
+    monkeypatch.setattr(fs, "FileSystem", SimpleNamespace(from_uri=lambda uri: (store, path)))
+    monkeypatch.setattr(pl, "scan_parquet", lambda name, **_: urls.add(name) or scan(file))
+    assert_counted(url)
+    assert urls == {url.rstrip("/") + "/0.parquet"}
