@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -54,6 +54,16 @@ def is_constant(expr: pl.Expr) -> bool:
         return False
     parts = operands(expr)
     return all(map(is_constant, parts)) if parts else expr.meta.is_literal()
+
+
+def constants_beside(column: str, expr: pl.Expr) -> list[Any]:
+    """The values that the expression sets this column beside, as in `g = 'a'` or `g IN ('a')`."""
+    parts = operands(expr)
+    found = [value for part in parts for value in constants_beside(column, part)]
+    if any(part.meta.eq(pl.col(column)) for part in parts):
+        for constant in (pl.select(part).to_series() for part in parts if is_constant(part)):
+            found.extend(constant.explode() if constant.dtype == pl.List else constant)
+    return found
 
 
 def is_row_wise(expr: pl.Expr, schema: Schema) -> bool:

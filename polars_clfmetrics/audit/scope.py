@@ -5,7 +5,7 @@ Where a table has no such rows the condition holds, though nothing was checked.
 
 import operator
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -71,14 +71,6 @@ def absence(selector: pl.Expr, table: pl.DataFrame) -> str | None:
     rows = table.select(names).unique(maintain_order=True)
     found = listing(rows.to_series() if rows.width == 1 else rows.rows(), 30)
     return f"no row has the {' and '.join(names)} that it asks for; there is {found}"
-
-
-def constants_beside(column: str, expr: pl.Expr) -> Iterator[Any]:
-    """The values that the expression sets this column beside, anywhere in it."""
-    if (found := _equality(expr)) and found[0] == column:
-        yield from (pl.select(value).item() for value in found[1])
-    for part in operands(expr):
-        yield from constants_beside(column, part)
 
 
 def _named_values(selector: pl.Expr) -> Iterator[tuple[str, list[pl.Expr]]]:

@@ -13,7 +13,7 @@ import polars as pl
 import typer
 
 from polars_clfmetrics import Clf, ClfError, RequirementError
-from polars_clfmetrics.cli.flags import FILES, FLAGS
+from polars_clfmetrics.cli.flags import FILES, FLAGS, given_flags
 from polars_clfmetrics.errors import notes, printable
 
 
@@ -23,8 +23,19 @@ class Command(NamedTuple):
     examples: list[str]
     # Whether a table of counts is all that the method needs.
     from_counts: bool = True
+    # The method behind --per-class.
+    per_class: str = ""
 
 
+_READING = (
+    "encoding",
+    "separator",
+    "no_header",
+    "quotes",
+    "label_separator",
+    "date_format",
+    "keep_case",
+)
 _LABELS = "predictions.csv --true diagnosis --pred forest"
 _SCORES = "predictions.csv --true diagnosis --score forest_score --positive malignant"
 
@@ -58,6 +69,7 @@ COMMANDS = {
         "ROC AUC, average precision and other threshold-free metrics for each slice.",
         [f"{_SCORES} --by size --metrics roc_auc --confidence 0.95"],
         from_counts=False,
+        per_class="score_report",
     ),
     "curve": Command(
         "curve",
@@ -141,16 +153,8 @@ def _start(
 def flags_of(command: Command) -> dict[str, bool]:
     """The options of a command, and whether each is required."""
     parameters = inspect.signature(getattr(Clf, command.method)).parameters
-    names = {
-        *parameters,
-        "require",
-        "require_where",
-        "filter",
-        "output",
-        "encoding",
-        "date_format",
-        "keep_case",
-    }
+    names = {*parameters, "require", "require_where", "filter", "output", *_READING}
+    names |= {"per_class"} if command.per_class else set()
     names |= set() if "path" in parameters else {"format"}
     names |= {"y_score", "threshold", "positive"} if "y_pred" in parameters else set()
     names |= {"dask"} if command.from_counts else set()
@@ -164,10 +168,11 @@ def _register(name: str, command: Command) -> None:
     def invoke(files: list[str], **flags: Any) -> None:
         from polars_clfmetrics.cli.run import run
 
-        given = {flag: value for flag, value in flags.items() if value is not None}
         try:
+            given = given_flags(flags)
+            method = command.per_class if given.pop("per_class", False) else command.method
             with _printing_notes():
-                run(command.method, files, given, from_counts=command.from_counts)
+                run(method, files, given, from_counts=command.from_counts)
         except RequirementError as error:
             _fail("requirement failed", str(error), 1)
         except ClfError as error:

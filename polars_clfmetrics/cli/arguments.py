@@ -11,9 +11,10 @@ from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.inputs import COLUMN_ROLES, Input, split_score
 from polars_clfmetrics.counting.classes import choose_positive, is_number, is_text
 from polars_clfmetrics.counting.columns import Selection
-from polars_clfmetrics.counting.parse import find_parser
+from polars_clfmetrics.counting.parse import find_parser, parse
 from polars_clfmetrics.errors import listing
 from polars_clfmetrics.options import Options
+from polars_clfmetrics.values import exact_values
 
 
 def for_method(
@@ -22,14 +23,15 @@ def for_method(
     given: dict[str, Any] = {"y_true": None, **flags}
     for role in flags.keys() & COLUMN_ROLES - {"y_score"}:
         words = flags[role]
-        given[role] = source.expr(words) if isinstance(words, str) else [*map(source.expr, words)]
+        exprs = [*map(source.expr, [words] if isinstance(words, str) else words)]
+        given[role] = exprs if role in ("by", "groups") or len(exprs) > 1 else exprs[0]
     if source.count is not None:
         given["count"] = source.count
 
     def label(word: str) -> Any:
-        return _value(
-            word, source.dtype(given["y_true"] if "y_true" in flags else given.get("y_pred"))
-        )
+        column = given["y_true"] if "y_true" in flags else given.get("y_pred")
+        # The classes of indicator columns are their names.
+        return word if isinstance(column, list) else _value(word, source.dtype(column))
 
     if "labels" in flags:
         given["labels"] = [label(word) for word in _split(flags["labels"])]
@@ -68,6 +70,8 @@ def _predict(given: dict[str, Any], source: Input, takes: Mapping[str, inspect.P
     if threshold != threshold:
         raise InputError("--threshold must be a number, got nan")
     selected = Selection(source.empty(), Options()).number("--score", score)[0] >= threshold
+    if isinstance(given["y_true"], list):
+        raise InputError("--threshold predicts one class, so give one --true")
     if given["y_true"] is None:
         given["y_pred"] = selected
         return
@@ -95,7 +99,7 @@ def _split(words: Sequence[str]) -> list[str]:
 
 def _value(word: str, dtype: pl.DataType) -> Any:
     parser = None if is_text(dtype) else find_parser(pl.Series([word]))
-    return word if parser is None else pl.select(parser(pl.lit(word))).item()
+    return word if parser is None else exact_values(parse(pl.Series([word]), parser))[0]
 
 
 def _reference(words: Sequence[str], source: Input) -> str | dict[str, Any]:

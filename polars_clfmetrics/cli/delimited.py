@@ -1,128 +1,222 @@
-"""CSV and TSV as people save them: finding the separator and the header, and reading text."""
+"""CSV and TSV as people save them: finding the separator and the header, and reading records."""
 
 import csv
 import io
-import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.cli.names import columns_for, fold, names_in
+from polars_clfmetrics.cli.names import columns_for, has_word
 from polars_clfmetrics.counting.files import File
+from polars_clfmetrics.errors import notes
 
 _SEPARATORS = ",;\t|"
-_MOST_TITLE_LINES = 100
-_UNIT = re.compile(r"|[-–%]|\(.*\)|\[.*\]")
+COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
+_MOST_HEADER_LINE = 100
+_STRAY_QUOTE = 'write a " inside a value as "" and quote the value, or pass --no-quotes'
 
-# Flags on each row: more fields than the header, no value at all, a first field such as "Total".
-OVERFULL, BLANK, TOTAL = "overfull:", "blank:", "total:"
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user said of the files. None leaves it to the file."""
+
+    separator: str | None = None
+    no_header: bool = False
+    quotes: bool | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        given = self.separator
+        if given is not None and (len(given.encode()) != 1 or given in '"\r\n'):
+            raise InputError(f"--separator must be one ASCII character, or \\t, got {given!r}")
+
+    def reader(self, lines: Iterator[str], separator: str) -> Any:
+        quoting = csv.QUOTE_NONE if self.quotes is False else csv.QUOTE_MINIMAL
+        return csv.reader(
+            lines, delimiter=separator, quoting=quoting, skipinitialspace=separator != " "
+        )
+
+
+class _Header(NamedTuple):
+    names: list[str]
+    separator: str
+    # The lines that it takes, counted from 0.
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
 class Text:
-    """The wanted columns of one file, as written."""
+    """One file's records, as text. A field is a column named by its place: "0", "1" and so on."""
 
     file: File
-    rows: pl.LazyFrame
-    # Each column's name, and the header as the file spells it.
-    columns: dict[str, str]
-    separator: str
-    # Whether a space comes between separator and quote, which hides the quote from the parser.
-    late_quotes: bool
+    dialect: Dialect
+    # A UTF-8 file that is not compressed, and its first lines.
+    path: Path
+    head: list[str]
+    header: _Header
+    # The place of each column that the command reads.
+    places: dict[str, int]
+
+    @property
+    def width(self) -> int:
+        return len(self.header.names)
+
+    def records(self) -> pl.LazyFrame:
+        """Blank lines too. One field more takes a trailing separator, and shows any further."""
+        return pl.scan_csv(
+            self.path,
+            has_header=False,
+            skip_lines=self.header.stop,
+            separator=self.header.separator,
+            quote_char=None if self.dialect.quotes is False else '"',
+            eol_char="\r" if self.head[max(self.header.stop - 1, 0)].endswith("\r") else "\n",
+            schema={str(place): pl.String for place in range(self.width + 1)},
+            missing_columns="insert",
+            raise_if_empty=False,
+            glob=False,
+        )
+
+    def split(self, line: str) -> list[str]:
+        return _record([line], self.header.separator, self.dialect)[0]
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The lines below the header, numbered as an editor numbers them."""
+        with _decoding(self.file), self.path.open(encoding="utf-8-sig", newline="") as stream:
+            yield from islice(enumerate(stream, 1), self.header.stop, None)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Polars does not say where a file goes wrong, so read it again to find the line."""
+        try:
+            yield
+        except (pl.exceptions.ComputeError, pl.exceptions.SchemaError) as error:
+            self.refuse_overfull()
+            odd = (f" on line {n}" for n, line in self.lines() if line.count('"') % 2)
+            cause = str(error).strip().splitlines()[0]
+            raise InputError(
+                f"cannot read {self.file.name!r}: {cause}; look for a stray quote{next(odd, '')}; "
+                + _STRAY_QUOTE
+            ) from error
+
+    def refuse_overfull(self) -> None:
+        separator = self.header.separator
+        records = self.dialect.reader((line for _, line in self.lines()), separator)
+        try:
+            for fields in records:
+                if len(fields) > self.width + 1 or "".join(fields[self.width :]).strip():
+                    raise InputError(
+                        f"line {self.header.stop + records.line_num} of {self.file.name!r} has "
+                        f"more fields than the header; quote the values that hold {separator!r}, "
+                        "or name every column"
+                    )
+        except csv.Error:  # a quote that never ends
+            return
 
 
-def scan_delimited(
-    file: File, words: Sequence[str], optional: Sequence[str], encoding: str | None, scratch: Path
+def open_text(
+    file: File, words: Sequence[str], optional: Sequence[str], dialect: Dialect, scratch: Path
 ) -> Text:
-    with reading_text(file), _open(file, encoding) as stream:
-        lines = list(islice(iter(lambda: stream.readline(1 << 20), ""), _MOST_TITLE_LINES))
-    if not any(line.strip() for line in lines):
+    path = plain_copy(file, dialect.encoding, scratch)
+    with _decoding(file), path.open(encoding="utf-8-sig", newline="") as stream:
+        head = list(islice(iter(lambda: stream.readline(1 << 20), ""), 2 * _MOST_HEADER_LINE))
+    if not any(line.strip() for line in head):
         raise InputError(f"{file.name!r} is empty: it has no header")
-    skip, separator, header = _find_header(lines, words)
-    places = columns_for(words, optional, header, file, exact=False)
-    below = _fields(lines[skip + 1], separator) if len(lines) > skip + 2 else []
-    if any(below) and all(map(_UNIT.fullmatch, below)):  # a row of units is part of the header
-        skip += 1
+    if dialect.no_header:
+        header = _numbered_header(file, head, dialect)
+    else:
+        header = _find_header(head, words, dialect)
+        if _has_row_names(head, header, dialect):
+            header = header._replace(names=["", *header.names])
+            notes.info("took the first field of each row of %r for its name, as R does", file.name)
+    hint = "" if dialect.no_header else "; see also --separator and --no-header"
+    places = columns_for(words, optional, header.names, file, exact=False, hint=hint)
+    return Text(file, dialect, path, head, header, places)
 
-    path = file.path
-    if encoding:  # Polars reads only UTF-8
-        with (
-            reading_text(file),
-            _open(file, encoding) as stream,
-            NamedTemporaryFile(
-                "w", encoding="utf-8", newline="", dir=scratch, delete=False
-            ) as copy,
-        ):
-            shutil.copyfileobj(stream, copy)
-        path = copy.name
-    # One column more than the header takes a trailing separator, and shows any further field.
-    names = [str(place) for place in range(len(header) + 1)]
-    fields = pl.scan_csv(
-        path,
-        has_header=False,
-        skip_lines=skip + 1,
-        separator=separator,
-        eol_char="\r" if lines[skip].endswith("\r") else "\n",
-        schema=dict.fromkeys(names, pl.String),
-        missing_columns="insert",
-        raise_if_empty=False,
-        glob=False,
-    )
-    blank = pl.all_horizontal(pl.all().str.contains(r"\S").not_().fill_null(True))
-    total = pl.first().str.contains(r"(?i)^\s*((grand )?totals?|sum):?\s*$").fill_null(False)
-    rows = fields.select(
-        *(pl.nth(place).alias(name) for name, place in places.items()),
-        (pl.nth(len(header)).str.strip_chars() != "").fill_null(False).alias(OVERFULL),
-        blank.alias(BLANK),
-        total.alias(TOTAL),
-    )
-    spelled = {name: header[place] for name, place in places.items()}
-    return Text(file, rows, spelled, separator, any(f'{separator} "' in line for line in lines))
+
+def plain_copy(file: File, encoding: str | None, scratch: Path) -> Path:
+    """The file, or a copy if it is compressed or has an encoding. Polars reads only UTF-8."""
+    if not (encoding or file.path.endswith(COMPRESSED)):
+        return Path(file.path)
+    with (
+        _decoding(file),
+        io.TextIOWrapper(
+            file.store.system.open_input_stream(file.path), encoding or "utf-8", newline=""
+        ) as stream,
+        NamedTemporaryFile("w", encoding="utf-8", newline="", dir=scratch, delete=False) as copy,
+    ):
+        shutil.copyfileobj(stream, copy)
+    return Path(copy.name)
 
 
 @contextmanager
-def reading_text(file: File) -> Iterator[None]:
+def _decoding(file: File) -> Iterator[None]:
     try:
         yield
-    except (UnicodeError, LookupError, pl.exceptions.ComputeError) as error:
-        cause = str(error).strip().splitlines()[0]
-        if isinstance(error, UnicodeError) or "utf-8" in cause.lower().replace("utf8", "utf-8"):
-            expected = (
-                getattr(error, "encoding", "utf-8").upper().replace("CHARMAP", "in that encoding")
-            )
-            cause = f"it is not {expected}; name its encoding, as in --encoding cp1252 or utf-16"
-        elif "malformed" in cause or "could not parse" in cause:
-            cause += '; look for a stray ", which inside a value is written "" and the value quoted'
-        raise InputError(f"cannot read {file.name!r}: {cause}") from error
-
-
-def _open(file: File, encoding: str | None) -> io.TextIOWrapper:
-    stream = file.store.system.open_input_stream(file.path)
-    return io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
-
-
-def _find_header(lines: Sequence[str], words: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The line and the separator that give the most of the wanted columns."""
-    wanted = set(map(fold, words))
-    for word in words:
-        with suppress(InputError):  # it may still be a column, such as "age (years)"
-            wanted |= set(map(fold, names_in(word)))
-    choices = [(i, s, _fields(line, s)) for i, line in enumerate(lines) for s in _SEPARATORS]
-    return max(choices, key=lambda c: (len(wanted & {*map(fold, c[2])}), len(c[2]), -c[0]))
-
-
-def _fields(line: str, separator: str) -> list[str]:
-    try:
-        found = next(
-            csv.reader([line.lstrip("\ufeff")], delimiter=separator, skipinitialspace=True)
+    except UnicodeError as error:
+        expected = (
+            getattr(error, "encoding", "utf-8").upper().replace("CHARMAP", "in that encoding")
         )
+        raise InputError(
+            f"cannot read {file.name!r}: it is not {expected}; "
+            "name its encoding, as in --encoding cp1252 or utf-16"
+        ) from error
+    except (LookupError, OSError) as error:
+        raise InputError(f"cannot read {file.name!r}: {error}") from error
+
+
+def _find_header(head: Sequence[str], words: Sequence[str], dialect: Dialect) -> _Header:
+    """The first record that has every column wanted; failing that, the one that has the most."""
+    best, most = None, (-1, 0)
+    for start in range(min(len(head), _MOST_HEADER_LINE)):
+        for separator in dialect.separator or _SEPARATORS:
+            names, lines = _record(head[start:], separator, dialect)
+            merit = sum(has_word(names, word) for word in words), len(names)
+            if merit > most:
+                best, most = _Header(names, separator, start, start + lines), merit
+        if most[0] == len(words) and most[1]:
+            break
+    assert best is not None
+    return best
+
+
+def _numbered_header(file: File, head: Sequence[str], dialect: Dialect) -> _Header:
+    first = next(i for i, line in enumerate(head) if line.strip())
+    separators = dialect.separator or _SEPARATORS
+    widths = {each: len(_record(head[first:], each, dialect)[0]) for each in separators}
+    splitting = [separator for separator, width in widths.items() if width > 1]
+    if len(splitting) != 1 and not dialect.separator:
+        raise InputError(f"without a header, {file.name!r} needs --separator")
+    separator = dialect.separator or splitting[0]
+    return _Header([f"column_{i + 1}" for i in range(widths[separator])], separator, 0, 0)
+
+
+def _has_row_names(head: Sequence[str], header: _Header, dialect: Dialect) -> bool:
+    """R's write.table starts each row with its number, quoted, and leaves that column unnamed.
+
+    Any other unnamed column could as well be the last, and is refused.
+    """
+    rows = [line for line in head[header.stop :] if line.strip()]
+    records = [_record([line], header.separator, dialect)[0] for line in rows]
+    return (
+        all(len(record) == len(header.names) + 1 and record[-1] for record in records)
+        and all(r[0].isdecimal() and line[0] == '"' for line, r in zip(rows, records, strict=True))
+        and 0 < len(records) == len({record[0] for record in records})
+    )
+
+
+def _record(lines: Sequence[str], separator: str, dialect: Dialect) -> tuple[list[str], int]:
+    """The fields of the record that starts on the first line, and how many lines it takes."""
+    reader = dialect.reader(iter(lines), separator)
+    try:
+        return [field.strip() for field in next(reader)], reader.line_num
     except csv.Error:
-        return []
-    return [field.strip() for field in found]
+        return [], 1

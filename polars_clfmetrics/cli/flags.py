@@ -1,21 +1,43 @@
 """Every command-line option, declared once. A command has those that its method takes."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import typer
+
+from polars_clfmetrics import InputError
 
 
 class Flag(NamedTuple):
     name: str
     annotation: Any
+    # Whether it takes one value. It is still gathered as a list, so that a second can be refused.
+    is_single: bool
 
 
 def _option(name: str, kind: Any, metavar: str | None, text: str) -> Flag:
-    return Flag(name, Annotated[kind | None, typer.Option(name, metavar=metavar, help=text)])
+    is_single = kind not in (bool, list[str])
+    if get_origin(kind) is Literal:  # Typer has no lists of these
+        kind = StrEnum("Choice", {value: value for value in get_args(kind)})  # type: ignore[misc]
+    gathered = list[kind] if is_single else kind
+    option = typer.Option(name, metavar=metavar, help=text)
+    return Flag(name, Annotated[gathered | None, option], is_single)
 
 
 def _column(name: str, text: str, *, many: bool = False) -> Flag:
     return _option(name, list[str] if many else str, "COL", text)
+
+
+def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were given, with the value of each."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    for key, values in given.items():
+        if FLAGS[key].is_single:
+            if len(values) > 1:
+                raise InputError(f"`{key}` takes one value, and is given {len(values)}")
+            given[key] = values[0].value if isinstance(values[0], StrEnum) else values[0]
+    return given
 
 
 FILES = Annotated[
@@ -30,11 +52,13 @@ FILES = Annotated[
 # Keyed by the Python parameter that each one fills, or by a name of its own.
 # fmt: off
 FLAGS = {
-    "y_true": _column("--true", "The true labels."),
-    "y_pred": _column("--pred", "The predicted labels."),
+    "y_true": _column("--true", "The true labels. Repeat it for indicator columns.", many=True),
+    "y_pred": _column("--pred", "The predicted labels, or indicators.", many=True),
     "y_score": _column("--score", "The scores. For many classes, repeat CLASS=COL.", many=True),
-    "baseline": _column("--baseline", "The current model's labels, or scores for roc_auc."),
-    "candidate": _column("--candidate", "The new model's labels, or scores for roc_auc."),
+    "baseline": _column("--baseline", "The current model's labels, or scores for roc_auc.",
+                        many=True),
+    "candidate": _column("--candidate", "The new model's labels, or scores for roc_auc.",
+                        many=True),
     "by": _column("--by", "A slice key. Repeatable.", many=True),
     "groups": _column("--group", "A column that defines the groups. Repeatable.", many=True),
     "features": _column("--feature", "A column to search. Repeatable.", many=True),
@@ -43,6 +67,7 @@ FLAGS = {
 
     "threshold": _option("--threshold", float, "T", "Without --pred: positive if --score >= T."),
     "metrics": _option("--metrics", list[str], "A,B", "The metrics, in the order wanted."),
+    "per_class": _option("--per-class", bool, None, "A row for each class too."),
     "metric": _option("--metric", str, "NAME", "The metric to search on."),
     "labels": _option("--labels", list[str], "A,B", "The classes to show and average, in order."),
     "positive": _option("--positive", str, "CLASS", "The positive class, if not 1 or true."),
@@ -77,8 +102,14 @@ FLAGS = {
                       "By default, what the --output name ends in, or a table."),
     "output": _option("--output", str, "PATH", "Write to this file, atomically."),
     "encoding": _option("--encoding", str, "NAME", "Of text files if not UTF-8, as cp1252."),
+    "separator": _option("--separator", str, "CHAR", "Between fields, if not , ; | or a tab."),
+    "no_header": _option("--no-header", bool, None, "Name the columns column_1, column_2, ..."),
+    "quotes": _option("--quotes/--no-quotes", bool, None,
+                      'Whether " encloses values, or is just text.'),
+    "label_separator": _option("--label-separator", str, "TEXT",
+                               "Between several labels in one value. '' keeps values whole."),
     "date_format": _option("--date-format", str, "FORMAT", "Of ambiguous dates, as %d/%m/%Y."),
-    "keep_case": _option("--keep-case", bool, None, "Accept values that differ only in case."),
+    "keep_case": _option("--keep-case", bool, None, "Accept values that differ only in spelling."),
     "dask": _option("--dask", str, "ADDRESS", "Count Parquet on this Dask scheduler."),
 }
 # fmt: on

@@ -1,22 +1,26 @@
 """Opening a command's files, whatever their format, as one frame of the columns that it names."""
 
-import glob
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.cli.delimited import scan_delimited
+from polars_clfmetrics.cli.delimited import COMPRESSED, Dialect, open_text
+from polars_clfmetrics.cli.json_rows import scan_json
+from polars_clfmetrics.cli.lists import label_lists
 from polars_clfmetrics.cli.names import columns_for, expr_for
-from polars_clfmetrics.cli.text_types import Typing, refuse_case_in, with_types
+from polars_clfmetrics.cli.text_rows import read_texts
+from polars_clfmetrics.cli.text_types import Typing, parsers_for_json
+from polars_clfmetrics.counting.classes import is_text
 from polars_clfmetrics.counting.conditions import as_condition, kept_by
 from polars_clfmetrics.counting.dataset import Dataset, Found, conform, note, unify
 from polars_clfmetrics.counting.files import PARQUET_ENDINGS, File
+from polars_clfmetrics.counting.parse import Parser
 from polars_clfmetrics.counting.readers import reading
 
 _LABELS = ("y_true", "y_pred", "baseline", "candidate")
@@ -28,7 +32,7 @@ _FORMATS = {
     **dict.fromkeys([*PARQUET_ENDINGS, ""], "Parquet"),
     **dict.fromkeys([".arrow", ".ipc", ".feather", ".arrows"], "Arrow IPC"),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
-    **dict.fromkeys([".xls", ".xlsx", ".ods", ".zip"], "unsupported"),
+    **dict.fromkeys([".xls", ".xlsx", ".ods", ".zip", ".xz", ".7z", ".tar"], "unsupported"),
 }
 _HINTS = {
     "JSON": "; rows must be whole objects, each field of one type, with null in place of NaN",
@@ -45,6 +49,10 @@ class Input:
     dataset: Dataset | None = None
     # The column that holds row counts, when the rows were grouped as they were read.
     count: str | None = None
+
+    @classmethod
+    def of(cls, frame: pl.LazyFrame, where: pl.Expr | None, count: str | None = None) -> "Input":
+        return cls(frame.collect_schema(), lambda: frame, where, count=count)
 
     def rows(self) -> pl.LazyFrame:
         rows = self.scan()
@@ -68,41 +76,57 @@ def read_input(
     files: Sequence[File], flags: dict[str, Any], scratch: Path, *, from_counts: bool
 ) -> Input:
     """Open the files. The flags that concern only reading are taken out of `flags`."""
-    filters, encoding = flags.pop("filter", []), flags.pop("encoding", None)
+    filters = flags.pop("filter", [])
     where = reduce(operator.and_, map(as_condition, filters)) if filters else None
     words = _words(flags, *sorted(COLUMN_ROLES)) + [f"({sql})" for sql in filters]
     typing = Typing(
         labels=_words(flags, *_LABELS),
         keys=_words(flags, *_KEYS),
         numbers=[*_words(flags, *_NUMBERS), "weight_sq"],
+        where=where,
         date_format=flags.pop("date_format", None),
+        label_separator=flags.pop("label_separator", None),
         keep_case=flags.pop("keep_case", False),
         keep_label_case="labels" in flags,
-        drops=flags.get("nulls") == "drop",
+        nulls=flags.get("nulls", "raise"),
     )
+    said = {name: flags.pop(name) for name in vars(Dialect()) if name in flags}
     optional = ["weight_sq"] if {"count", "weight"} <= flags.keys() else []
     formats = {_format(file): file for file in files}
     if len(formats) > 1:
         found = " and ".join(f"{file.name!r} is {kind}" for kind, file in formats.items())
         raise InputError(f"{found}; give files of one format")
 
+    if "CSV" in formats:
+        if said.get("separator") in ("\\t", "tab"):
+            said["separator"] = "\t"
+        texts = [open_text(file, words, optional, Dialect(**said), scratch) for file in files]
+        plain = {*typing.labels, *typing.keys}
+        # Where labels and keys are all there is, one pass groups the text and only cells are typed.
+        count = _ROWS if from_counts and plain >= {*words} and plain <= {*texts[0].places} else None
+        return Input.of(read_texts(texts, typing, count), where, count)
+    if said:
+        option = next(iter(said))
+        raise InputError(f"`{option}` is for CSV and TSV, and {files[0].name!r} is neither")
+
     if "Parquet" in formats:
         dataset = Dataset.of(files)
         schema = dataset.schema(files[0])
         needed = list(columns_for(words, optional, list(schema), files[0], exact=True))
-        return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
-    if "CSV" not in formats:
-        frame = _scan_typed(files, words, optional, encoding)
-        if not typing.keep_case and files[0].path.endswith((".jsonl", ".ndjson")):
-            refuse_case_in(frame, typing)
-        return Input(frame.collect_schema(), lambda: frame, where)
-
-    texts = [scan_delimited(file, words, optional, encoding, scratch) for file in files]
-    plain = {*typing.labels, *typing.keys}
-    # Where labels and keys are all there is, one pass groups the text and only cells are typed.
-    group = from_counts and plain >= {*words} and plain <= {*texts[0].columns}
-    frame = with_types(texts, typing, _ROWS if group else None)
-    return Input(frame.collect_schema(), lambda: frame, where, count=_ROWS if group else None)
+        if not typing.label_separator:
+            return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
+        frame = dataset.scan(needed)[0]
+    else:
+        frame = _scan_typed(files, words, optional, scratch)
+    if "JSON" in formats:
+        frame = _parsed(
+            frame, frame.collect_schema().names(), partial(parsers_for_json, typing=typing)
+        )
+    elif typing.label_separator:
+        frame = _parsed(
+            frame, typing.labels, partial(label_lists, separator=typing.label_separator)
+        )
+    return Input.of(frame, where)
 
 
 def split_score(word: str) -> tuple[str | None, str]:
@@ -121,7 +145,8 @@ def _words(flags: Mapping[str, Any], *roles: str) -> list[str]:
 
 
 def _format(file: File) -> str:
-    kind = _FORMATS.get(PurePosixPath(file.path.lower().removesuffix(".gz")).suffix, "CSV")
+    name = PurePosixPath(file.path.lower())
+    kind = _FORMATS.get((name.with_suffix("") if name.suffix in COMPRESSED else name).suffix, "CSV")
     if kind == "unsupported":
         raise InputError(f"cannot read {file.name!r}; save it as CSV or Parquet")
     if file.store.is_remote and kind != "Parquet":
@@ -130,15 +155,13 @@ def _format(file: File) -> str:
 
 
 def _scan_typed(
-    files: Sequence[File], words: Sequence[str], optional: Sequence[str], encoding: str | None
+    files: Sequence[File], words: Sequence[str], optional: Sequence[str], scratch: Path
 ) -> pl.LazyFrame:
-    if encoding:
-        raise InputError(f"--encoding is for CSV and TSV, and {files[0].name!r} is neither")
     found: Found = {}
     frames: list[pl.LazyFrame] = []
     for file in files:
         with reading(file, _format(file), _HINTS[_format(file)]):
-            frame = _scan_json(file) if _format(file) == "JSON" else _scan_ipc(file)
+            frame = scan_json(file, words, scratch) if _format(file) == "JSON" else _scan_ipc(file)
             names = frame.collect_schema().names()
         if names or (file is files[-1] and not frames):  # a table of no rows is `[]` in JSON
             columns = columns_for(words, optional, names, file, exact=False)
@@ -154,15 +177,19 @@ def _scan_typed(
     return pl.concat([conform(frame, schema) for frame in frames])
 
 
-def _scan_json(file: File) -> pl.LazyFrame:
-    with file.store.system.open_input_stream(file.path) as stream:
-        is_array = stream.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    if is_array:
-        return pl.read_json(file.path, infer_schema_length=None).lazy()
-    rows = pl.scan_ndjson(glob.escape(file.path), infer_schema_length=None)
-    if file.path.endswith(".json") and rows.head(2).collect().height == 1:
-        raise InputError(f"{file.name!r} is one JSON object; save it as an array of row objects")
-    return rows
+def _parsed(
+    frame: pl.LazyFrame,
+    names: Sequence[str],
+    find: Callable[[Mapping[str, pl.Series]], Mapping[str, Parser]],
+) -> pl.LazyFrame:
+    """Parse the text among these columns, with the parsers that its values call for."""
+    texts = [n for n, dtype in frame.collect_schema().items() if n in names and is_text(dtype)]
+    as_text = pl.selectors.by_name(texts).as_expr().cast(pl.String)
+    survey = frame.select(as_text.unique().implode()).collect() if texts else pl.DataFrame()
+    parsers = find({column.name: column.explode().drop_nulls().sort() for column in survey})
+    return frame.with_columns(
+        parser(pl.col(name).cast(pl.String)).alias(name) for name, parser in parsers.items()
+    )
 
 
 def _scan_ipc(file: File) -> pl.LazyFrame:

@@ -1,12 +1,16 @@
 """Giving a type to values that arrive as text, from all of them and never from a sample."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial
+from typing import Literal, TypeAlias, get_args
 
 import polars as pl
 
 Parser: TypeAlias = Callable[[pl.Expr], pl.Expr]
+_Unit: TypeAlias = Literal["us", "ns"]
 
+# Missing values, in a column that is otherwise not text. Among text, "NA" may be a region.
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "\\N"]
 # No leading zeros: 07 is a code, and not the number 7.
 _WHOLE = r"^[+-]?(0|[1-9]\d*)(\.0*)?$"
 _NUMBER = r"(?i)^([+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?|nan)$"
@@ -37,21 +41,27 @@ def _date(text: pl.Expr) -> pl.Expr:
     return year_first.str.to_date("%Y-%m-%d", strict=False)
 
 
-def _spaced(text: pl.Expr) -> pl.Expr:
-    return text.str.extract(r"^(\d{4}-.*)").str.replace("T", " ", literal=True)
+def _spaced(text: pl.Expr, unit: _Unit) -> pl.Expr:
+    spaced = text.str.extract(r"^(\d{4}-.*)").str.replace("T", " ", literal=True)
+    # Digits that the unit would drop could tell two times apart.
+    return spaced if unit == "ns" else pl.when(~text.str.contains(r"\.\d{6}0*[1-9]")).then(spaced)
 
 
-def _moment(text: pl.Expr) -> pl.Expr:
-    spaced = _spaced(text)
+def _moment(unit: _Unit, text: pl.Expr) -> pl.Expr:
+    spaced = _spaced(text, unit)
     forms = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d")
-    return pl.coalesce(spaced.str.to_datetime(form, time_unit="us", strict=False) for form in forms)
+    return pl.coalesce(spaced.str.to_datetime(form, time_unit=unit, strict=False) for form in forms)
 
 
-def _instant(text: pl.Expr) -> pl.Expr:
-    return _spaced(text).str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)
+def _instant(unit: _Unit, text: pl.Expr) -> pl.Expr:
+    form = "%Y-%m-%d %H:%M:%S%.f%#z"
+    return _spaced(text, unit).str.to_datetime(form, time_unit=unit, strict=False)
 
 
-PARSERS: tuple[Parser, ...] = (_whole, _boolean, _bit, _number, _date, _moment, _instant)
+PARSERS: tuple[Parser, ...] = (
+    *(_whole, _boolean, _bit, _number, _date),
+    *(partial(parser, unit) for unit in get_args(_Unit) for parser in (_moment, _instant)),
+)
 
 
 def parse(texts: pl.Series, parser: Parser) -> pl.Series:

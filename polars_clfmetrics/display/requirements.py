@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_clfmetrics.audit.require import Condition, Verdict
-from polars_clfmetrics.audit.scope import constants_beside
 from polars_clfmetrics.counting.conditions import as_condition
 from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.expressions import constants_beside
 from polars_clfmetrics.metrics import find_metrics, is_metric, without_bound
 
 Tables = Mapping[str, pl.DataFrame]

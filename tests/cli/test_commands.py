@@ -117,13 +117,21 @@ def test_a_failed_requirement_still_writes_the_table():
         ("--pred p --where 'g >'", "SQL condition"),
         ("--pred p --encoding klingon", "klingon"),
         ("--pred p --dask 127.0.0.1:1", "Parquet files only"),
+        ("--pred p --weight w --weight h", "--weight takes one value, and is given 2"),
+        ("--pred p --nulls drop --nulls raise", "--nulls takes one value"),
+        ("--pred p --pred h", "give them the same form"),
+        ("--pred true", "no column 'true'"),
+        ("--pred 'p label'", "no column 'p label'"),
+        ("--pred y-hat", "no column 'y-hat'"),
+        ("--pred p --separator ';;'", "one ASCII character"),
         ("--pred p --output in.csv", "also an input"),
         ("--pred p --output no/such/folder.csv", "folder that exists"),
     ],
 )
 def test_bad_input_exits_2_and_loses_nothing(options, message):
     Path("old.json").write_text("old")
-    done = cli(f"report in.csv --true y --output old.json {options}")
+    output = "" if "--output" in options else "--output old.json"
+    done = cli(f"report in.csv --true y {output} {options}")
     assert (done.code, done.out, done.err.count("error:")) == (2, "", 1)
     assert message in done.err
     assert Path("old.json").read_text() == "old"
@@ -239,3 +247,44 @@ def test_require_where():
     absent = cli(line.format(0, 7))
     assert (absent.code, "no row has label = 7; there is 0, 1, 2" in absent.err) == (1, True)
     assert cli("report in.csv --true y --pred p --require-where 'label = 1'").code == 2
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_indicator_columns(kind):
+    flags = DF.select(cat=pl.col("y") % 2, dog=pl.col("y") // 2, a=pl.col("p") % 2, b="h", s="w")
+    WRITERS[kind](flags, f"flags.{kind}")
+    found = cli(f"report flags.{kind} --true cat --true dog --pred a --pred b").rows
+    assert_same(pl.DataFrame(found), flags.clf.report(["cat", "dog"], ["a", "b"]))
+    found = cli(
+        f"scores flags.{kind} --true cat --true dog --score cat=s --score dog=b --per-class"
+    )
+    expected = flags.clf.score_report(["cat", "dog"], {"cat": "s", "dog": "b"})
+    assert_same(pl.DataFrame(found.rows), expected)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+def test_sql_needs_no_brackets(kind):
+    WRITERS[kind](DF.select("y", "p", about=pl.struct("g"), old=pl.col("h") > 0), f"deep.{kind}")
+    line = f"summary deep.{kind} --true y --by about.g --pred 'CASE WHEN old THEN y ELSE p END'"
+    pred = pl.when(pl.col("h") > 0).then("y").otherwise("p")
+    assert_same(pl.DataFrame(cli(line).rows), DF.clf.summary("y", pred, by="g"))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_rows_under_a_key(indent):
+    rows = DF.select("y", "p").to_dicts()
+    document = {"run": 7, "steps": [{"loss": 1}], "rows": rows}
+    Path("a.json").write_text(json.dumps(document, indent=indent))
+    done = cli("summary a.json --true y --pred p")
+    assert_same(pl.DataFrame(done.rows), DF.clf.summary("y", "p"))
+    assert "under 'rows'" in done.err
+    Path("a.json").write_text(json.dumps({"train": rows, "test": rows}, indent=indent))
+    assert "under each of 'train', 'test'" in cli("summary a.json --true y --pred p").err
+
+
+def test_dates_in_json_are_not_compared_as_text():
+    days = ["25/12/2023", "02/01/2024", "14/02/2024"]
+    pl.DataFrame({"day": days, "y": 1}).write_ndjson("a.jsonl")
+    line = "summary a.jsonl --true y --pred y --where "
+    assert cli(line + "\"day >= DATE '2024-01-01'\"").rows[0]["n"] == 2
+    assert "write a date as DATE" in cli(line + "\"day >= '2024-01-01'\"").err

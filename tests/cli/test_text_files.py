@@ -1,7 +1,14 @@
 """Text files as people save them give the clean file's result, or a message with the cause."""
 
+import bz2
+import csv
 import gzip
+import io
+import json
+import lzma
+import random
 
+import numpy as np
 import pytest
 
 from tests.helpers import cli
@@ -43,6 +50,13 @@ FORMS = {
     "header again": CLEAN.replace("Oslo,0", HEAD + "\nOslo,0"),
     "floats": CLEAN.replace("n,1,", "n,1.0,"),
     "booleans": CLEAN.replace("n,1,", "n,TRUE,").replace("o,1,", "o,True,"),
+    "wrapped header": CLEAN.replace("score", '"the\r\nnotes",score').replace(",0.", ",,0."),
+    "a table in a value": HEAD
+    + ",notes\n"
+    + BODY.replace("\n", ',"see\nshop|truth|guess|score|more\nx|1|0|1|2"\n'),
+    "row names": '"shop","truth","guess","score"\n'
+    + "".join(f'"{i}",{line}\n' for i, line in enumerate(BODY.splitlines(), 7)),
+    "joined files": CLEAN.replace("Oslo,0", f"\ufeff{HEAD}\nOslo,0"),
     "index column": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
 }
 
@@ -58,8 +72,25 @@ def test_a_nan_score_costs_only_its_own_row(run):
     assert run(CLEAN + "Oslo,1,1,NaN\n", options).rows == EXPECTED
 
 
-def test_gzip(run):
-    assert run(gzip.compress(CLEAN.encode()), name="in.csv.gz").rows == EXPECTED
+def test_compressed_files(run):
+    for ending, module in {"gz": gzip, "bz2": bz2}.items():
+        assert run(module.compress(CLEAN.encode()), name=f"in.csv.{ending}").rows == EXPECTED
+    assert "save it as CSV" in run(lzma.compress(CLEAN.encode()), name="in.csv.xz").err
+
+
+@pytest.mark.parametrize(
+    ("form", "note"),
+    [
+        ("clean", ""),
+        ("empty rows", ""),
+        ("titles", "lines 1, 3 of FILE, as text above the header"),
+        ("units", "line 2 of FILE, as a row of units"),
+        ("header again", "line 5 of FILE, as the header again"),
+    ],
+)
+def test_what_is_set_aside_is_said(run, form, note, tmp_path):
+    said = run(FORMS[form]).err.replace(repr(str(tmp_path / "in.csv")), "FILE")
+    assert said == (note and f"note: set aside {note}\n")
 
 
 @pytest.mark.parametrize(
@@ -69,6 +100,24 @@ def test_gzip(run):
         (CLEAN.encode("utf-16"), "not UTF-8", "--encoding utf-16"),
         (CLEAN + "Total,,,\n", "a 'Total' row", "--nulls drop"),
         (CLEAN + "Total,3,3,2.5\n", "a 'Total' row", "--nulls drop"),
+        (CLEAN + "Exported by hand\n", "null or NaN in 1 row; pass --nulls drop", "--nulls drop"),
+        (CLEAN.replace("Oslo,0", "Köln Total,,,\nOslo,0"), "line 5 of", "--nulls drop"),
+        (CLEAN.replace(",", ":"), "see also --separator", "--separator :"),
+        (
+            "notes\t"
+            + FORMS["tabs"]
+            .replace("\nK", '\n"a\tK', 1)
+            .replace("\nK", "\nb\tK")
+            .replace("\nO", '\nc"\tO', 1)
+            .replace("\nO", "\nd\tO"),
+            "a quote on line 2",
+            "--no-quotes",
+        ),
+        (
+            HEAD + ",notes\n" + BODY.replace("\n", ',5" disk\n'),
+            "stray quote on line 2",
+            "--no-quotes",
+        ),
         (CLEAN + "Oslo,,,\n", "null or NaN in 1 row; pass --nulls drop", "--nulls drop"),
         (CLEAN + "Oslo,1,NA,\n", "null or NaN in 1 row", "--nulls drop"),
     ],
@@ -85,7 +134,18 @@ def test_message_then_fix(run, content, message, fix):
         ("", "", "empty"),
         (CLEAN.replace("truth", "actual"), "", "no column 'truth'; it has 'shop', 'actual'"),
         (CLEAN.replace("score", "truth"), "", "more than one column 'truth'"),
-        (CLEAN + "Oslo, Norway,1,1,0.5\n", "", "more fields than the header"),
+        (CLEAN + "Oslo, Norway,1,1,0.5\n", "", "line 7 of"),
+        (CLEAN + "Oslo,1,1,0.5,,,7\n", "", "more fields than the header"),
+        (HEAD + "\n1,1,1,0.5,7\n2,1,0,0.5,8\n", "", "more fields than the header"),
+        (CLEAN + "Total,5,5,\n", "--nulls drop", "could be a total or data"),
+        ("Oslo,1,1,0.5\n" + CLEAN, "", "could be a title or data"),
+        ("shop,truth,guess\n(name),(class),(class)\na,x,x\n", "", "could be a row of units or"),
+        ("shop,truth,guess\n,-,-\na,1,1\n", "", "could be a row of units"),
+        ("shop,truth,guess\na,x,x\nshop,truth,guess\n", "", "could be the header again or data"),
+        (CLEAN + "Exported by hand\n", "--nulls wrong", "could be a footer or data"),
+        (HEAD + "\na,yes,yes.,1\n", "", "'yes', 'yes.' in 'truth' and 'guess' differ only in"),
+        (CLEAN + "Ko\u0308ln,1,1,1\n", "", "differ only in spaces, a full stop or Unicode form"),
+        (HEAD + "\n02/01/18,1,1,1\n", "--where \"shop > '2018-01-10'\"", "with --date-format"),
         (CLEAN + "OSLO,1,1,0.5\n", "", "'OSLO', 'Oslo' in 'shop' differ only in letter case"),
         (HEAD + "\na,cat,cat,1\na,dog,Dog,1\n", "", "'Dog', 'dog'"),
         (HEAD + "\na,1,yes,1\na,0,no,1\n", "", "is text"),
@@ -128,3 +188,145 @@ def test_text_that_looks_missing_or_differs_in_case_can_stay(run):
 )
 def test_date_spellings(run, day, options):
     assert run(f"{HEAD}\n{day},1,1,1\n", f"--pred guess {options}").rows[0]["shop"] == "2024-03-14"
+
+
+@pytest.fixture
+def accuracy(tmp_path):
+    """The rows and the accuracy of a file with the columns y and p, or else the error."""
+
+    def call(content, options="--true y --pred p"):
+        (tmp_path / "in.csv").write_text(content, newline="")
+        done = cli(f"summary {tmp_path}/in.csv --metrics accuracy {options}")
+        return tuple(done.rows[0].values()) if done.code == 0 else done.err
+
+    return call
+
+
+@pytest.mark.parametrize("nulls", ["raise", "drop"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "y,p\n(i),(ii)\n(ii),(ii)\n(iii),(iii)\n(i),(i)\n",
+        "y,p\n[X],[Y]\n[Y],[Y]\n[Z],[Z]\n[X],[X]\n",
+        "y,p\n-,-\n+,-\n+,+\n-,-\n",
+        "y,p\nmin,min\nmax,max\nmax,max\nsum,min\n",
+        "y,p\n1,1\n2,2\n2,2\ntotal,1\n",
+        "op,y,p\nmin,1,1\nmax,1,1\nmean,0,0\nsum,0,1\n",
+        "op,y,p\nTotal,1,1\nTotal,0,0\nNorth,1,1\nNorth,0,1\n",
+        "y,p,n2\ny,p,1\ny,y,2\np,p,3\np,p,4\n",
+        'y,p,text\n1,1,"well,\nyes, no, maybe"\n0,0,\n1,1,\n0,1,\n',
+    ],
+)
+def test_rows_that_look_like_something_else_are_rows(accuracy, content, nulls):
+    assert accuracy(content, f"--true y --pred p --nulls {nulls}") == (4, 0.75)
+
+
+def test_a_class_may_be_named_as_its_column(accuracy):
+    content = "cat,s\ncat,0.9\ndog,0.2\ncat,0.3\ncat,0.1\n"
+    assert accuracy(content, "--true cat --pred \"'cat' AS p\"") == (4, 0.75)
+
+
+def test_quotes_can_be_vouched_for(accuracy):
+    content = 'y,p,text\n1,1,"a\n0,1,b"\n0,0,c\n'
+    assert "--no-quotes" in accuracy(content)
+    assert accuracy(content, "--true y --pred p --quotes") == (2, 1)
+    assert accuracy(content, "--true y --pred p --no-quotes") == (3, 2 / 3)
+
+
+def test_without_a_header(accuracy):
+    columns = "--no-header --true column_2 --pred column_3"
+    tokens = "EU B B\n; O O\n\nsaid O B\n. O O\n"
+    assert accuracy(tokens, f"{columns} --separator ' '") == (4, 0.75)
+    assert accuracy(tokens.replace(" ", "\t"), columns) == (4, 0.75)
+    assert accuracy(tokens.replace(" ", "\t"), columns + r" --separator '\t'") == (4, 0.75)
+    assert "needs --separator" in accuracy(tokens, columns)
+
+
+def written(rows, **dialect):
+    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
+    return text.getvalue()
+
+
+TAGS = [(["x", "it's"], ["it's", "x"]), (["x"], ["x", "z"]), ([], []), (["z"], ["z"])]
+
+
+@pytest.mark.parametrize(
+    ("spell", "option"),
+    [
+        (repr, ""),
+        (json.dumps, ""),
+        (lambda tags: repr(tuple(tags)), ""),
+        (lambda tags: repr(set(tags)), ""),
+        (lambda tags: str(np.array(tags)), ""),
+        (lambda tags: str([len(tag) + (tag == "z") for tag in tags]), ""),
+        (lambda tags: str(np.isin(["x", "z", "it's"], tags).astype(int)), ""),
+        (", ".join, "--label-separator ,"),
+        ("|".join, "--label-separator '|'"),
+        (lambda tags: f"[{', '.join(tags)}]", "--label-separator ,"),
+    ],
+)
+def test_lists_of_labels(accuracy, spell, option):
+    content = written([("id", "y", "p"), *((1, spell(y), spell(p)) for y, p in TAGS)])
+    options = "--true y --pred p --metrics f1_micro"
+    assert accuracy(content, f"{options} {option}") == pytest.approx((4, 0.75, 8 / 9))
+    if option:
+        assert option in accuracy(content)
+
+
+def test_joined_labels_can_stay_whole_and_an_empty_row_is_not_guessed_at(accuracy):
+    content = 'y,p\n"a,b","b,a"\na,a\nb,b\n'
+    assert accuracy(content, "--true y --pred p --label-separator ''") == (3, 2 / 3)
+    assert accuracy('y,p\n"Smith, Jo","Smith, Jo"\nSmith,Lee\n') == (2, 0.5)
+    split = "--true y --pred p --label-separator ,"
+    assert "line 5 of" in accuracy(content + ",\n", split)
+    assert accuracy(content + "\n[],[]\n", split) == (4, 1)
+
+
+@pytest.mark.parametrize("vector", ['"[{}, {}]"', "[{} {}]"])
+def test_vectors_of_scores(run, vector):
+    rows = [(0, 0.9, 0.1), (1, 0.4, 0.6), (0, 0.3, 0.7), (1, 1e-05, 0.99999)]
+    content = "shop,truth,s\n" + "".join(f"a,{y},{vector.format(*s)}\n" for y, *s in rows)
+    assert run(content, "--score s --labels 0,1", "scores").rows[0]["roc_auc_macro"] == 0.75
+
+
+@pytest.mark.parametrize("time", ["{} 09:15", "{} 21:15:30", "{} 9:15 PM"])
+def test_times_with_the_day_first(run, time):
+    days = ["03/01/2022", "25/01/2022", "01/03/2022"]
+    content = HEAD + "\n" + "".join(f"{time.format(day)},1,1,1\n" for day in days)
+    assert len(run(content, "--pred guess --where \"shop >= DATE '2022-01-20'\"").rows) == 2
+
+
+def test_times_keep_their_nanoseconds(run):
+    content = HEAD + "\n" + "".join(f"2024-01-01 10:00:00.00000000{i},1,1,1\n" for i in (1, 2))
+    assert len(run(content).rows) == 2
+
+
+AWKWARD = [
+    *["y", "p", "Total", "sum", "grand total", "-", "–", "%", "(A)", "(B)", "[x]", "[]", "NA"],
+    *["0", "1", "2", "07", "1.0", "true", "a", "b", "a,b", "a;b", "a|b", "a\tb", "a\nb", "a\r\nb"],
+    *['"', '"a', 'a"', '5" disk', "'", "#", "# y,p", "\\", " a", "y,p", "1,0\n0,1", "é", "=1+1"],
+]
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_a_random_table_comes_back_whole_or_is_refused(seed, tmp_path):
+    rng = random.Random(seed)
+    labels = rng.sample(AWKWARD, rng.randint(1, 4))
+    names = ["y", "p", *rng.sample(["id", "text"], rng.randint(0, 2))]
+    rng.shuffle(names)
+
+    def value(name, i):
+        return i if name == "id" else rng.choice(AWKWARD if name == "text" else labels)
+
+    rows = [[value(name, i) for name in names] for i in range(rng.randint(1, 8))]
+    dialect = {
+        "delimiter": rng.choice(",;\t|"),
+        "quoting": rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        "lineterminator": rng.choice(["\n", "\r\n"]),
+    }
+    (tmp_path / "in.csv").write_text(written([names, *rows], **dialect), newline="")
+    done = cli(f"counts {tmp_path}/in.csv --true y --pred p")
+    if done.code:
+        assert (done.code, done.out, "Traceback" in done.err) == (2, "", False)
+    else:
+        assert sum(row["n"] for row in done.rows) == len(rows)

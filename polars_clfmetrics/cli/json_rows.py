@@ -1,0 +1,47 @@
+"""JSON: an array of rows, one row a line, or an object that holds its rows under a key."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from polars_clfmetrics import InputError
+from polars_clfmetrics.cli.delimited import COMPRESSED, plain_copy
+from polars_clfmetrics.cli.names import has_word
+from polars_clfmetrics.counting.files import File
+from polars_clfmetrics.errors import listing, notes
+
+
+def scan_json(file: File, words: Sequence[str], scratch: Path) -> pl.LazyFrame:
+    path = plain_copy(file, None, scratch)
+    with path.open("rb") as stream:
+        lines = (line.strip(b"\xef\xbb\xbf \t\r\n") for line in stream)
+        first, second = (next(filter(None, lines), b"") for _ in range(2))
+    if first.startswith(b"["):
+        return pl.read_json(path, infer_schema_length=None).lazy()
+    # In JSON Lines each line is a whole object.
+    is_one_object = not second or not (first.endswith(b"}") and second.startswith(b"{"))
+    name = file.path.rsplit(".", 1)[0] if file.path.endswith(COMPRESSED) else file.path
+    if is_one_object and name.lower().endswith(".json"):
+        return _rows_within(pl.read_json(path, infer_schema_length=None), file, words).lazy()
+    return pl.scan_ndjson(glob.escape(str(path)), infer_schema_length=None)
+
+
+def _rows_within(document: pl.DataFrame, file: File, words: Sequence[str]) -> pl.DataFrame:
+    tables = {
+        column.name: column.explode().struct.unnest()
+        for column in document
+        if isinstance(column.dtype, pl.List) and column.dtype.inner == pl.Struct
+    }
+    fitting = [key for key, rows in tables.items() if all(has_word(rows.columns, w) for w in words)]
+    keys = fitting or list(tables)
+    if not keys:
+        raise InputError(f"{file.name!r} is one JSON object; save it as an array of row objects")
+    if len(keys) > 1:
+        raise InputError(
+            f"{file.name!r} has rows under each of {listing(keys)}; save those that you mean as "
+            "an array of row objects"
+        )
+    notes.info("read the rows under %r in %r", keys[0], file.name)
+    return tables[keys[0]]

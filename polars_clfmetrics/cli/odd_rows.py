@@ -1,0 +1,288 @@
+"""Lines that may not be rows: titles, units, a repeated header, totals, footers.
+
+A line is set aside only when it cannot be data, as with text in a column of numbers, and a note
+says so. One that could be either is refused by its number.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from polars_clfmetrics import InputError
+from polars_clfmetrics.cli.delimited import Text
+from polars_clfmetrics.counting.parse import MISSING
+from polars_clfmetrics.errors import listing, notes
+
+_UNIT = r"^([-–%]|\(.*\)|\[.*\])$"
+_TOTAL = r"(?i)^\s*((.+ )?totals?|sum):?\s*$"
+Record = dict[str, Any]
+
+
+def is_blank() -> pl.Expr:
+    return pl.all_horizontal(pl.col(r"^\d+$").str.contains(r"\S").not_().fill_null(True))
+
+
+def may_be_odd(text: Text) -> pl.Expr:
+    """A cheap test of each record. Only a file that meets it somewhere needs `set_aside`."""
+    return (_is_total() | _is_header(text) | _is_alone(text) | _spans_lines(text)).fill_null(False)
+
+
+def set_aside(text: Text, labels: Sequence[str], nulls: str, *, any_odd: bool) -> list[int]:
+    """The numbers of the records that are not rows. `labels` names the columns of classes."""
+    places = [str(text.places[name]) for name in labels if name in text.places]
+    judge = _Judge(text, list(dict.fromkeys(places)), nulls)
+    with text.reading():
+        judge.titles()
+        found = {"a row of units": judge.units()}
+        if any_odd:
+            judge.refuse_swallowed_rows()
+            found["the header again"] = judge.headers()
+            found["a total"] = judge.totals()
+            taken = {record["row"] for records in found.values() for record in records}
+            found["a footer"] = [record for record in judge.footers() if record["row"] not in taken]
+    for what, records in found.items():
+        if records:
+            _note(text, [record["line"] for record in records], what)
+    return [record["row"] for records in found.values() for record in records]
+
+
+def refuse_rows_without_labels(text: Text, labels: Sequence[str]) -> None:
+    """Where labels are sets, an empty field is a set too, so `,` alone may be a row."""
+    separator = text.header.separator
+    if {text.places.get(name) for name in labels} >= {*range(text.width)}:
+        for number, line in text.lines():
+            if separator in line and not any(text.split(line)):
+                raise _ambiguous(text, number, "an empty row", "write no labels as []")
+
+
+@dataclass
+class _Judge:
+    text: Text
+    labels: list[str]
+    nulls: str
+
+    def titles(self) -> None:
+        text = self.text
+        titles = {i + 1: text.split(line) for i, line in enumerate(text.head[: text.header.start])}
+        for line, fields in titles.items():
+            record = {str(place): field for place, field in enumerate(fields)}
+            if len(fields) == text.width and any(fields) and self._could_be_a_row(record):
+                raise _ambiguous(text, line, "a title", "move it below the header")
+        if lines := [line for line, fields in titles.items() if any(fields)]:
+            _note(text, lines, "text above the header")
+
+    def units(self) -> list[Record]:
+        if not self._starts_with_units or self._plain.head(1).collect().is_empty():
+            return []
+        (record,) = self._records(pl.col("row") == 0)
+        filled = [place for place in self.labels if record[place]]
+        if filled and self._classes.str.contains(_UNIT).any():
+            return []  # the classes are written so
+        # A sign alone may be a class beside numbers, so it proves nothing in a column of classes.
+        signs = {place: None for place in filled if len(record[place]) == 1}
+        if self._has_text(record | signs):
+            return [record]
+        if filled:
+            raise _ambiguous(self.text, record["line"], "a row of units", "move it further down")
+        return []
+
+    def headers(self) -> list[Record]:
+        whole = pl.all_horizontal(
+            pl.col(str(place)).fill_null("") == name
+            for place, name in enumerate(self.text.header.names)
+        )
+        text = pl.all_horizontal(bool(self._numbers), *(_is_text(pl.col(p)) for p in self._numbers))
+        for record in self._records(_is_header(self.text) & whole & ~text, most=1):
+            raise _ambiguous(self.text, record["line"], "the header again", "rename the columns")
+        return self._records(_is_header(self.text) & text)
+
+    def totals(self) -> list[Record]:
+        others = [place for place in self.labels if place != "0"]
+        others = others or [str(place) for place in self.text.places.values() if place]
+        is_total = _is_total() & pl.all_horizontal(True, *(~_is_text(pl.col(p)) for p in others))
+        records = self._records(_is_total(), most=1000)
+        if not others or len(self._records(is_total, most=1000)) < len(records):
+            return []  # the word stands beside a class, so it is a value like any other
+        known = [all(self._is_known(record, place) for place in others) for record in records]
+        adds_up = len(records) == 1 and self._adds_up(records[0])
+        if any(known) and not adds_up:
+            return []
+        for record, is_known in zip(records, known, strict=True):
+            is_sure = not any(record[place] for place in others) or (adds_up and not is_known)
+            if not is_sure:
+                raise _ambiguous(
+                    self.text, record["line"], "a total", f"rename its {record['0']!r}"
+                )
+            if self.nulls != "drop":
+                raise InputError(
+                    f"line {record['line']} of {self.text.file.name!r} is a 'Total' row, whose "
+                    "labels are missing or are sums; remove it, or pass --nulls drop"
+                )
+        return records
+
+    def footers(self) -> list[Record]:
+        """Lines of one field, after the last row. By default their missing labels are an error."""
+        if self.nulls == "raise" or not self._records(_is_alone(self.text), most=1):
+            return []
+        separator = self.text.header.separator
+        last = max((n for n, line in self.text.lines() if separator in line), default=0)
+        is_new = ~pl.col("0").is_in(self._plain.select("0").unique().collect()["0"].implode())
+        can_be_text = _is_text(pl.col("0")) if "0" in self._numbers else is_new
+        records = self._records(_is_alone(self.text) & (pl.col("line") > last) & can_be_text)
+        if records and self.nulls == "wrong":
+            raise _ambiguous(
+                self.text, records[0]["line"], "a footer", f"end it with {separator!r}"
+            )
+        return records
+
+    def refuse_swallowed_rows(self) -> None:
+        """Two stray quotes make one value of all that lies between them."""
+        text, separator = self.text, self.text.header.separator
+        joined = pl.concat_str(pl.col(self._places).fill_null(""), separator=separator)
+        fields = pl.col("fields")
+        is_row = fields.list.len() == text.width
+        for place in self.labels if separator != "\t" else ():  # a tab is rare within a value
+            label = fields.list.get(int(place), null_on_oob=True).str.strip_chars()
+            is_class = label.is_in(self._classes.implode())
+            is_row &= is_class | ~_is_text(label) if place in self._numbers else is_class
+        swallowing = (
+            self._numbered.filter("spans_lines")
+            .select("line", fields=joined.str.split("\n"))
+            .explode("fields")
+            .filter(fields.str.contains(r"\S"))
+            .with_columns(fields.str.split(separator))
+            .group_by("line")
+            .agg(all_rows=is_row.all() & (pl.len() > 1))
+            .filter("all_rows")
+            .collect()
+        )
+        if swallowing.height and text.width > 1:
+            raise InputError(
+                f"a quote on line {swallowing['line'].min()!r} of {text.file.name!r} takes in "
+                "further lines that could be rows; pass --no-quotes if a quote is just text, or "
+                "--quotes if the value does span lines"
+            )
+
+    @property
+    def _places(self) -> list[str]:
+        return [str(place) for place in range(self.text.width)]
+
+    @cached_property
+    def _numbered(self) -> pl.LazyFrame:
+        """Every record, trimmed, with its `row` and the `line` that it starts on."""
+        fields = pl.col(self._places)
+        breaks = pl.sum_horizontal(fields.str.count_matches("\n", literal=True)).cast(pl.Int64)
+        line = self.text.header.stop + 1 + pl.col("row") + breaks.cum_sum() - breaks
+        trimmed = fields.str.strip_chars().str.strip_prefix("\ufeff")
+        return (
+            self.text.records()
+            .with_row_index("row")
+            .with_columns(line=line, spans_lines=_spans_lines(self.text))
+            .with_columns(pl.when(trimmed != "").then(trimmed))
+        )
+
+    @cached_property
+    def _starts_with_units(self) -> bool:
+        text = self.text
+        below = [] if text.dialect.no_header else text.head[text.header.stop :][:1]
+        fields = [field for line in below for field in text.split(line) if field]
+        return bool(fields) and pl.Series(fields).str.contains(_UNIT).all()
+
+    @cached_property
+    def _plain(self) -> pl.LazyFrame:
+        """The records that are rows beyond doubt."""
+        odd = _is_total() | _is_header(self.text) | _is_alone(self.text) | is_blank()
+        odd |= (pl.col("row") == 0) & self._starts_with_units
+        return self._numbered.filter(~odd.fill_null(False))
+
+    @cached_property
+    def _numbers(self) -> list[str]:
+        """The columns of numbers, or of Booleans."""
+        columns = pl.col(self._places)
+        is_numeric = ~_is_text(columns).any() & (~columns.is_in(MISSING)).any()
+        found = [c.name for c in self._plain.select(is_numeric).collect() if c.item()]
+        # The columns of classes share their values, so text in one is possible in all.
+        return found if {*found} >= {*self.labels} else [p for p in found if p not in self.labels]
+
+    @cached_property
+    def _classes(self) -> pl.Series:
+        found = self._plain.select(pl.col(self.labels).unique().implode()).collect()
+        return pl.concat([pl.Series(dtype=pl.String), *(c.explode() for c in found)]).drop_nulls()
+
+    def _records(self, which: pl.Expr, most: int | None = None) -> list[Record]:
+        return self._numbered.filter(which).slice(0, most).collect().to_dicts()
+
+    def _has_text(self, record: Record) -> bool:
+        values = pl.Series([record[place] for place in self._numbers], dtype=pl.String)
+        return bool(pl.select(_is_text(pl.lit(values)).any()).item())
+
+    def _could_be_a_row(self, record: Record) -> bool:
+        is_known = all(self._is_known(record, place) for place in self.labels)
+        return is_known and not self._has_text(record)
+
+    def _is_known(self, record: Record, place: str) -> bool:
+        """Whether the field holds what rows hold there."""
+        if place in self.labels:
+            return record[place] is not None and record[place] in self._classes
+        return record[place] is not None
+
+    def _adds_up(self, record: Record) -> bool:
+        filled = [place for place in self._numbers if record[place] and place != "0"]
+        if not filled:
+            return False
+        sums = self._plain.select(_number(pl.col(filled)).sum()).collect().row(0)
+        given = pl.select(_number(pl.lit(pl.Series([record[place] for place in filled]))))
+        pairs = zip(sums, given.to_series().fill_null(math.nan), strict=True)
+        return all(math.isclose(total, value, rel_tol=1e-3) for total, value in pairs)
+
+
+def _is_total() -> pl.Expr:
+    return pl.col("0").str.contains(_TOTAL)
+
+
+def _is_header(text: Text) -> pl.Expr:
+    """Where files were joined, each may bring its byte-order mark."""
+    return pl.all_horizontal(
+        not text.dialect.no_header and bool(text.places),
+        *(
+            pl.col(str(place)).str.strip_chars('\ufeff \t"') == text.header.names[place]
+            for place in text.places.values()
+        ),
+    )
+
+
+def _is_alone(text: Text) -> pl.Expr:
+    others = (pl.col(str(place)).is_null() for place in range(1, text.width))
+    return pl.all_horizontal(text.width > 1, pl.col("0").is_not_null(), *others)
+
+
+def _spans_lines(text: Text) -> pl.Expr:
+    if text.dialect.quotes is not None:  # the user has said what a quote means
+        return pl.lit(False)
+    return pl.any_horizontal(pl.col(r"^\d+$").str.contains("\n", literal=True))
+
+
+def _number(text: pl.Expr) -> pl.Expr:
+    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
+
+def _is_text(text: pl.Expr) -> pl.Expr:
+    """Whether a value is there, and is neither a number, a Boolean nor a mark for a missing one."""
+    is_word = text.is_in(MISSING) | text.str.to_lowercase().is_in(["true", "false", ""])
+    return (_number(text).is_null() & ~is_word).fill_null(False)
+
+
+def _note(text: Text, lines: Sequence[int], what: str) -> None:
+    noun = "line" if len(lines) == 1 else "lines"
+    notes.info("set aside %s %s of %r, as %s", noun, listing(lines), text.file.name, what)
+
+
+def _ambiguous(text: Text, line: int, what: str, if_data: str) -> InputError:
+    return InputError(
+        f"line {line} of {text.file.name!r} could be {what} or data; "
+        f"delete it, or if it is data, {if_data}"
+    )
