@@ -39,7 +39,7 @@ class Dialect:
             raise InputError(f"--separator must be one ASCII character, or \\t, got {given!r}")
 
     def reader(self, lines: Iterator[str], separator: str) -> Any:
-        quoting = csv.QUOTE_NONE if self.quotes is False else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if self.quotes is False else csv.QUOTE_MINIMAL
         return csv.reader(
             lines, delimiter=separator, quoting=quoting, skipinitialspace=separator != " "
         )

@@ -18,9 +18,10 @@ class Flag(NamedTuple):
 
 def _option(name: str, kind: Any, metavar: str | None, text: str) -> Flag:
     is_single = kind not in (bool, list[str])
+    make_enum: Any = StrEnum
     if get_origin(kind) is Literal:  # Typer has no lists of these
-        kind = StrEnum("Choice", {value: value for value in get_args(kind)})  # type: ignore[misc]
-    gathered = list[kind] if is_single else kind
+        kind = make_enum("Choice", {value: value for value in get_args(kind)})
+    gathered: Any = list[kind] if is_single else kind
     option = typer.Option(name, metavar=metavar, help=text)
     return Flag(name, Annotated[gathered | None, option], is_single)
 

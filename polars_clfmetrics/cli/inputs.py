@@ -118,7 +118,7 @@ def read_input(
         frame = dataset.scan(needed)[0]
     else:
         frame = _scan_typed(files, words, optional, scratch)
-    if "JSON" in formats:
+    if "JSON" in formats and "count" not in flags:  # stored counts are exact as they stand
         frame = _parsed(
             frame, frame.collect_schema().names(), partial(parsers_for_json, typing=typing)
         )

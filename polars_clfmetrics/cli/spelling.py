@@ -16,6 +16,14 @@ def one_spelling(values: pl.Series) -> dict[str, str]:
     return {value: first.setdefault(key, value) for _, value, key in pairs}
 
 
+def composed(values: pl.Series) -> dict[str, str]:
+    """An é may be stored as one character or as two. Where both forms occur, they are one value."""
+    distinct = values.unique()
+    normal = distinct.str.normalize("NFC")
+    twins = normal.is_duplicated()
+    return dict(zip(distinct.filter(twins), normal.filter(twins), strict=True))
+
+
 def refuse_twins(values: pl.Series, columns: str) -> None:
     distinct = values.drop_nulls().unique().sort()
     lower = distinct.str.to_lowercase()

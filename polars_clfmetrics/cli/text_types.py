@@ -4,12 +4,13 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
 from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.lists import label_lists, refuse_joined, score_vector
-from polars_clfmetrics.cli.spelling import one_spelling, refuse_twins
+from polars_clfmetrics.cli.spelling import composed, one_spelling, refuse_twins
 from polars_clfmetrics.counting.parse import MISSING, Parser, find_parser, parse
 from polars_clfmetrics.errors import listing, plural
 from polars_clfmetrics.expressions import constants_beside
@@ -54,12 +55,11 @@ def parsers_for(
     parsers = {name: parser for name, parser in found.items() if parser}
 
     texts = {name: values[name] for name in found if name not in (*parsers, *labels)}
+    spelling = {}
     if _share_text(list(labels.values()), [found[name] for name in labels]):
         spelling = one_spelling(pl.concat(labels.values()).unique())
-        parsers |= dict.fromkeys(labels, lambda text: text.replace(spelling))
-        texts |= {name: column.replace(spelling) for name, column in labels.items()}
-    _check_texts(texts, typing)
-    return parsers | lists
+        texts |= labels
+    return parsers | lists | _text_parsers(texts, typing, spelling)
 
 
 def parsers_for_json(values: Mapping[str, pl.Series], typing: Typing) -> dict[str, Parser]:
@@ -69,27 +69,39 @@ def parsers_for_json(values: Mapping[str, pl.Series], typing: Typing) -> dict[st
     for name in values.keys() - labels.keys():
         if parser := _day_parser(values[name], typing.date_format):
             parsers[name] = parser
-    _check_texts({name: column for name, column in values.items() if name not in parsers}, typing)
+    texts = {name: column for name, column in values.items() if name not in parsers}
+    return parsers | _text_parsers(texts, typing, {})
+
+
+def _text_parsers(
+    texts: Mapping[str, pl.Series], typing: Typing, label_spelling: Mapping[str, str]
+) -> dict[str, Parser]:
+    """For the columns that stay text: merge what is one value, and refuse what would mislead."""
+    parsers: dict[str, Parser] = {}
+    labels = [name for name in texts if name in typing.labels]
+    for names in filter(None, [labels, *([name] for name in texts if name not in labels)]):
+        values, subject = pl.concat(texts[name] for name in names), " and ".join(map(repr, names))
+        spelling = composed(values) | dict(label_spelling if names is labels else {})
+        parsers |= dict.fromkeys(names, partial(_respelled, spelling))
+        values = values.replace(spelling)
+        if names is labels and typing.label_separator is None:
+            refuse_joined(values, subject)
+        if not (typing.keep_case or (names is labels and typing.keep_label_case)):
+            refuse_twins(values, subject)
+    for name, values in texts.items():
+        _refuse_dates_as_text(name, values, typing.where)
     return parsers
 
 
-def _check_texts(texts: Mapping[str, pl.Series], typing: Typing) -> None:
-    """Refuse what would mislead in the columns that stay text."""
-    if labels := [name for name in texts if name in typing.labels]:
-        classes, subject = (
-            pl.concat(texts[name] for name in labels),
-            " and ".join(map(repr, labels)),
-        )
-        if typing.label_separator is None:
-            refuse_joined(classes, subject)
-        if not (typing.keep_case or typing.keep_label_case):
-            refuse_twins(classes, subject)
-    for name, values in texts.items():
-        if name not in labels and not typing.keep_case:
-            refuse_twins(values, repr(name))
-        bounds = [] if typing.where is None else constants_beside(name, typing.where)
+def _respelled(spelling: Mapping[str, str], text: pl.Expr) -> pl.Expr:
+    return text.replace(spelling) if spelling else text
+
+
+def _refuse_dates_as_text(name: str, values: pl.Series, where: pl.Expr | None) -> None:
+    bounds = [] if where is None else constants_beside(name, where)
+    if any(re.match(_ISO_DAY, str(bound)) for bound in bounds):
         others = values.filter(values.str.contains(r"\d") & ~values.str.contains(_ISO_DAY))
-        if len(others) and any(re.match(_ISO_DAY, str(bound)) for bound in bounds):
+        if len(others):
             raise InputError(
                 f"--where compares column {name!r} with a date, but it is text such as "
                 f"{others[0]!r}; say how to read it with --date-format"

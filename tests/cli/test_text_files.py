@@ -57,6 +57,7 @@ FORMS = {
     "row names": '"shop","truth","guess","score"\n'
     + "".join(f'"{i}",{line}\n' for i, line in enumerate(BODY.splitlines(), 7)),
     "joined files": CLEAN.replace("Oslo,0", f"\ufeff{HEAD}\nOslo,0"),
+    "accents in two forms": CLEAN.replace("Köln,0", "Ko\u0308ln,0"),
     "index column": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
 }
 
@@ -144,7 +145,7 @@ def test_message_then_fix(run, content, message, fix):
         ("shop,truth,guess\na,x,x\nshop,truth,guess\n", "", "could be the header again or data"),
         (CLEAN + "Exported by hand\n", "--nulls wrong", "could be a footer or data"),
         (HEAD + "\na,yes,yes.,1\n", "", "'yes', 'yes.' in 'truth' and 'guess' differ only in"),
-        (CLEAN + "Ko\u0308ln,1,1,1\n", "", "differ only in spaces, a full stop or Unicode form"),
+        (CLEAN + "\uff2fslo,1,1,1\n", "", "differ only in spaces, a full stop or Unicode form"),
         (HEAD + "\n02/01/18,1,1,1\n", "--where \"shop > '2018-01-10'\"", "with --date-format"),
         (CLEAN + "OSLO,1,1,0.5\n", "", "'OSLO', 'Oslo' in 'shop' differ only in letter case"),
         (HEAD + "\na,cat,cat,1\na,dog,Dog,1\n", "", "'Dog', 'dog'"),

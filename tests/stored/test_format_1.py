@@ -56,3 +56,11 @@ def test_the_same_counts_are_written_today(name):
     truth, pred, options = CALLS[name]
     counts = ROWS.clf.counts(truth, pred, by="shop", nulls="wrong", **options)
     assert_same(counts, pl.read_parquet(FOLDER / f"{name}.parquet"))
+
+
+def test_json_counts_are_not_tidied_as_a_typed_file_would_be(tmp_path):
+    labels = ["a", "A", "a.", "b", "a,b", "\u00e9", "e\u0301"]
+    counts = pl.DataFrame({"y": labels, "day": "01/02/2024"}).clf.counts("y", "y", by="day")
+    counts.write_json(path := tmp_path / "counts.json")
+    done = cli(f"counts {path} --true y_true --pred y_pred --count n --by day")
+    assert done.rows == counts.to_dicts()
