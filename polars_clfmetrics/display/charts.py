@@ -34,7 +34,7 @@ class Plot:
     def confusion_matrix(self) -> Chart:
         """A grid for each slice, tinted by each cell's share of its row."""
         result = Result.of(self._table, "confusion_matrix")
-        matrix = self._table[:, len(result.keys) + 1 :].fill_nan(None)
+        matrix = self._table.drop(pl.selectors.by_name("y_true", *result.keys)).fill_nan(None)
         rows = pl.DataFrame({"panel": result.names(), "row": _texts(self._table["y_true"])})
         classes = _texts(pl.Series(matrix.columns))
         own = rows["row"].cast(pl.Enum(classes), strict=False).to_physical().fill_null(0).to_numpy()
@@ -60,7 +60,7 @@ class Plot:
 
     def report(self, metric: str | None = None) -> Chart:
         """One metric (by default F1) for slices × classes; without slices, classes × metrics."""
-        result = Result.of(self._table, "report")
+        result = Result.of(self._table, "report", metric=metric)
         names, labels = result.metrics(), _texts(self._table["label"])
 
         def cells(name: str, row: pl.Series, column: pl.Series | str) -> pl.DataFrame:
@@ -89,9 +89,12 @@ class Plot:
 
     def summary(self, metric: str | None = None) -> Chart:
         """One metric (by default the first) for each slice, or a line over a date key."""
-        result = Result.of(self._table, "summary")
+        result = Result.of(self._table, "summary", metric=metric)
         if not result.metrics():
-            raise InputError("this chart draws the table that df.clf.summary(...) returns")
+            raise InputError(
+                "this chart draws the table that df.clf.summary(...) returns; "
+                "if a column holds your own metric, pass its name"
+            )
         n = self._table["n"]
         if not result.keys:
             names = [metric] if metric else result.metrics()
@@ -176,7 +179,9 @@ class Plot:
     def worst_slices(self) -> Chart:
         """Each finding with its interval, and a tick for all other rows."""
         result = Result.of(self._table, "worst_slices")
-        data = self._table.select("n", "rest", "p_adjusted", name=_texts(self._table["slice"]))
+        names = _texts(self._table["slice"])
+        names = result.names() + ": " + names if result.keys else names
+        data = self._table.select("n", "rest", "p_adjusted", name=names)
         data = data.with_columns(**result.estimates("value"), colour=pl.lit(ORANGE))
         data, notes = keep(data, "name", MOST_ROWS, pl.col("p_adjusted").min(), "clearest findings")
         about = (

@@ -7,32 +7,41 @@ import polars as pl
 
 from polars_clfmetrics.errors import InputError, printable
 from polars_clfmetrics.metrics import find_metrics, is_metric
+from polars_clfmetrics.tables.matrix import MISSING, OTHER
+from polars_clfmetrics.tables.measures import is_measure
+from polars_clfmetrics.values import exact_values
 
 EVERYTHING = "All rows"
 
-# The columns that mark each method's table, tried in order. The first one follows the keys.
+# The columns that mark each method's table, tried in order.
 _KINDS = {
     "worst_slices": ["slice", "rest", "p_adjusted"],
     "fairness": ["metric", "is_reference", "ratio"],
     "compare": ["metric", "baseline", "candidate"],
     "disparity": ["criterion", "groups_used"],
-    "calibration": ["bin_low", "observed"],
+    "calibration": ["bin_low", "bin_high", "observed"],
     "curve": ["threshold", "tp", "fp", "fn", "tn"],
     "report": ["label", "support"],
     "counts": ["y_true", "y_pred", "n"],
     "confusion_matrix": ["y_true"],
     "summary": ["n"],
 }
+# What tells the rows of one slice apart.
+_ROW_NAMES = ("slice", "metric", "criterion", "bin_low", "threshold", "label", "y_true")
 
 
 @dataclass(frozen=True)
 class Result:
+    """A table, and which of its columns are keys. They may stand anywhere, as after `concat`."""
+
     table: pl.DataFrame
     keys: list[str]
 
     @classmethod
-    def of(cls, table: pl.DataFrame, kind: str, needs: Sequence[str] = ()) -> "Result":
-        """The table, if the method `kind` made it."""
+    def of(
+        cls, table: pl.DataFrame, kind: str, needs: Sequence[str] = (), metric: str | None = None
+    ) -> "Result":
+        """The table, if the method `kind` made it. `metric` is a column known to be one."""
         columns = table.columns
         marked = [name for name, marks in _KINDS.items() if {*marks} <= {*columns}]
         # A summary sliced by a column named y_true bears the matrix's mark too.
@@ -43,16 +52,17 @@ class Result:
             raise InputError(f"this chart needs the column {absent[0]!r}; add it to `metrics`")
         if table.is_empty() and kind != "worst_slices":
             raise InputError("the table has no rows to draw")
-        return cls(table, columns[: columns.index(_KINDS[kind][0])])
+        return cls(table, _keys(table, kind, metric))
 
     def names(self) -> pl.Series:
         return slice_names(self.table.select(pl.selectors.by_name(self.keys)), self.table.height)
 
     def metrics(self) -> list[str]:
         """The metric columns, without their bounds."""
-        rest = self.table.columns[len(self.keys) + 1 :]
+        others = {*self.keys, "n", "label", "support"}
+        rest = [name for name in self.table.columns if name not in others]
         bounds = {f"{name}_{end}" for name in rest for end in ("low", "high")}
-        return [name for name in rest if name not in {*bounds, "support"}]
+        return [name for name in rest if name not in bounds]
 
     def estimates(self, name: str) -> dict[str, pl.Series]:
         """`value`, `low` and `high`. Bounds that the table lacks are null."""
@@ -70,23 +80,66 @@ class Result:
         }
 
 
+def _keys(table: pl.DataFrame, kind: str, metric: str | None) -> list[str]:
+    own = {*_KINDS[kind], metric}
+    if kind == "confusion_matrix":
+        own |= {MISSING, OTHER, *map(str, exact_values(table["y_true"].unique()))}
+        # A class that none of these rows has. As a key, such a column would say nothing.
+        own |= {c.name for c in table if c.dtype.is_numeric() and not (c != 0).any()}
+    else:
+        bounded = [name for name in table.columns if f"{name}_low" in table.columns]
+        own |= {name + end for name in bounded for end in ("", "_low", "_high")}
+        own |= {name for name, dtype in table.schema.items() if is_measure(name, dtype)}
+    keys = [name for name in table.columns if name not in own]
+    rows = [name for name in _KINDS[kind] if name in _ROW_NAMES]
+
+    def tells_apart(names: Sequence[str]) -> bool:
+        return (table.select(*names, *rows).n_unique() if names or rows else 1) == table.height
+
+    def may_be_measure(column: pl.Series) -> bool:
+        if kind == "confusion_matrix":  # a class whose own row was filtered out
+            return column.dtype.is_numeric() and column.n_unique() > 1
+        return kind in ("report", "summary", "curve") and column.dtype.is_float()  # a user's metric
+
+    # Such columns are keys only if the rows cannot be told apart without them.
+    plain = [name for name in keys if not may_be_measure(table[name])]
+    if plain != keys and tells_apart(plain):
+        return plain
+    # Tied scores give bins one edge, and a curve has too many rows to check.
+    if kind not in ("calibration", "curve") and table.height and not tells_apart(keys):
+        raise InputError(
+            "some rows of the table have the same keys, so a chart could not tell them apart; "
+            "add a column that does, such as the model's name"
+        )
+    return keys
+
+
 def slice_names(keys: pl.DataFrame, height: int) -> pl.Series:
     """`region = north, tier = 2` for each row. Keys that `margins` rolled up go unsaid."""
+    groupings = _groupings(keys)
 
     def name(row: dict[str, object]) -> str:
-        grouping = row.pop("grouping", None)
-        kept = [
-            key
-            for key in row
-            if grouping is None or key == "label" or f" & {key} & " in f" & {grouping} & "
-        ]
-        parts = (as_text(row[k]) if k == "label" else f"{k} = {as_text(row[k])}" for k in kept)
+        kept = groupings[row.pop("grouping")] if groupings else row.keys()
+        said = (key for key, value in row.items() if key in kept or value is not None)
+        parts = (as_text(row[k]) if k == "label" else f"{k} = {as_text(row[k])}" for k in said)
         return ", ".join(parts) or EVERYTHING
 
-    names = (
-        [name(row) for row in keys.iter_rows(named=True)] if keys.width else [EVERYTHING] * height
-    )
-    return pl.Series("name", names, pl.String)
+    rows = zip(*map(exact_values, keys), strict=True)
+    names = [name(dict(zip(keys.columns, row, strict=True))) for row in rows]
+    return pl.Series("name", names if keys.width else [EVERYTHING] * height, pl.String)
+
+
+def _groupings(keys: pl.DataFrame) -> dict[object, set[str]]:
+    """The keys that each value of `grouping` keeps. Nothing if the column is not from `margins`."""
+    if keys.schema.get("grouping") != pl.String:
+        return {}
+    groupings: dict[object, set[str]] = {}
+    for grouping in keys["grouping"].unique():
+        kept = [key for key in keys.columns if f" & {key} & " in f" & {grouping} & "]
+        if grouping != "(all)" and len(" & ".join(kept)) != len(grouping or "-"):
+            return {}
+        groupings[grouping] = {*kept}
+    return groupings
 
 
 def as_text(value: object) -> str:

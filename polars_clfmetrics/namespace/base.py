@@ -46,12 +46,16 @@ class Namespace(Generic[Frame]):
 
 def explains_refusals(method: Callable[_P, _R]) -> Callable[_P, _R]:
     """Answer a shared option that the method lacks with the reason, not a bare TypeError."""
-    lacking = REASONS.keys() - inspect.signature(method).parameters.keys()
+    takes = inspect.signature(method).parameters.keys()
+    lacking = REASONS.keys() - takes
 
     @functools.wraps(method)
     def checked(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         for option in lacking & kwargs.keys():
-            raise InputError(f"{method.__name__} does not take `{option}`: {REASONS[option]}")
+            reason = REASONS[option]
+            if option == "metrics" and "metric" in takes:
+                reason = "it searches on one metric; name that with `metric`"
+            raise InputError(f"{method.__name__} does not take `{option}`: {reason}")
         for option in _ELSEWHERE.keys() & kwargs.keys():
             raise InputError(f"in place of `{option}`, {_ELSEWHERE[option]}")
         return method(*args, **kwargs)

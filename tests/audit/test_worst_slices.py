@@ -167,6 +167,7 @@ def test_noise_gives_nothing(metric):
     [
         ({"features": age + 1}, "must be columns"),
         ({"features": []}, "at least one"),
+        ({"features": "age", "metrics": "f1"}, "name that with `metric`"),
         ({"features": "list"}, "'list' is List"),
         ({"features": "age", "depth": 5}, "from 1 to 4"),
         ({"features": "age", "metric": "prevalence"}, "neither good nor bad"),

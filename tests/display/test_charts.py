@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import vl_convert
 
-from polars_clfmetrics import ClfError, InputError
+from polars_clfmetrics import ClfError, InputError, Metric
 from tests.helpers import predictions, scored
 
 DF = scored(0, 3000).with_columns(
@@ -103,3 +103,38 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
         DF.clf.html_report("y", "p")
     with pytest.raises(ImportError, match=r"\[plot\]"):
         DF.clf.plot.report()
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("models", [["old", "new"], [1, 2], [0.1, 0.01]])
+def test_a_key_may_stand_anywhere(kind, models):
+    table = pl.concat(TABLES[kind]("g").with_columns(model=pl.lit(model)) for model in models)
+    appended, leading = table, table.select("model", pl.exclude("model"))
+    svg = drawn(getattr(appended.clf.plot, kind)())
+    assert all(f"model = {model}" in svg for model in models)
+    sizes = [getattr(each.clf.plot, kind)().data.shape for each in (appended, leading)]
+    assert sizes[0] == sizes[1]
+
+
+def test_rows_that_nothing_tells_apart_are_refused():
+    with pytest.raises(InputError, match="same keys"):
+        pl.concat([TABLES["summary"]("g")] * 2).clf.plot.summary()
+
+
+def test_names_come_from_what_the_columns_are():
+    def names(table, *metric):
+        return table.clf.plot.summary(*metric).data["name"].to_list()
+
+    own = DF.clf.summary("y", "p", by=pl.col("h").alias("grouping").cast(pl.String))
+    assert names(own) == ["grouping = 0", "grouping = 1"]
+    rolled = DF.clf.summary("y", "p", by="h", margins=True).with_columns(model=pl.lit("a"))
+    assert names(rolled) == ["h = 0, model = a", "h = 1, model = a", "model = a"]
+    cost = DF.clf.summary("y", "p", by="h", metrics=Metric("cost", pl.col("fn") * 5))
+    assert names(cost) == ["h = 0", "h = 1"]
+    assert names(cost.with_columns(pl.col("h") / 2), "cost") == ["h = 0.0", "h = 0.5"]
+
+
+def test_a_class_that_is_only_predicted_is_a_column_of_the_matrix():
+    matrix = pl.DataFrame({"y": [0, 0, 1], "p": [0, 2, 1]}).clf.confusion_matrix("y", "p")
+    for rows in (matrix, matrix.head(2)):
+        assert set(rows.clf.plot.confusion_matrix().data["column"]) == {"0", "1", "2"}
