@@ -94,7 +94,7 @@ COMMANDS = {
         "Each group's rates beside a reference group's, with intervals and p-values.",
         [
             f"{_LABELS} --positive malignant --group texture --metrics recall "
-            "--require 'ratio >= 0.8'"
+            "--require 'ratio BETWEEN 0.8 AND 1.25'"
         ],
     ),
     "disparity": Command(

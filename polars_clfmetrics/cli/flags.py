@@ -20,6 +20,7 @@ def _option(name: str, kind: Any, metavar: str | None, text: str) -> Flag:
     is_single = kind not in (bool, list[str])
     make_enum: Any = StrEnum
     if get_origin(kind) is Literal:  # Typer has no lists of these
+        metavar = "|".join(get_args(kind))
         kind = make_enum("Choice", {value: value for value in get_args(kind)})
     gathered: Any = list[kind] if is_single else kind
     option = typer.Option(name, metavar=metavar, help=text)
