@@ -65,8 +65,10 @@ def _takes_sums(metric: Metric, dtypes: Sequence[pl.DataType], options: Options)
 
 
 def _every_row(inputs: Sequence[pl.Expr], schema: pl.Schema) -> pl.Expr | None:
-    """True in each row, if an input is a scalar. Alone in a sum, a scalar is one row."""
-    columns = [expr for expr in inputs if not expr.meta.is_scalar(schema=schema)]
-    if len(columns) == len(inputs):
+    """True in each row, if an input may be a single value. Alone in a sum, that is one row."""
+    if all(expr.meta.is_length_preserving(schema=schema) for expr in inputs):
         return None
-    return columns[0].is_null().is_not_null() if columns else pl.repeat(True, pl.len())
+    columns = [expr for expr in inputs if not expr.meta.is_scalar(schema=schema)]
+    if not columns:
+        return pl.repeat(True, pl.len())
+    return pl.all_horizontal(column.is_null().is_not_null() for column in columns)

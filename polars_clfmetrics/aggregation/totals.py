@@ -20,7 +20,7 @@ class Totals:
     """Each method adds some aggregates to `exprs`, and returns the function that reads them."""
 
     selection: Selection
-    # True in each row. It is given when an input is a scalar, which alone would be one row.
+    # True in each row. It is given when an input may be one value, which alone would be one row.
     every_row: pl.Expr | None
     exprs: list[pl.Expr] = field(default_factory=list)
 

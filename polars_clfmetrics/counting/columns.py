@@ -72,7 +72,7 @@ class Selection:
         return self
 
     def add_keys(self, role: str, columns: Columns | None) -> list[str]:
-        exprs = [self._evaluable(role, key).name.prefix(KEY) for key in as_list(columns)]
+        exprs = [self.evaluable(role, key).name.prefix(KEY) for key in as_list(columns)]
         names = [name for expr in exprs for name in self.source.select(expr).collect_schema()]
         for column in as_list(columns):
             dtypes = self.source.select(column).collect_schema().dtypes()
@@ -98,7 +98,7 @@ class Selection:
             raise InputError(f"`{role}` must be one column, got {plural(len(schema), 'column')}")
         ((name, dtype),) = schema.items()
         self.subjects[role] = f"{role} column {name!r}"
-        return self._evaluable(role, expr), dtype
+        return self.evaluable(role, expr), dtype
 
     def name_of(self, column: Column) -> str:
         return self.source.select(column).collect_schema().names()[0]
@@ -215,7 +215,7 @@ class Selection:
     def rows_in(self, cells: pl.DataFrame) -> str:
         return plural(self.rows(cells), "row")
 
-    def _evaluable(self, role: str, column: Column) -> pl.Expr:
+    def evaluable(self, role: str, column: Column) -> pl.Expr:
         """The user's expression, guarded against NaN and kept within each slice."""
         expr = as_expr(role, column)
         if expr.meta.is_column_selection(allow_aliasing=True):
@@ -226,8 +226,8 @@ class Selection:
             return guarded
         if self.rolls_up_by:
             raise InputError(
-                f"`{role}` spans rows, as a mean or a rank does, so it would differ between a "
-                "slice and the whole; add it as a column first, with `over` if it is for each slice"
+                f"`{role}` spans rows, as a mean, a rank or a function not marked elementwise "
+                "does, so it could differ between a slice and the whole; add it as a column first"
             )
         return guarded.over(self.within)
 

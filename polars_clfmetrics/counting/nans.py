@@ -107,8 +107,10 @@ class _Guard:
 
     def _nans(self, part: pl.Expr) -> list[pl.Expr]:
         dtype = dtype_of(part, self.rows)
-        if dtype is None or not _holds_floats(dtype) or part.meta.is_literal():
+        if dtype is None or not _holds_floats(dtype):
             return []
+        if part.meta.is_literal() and part.meta.is_scalar():
+            return [pl.lit(True)] if _is_nan(part) else []
         if dtype.is_float():
             return [part.is_nan().fill_null(False)]
         items = part.arr.to_list() if dtype == pl.Array else part
@@ -139,8 +141,13 @@ def _is_safe(expr: pl.Expr, dtype: pl.DataType) -> bool:
     if dtype == pl.Struct or is_made_by(expr, *_SAFE):
         return True
     # SQL has no is_nan, and writes x = CAST('NaN' AS DOUBLE).
-    constants = [pl.select(part).to_series() for part in operands(expr) if is_constant(part)]
-    return any(c.dtype.is_float() and len(c) == 1 and math.isnan(c[0] or 0) for c in constants)
+    is_equality = is_made_by(expr, operator.eq, operator.ne, pl.Expr.eq_missing, pl.Expr.ne_missing)
+    return is_equality and any(map(_is_nan, operands(expr)))
+
+
+def _is_nan(part: pl.Expr) -> bool:
+    value = pl.select(part).to_series() if is_constant(part) else pl.Series()
+    return value.dtype.is_float() and len(value) == 1 and math.isnan(value[0] or 0)
 
 
 def _holds_floats(dtype: pl.DataType) -> bool:
@@ -154,7 +161,8 @@ def _refusal(flags: Sequence[pl.Expr], step: pl.Expr) -> pl.Expr:
         if found.any():
             raise InputError(
                 f"an expression on {names} takes a NaN for a number in a step over many rows, "
-                "such as a mean or a rank; make it null first, as with fill_nan(None)"
+                "such as a mean, a rank or a function that is not marked elementwise; make it "
+                "null first, as with fill_nan(None)"
             )
         return found
 

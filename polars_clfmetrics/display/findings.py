@@ -12,7 +12,7 @@ from polars_clfmetrics.audit.fairness import GROUP_RATES, Reference, fairness
 from polars_clfmetrics.audit.require import Verdict
 from polars_clfmetrics.audit.worst import Limits, worst_slices
 from polars_clfmetrics.counting.classes import is_number, is_zero_one
-from polars_clfmetrics.counting.columns import KEY, Selection, as_expr
+from polars_clfmetrics.counting.columns import COUNTS_COLUMNS, KEY, Selection, as_expr
 from polars_clfmetrics.counting.group import collected
 from polars_clfmetrics.display.requirements import Requirements
 from polars_clfmetrics.errors import InputError
@@ -103,15 +103,22 @@ def _checked(frame: pl.LazyFrame, request: Request) -> Selection:
         "y_pred": request.y_pred,
         "y_score": list(scores.values()) if isinstance(scores, Mapping) else scores,
         "weight": request.options.weight,
+        "count": request.options.count,
+        "groups": request.groups,
     }
     for role, columns in roles.items():
         for column in as_list(columns):
-            selection.column(role, column)
+            selection.evaluable(role, column)
     return selection
 
 
 def _eager(method: Callable[..., pl.DataFrame | pl.LazyFrame], *arguments: object) -> pl.DataFrame:
     return collected(method(*arguments))
+
+
+def _sliced(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Without the other keys. One named `grouping` would be taken for that of `margins`."""
+    return cells.select(pl.selectors.by_name(*keys, *COUNTS_COLUMNS, require_all=False))
 
 
 def _has_obvious_positive(cells: pl.DataFrame) -> bool:
@@ -133,7 +140,7 @@ def _label_tables(
         method: Callable[..., pl.DataFrame], rows: pl.DataFrame, names: list[str], **changes: Any
     ) -> pl.DataFrame:
         options = replace(stored, metrics=list(dict.fromkeys(names)), **changes)
-        return method(rows, "y_true", "y_pred", options)
+        return method(_sliced(rows, changes.get("by", [])), "y_true", "y_pred", options)
 
     classes = [*HEADLINE, *of_class]
     found.overall["summary"] = run(summary, cells, headline + required)
@@ -162,13 +169,13 @@ def _label_tables(
             labels=exact_values(most) if len(most) < table.height else stored.labels,
         )
         found.overall["confusion_matrix"] = confusion_matrix(
-            cells, "y_true", "y_pred", None, options
+            _sliced(cells, []), "y_true", "y_pred", None, options
         )
         if found.keys:
             rows = cells.join(found.shown, on=found.keys, how="semi", nulls_equal=True)
             options = replace(options, by=found.keys)
             found.sliced["confusion_matrix"] = confusion_matrix(
-                rows, "y_true", "y_pred", None, options
+                _sliced(rows, found.keys), "y_true", "y_pred", None, options
             )
 
 
@@ -181,10 +188,11 @@ def _group_tables(
 
     def tables(by: list[str]) -> dict[str, pl.DataFrame]:
         options = replace(stored, by=by, metrics=metrics, margins=crossed)
-        table = fairness(cells, *columns, request.reference, request.min_size, options)
+        rows = _sliced(cells, [*by, *groups])
+        table = fairness(rows, *columns, request.reference, request.min_size, options)
         made = {"fairness": table.filter(pl.col("grouping") != "(all)") if crossed else table}
         if binary:
-            made["disparity"] = disparity(cells, *columns, request.min_size, options)
+            made["disparity"] = disparity(rows, *columns, request.min_size, options)
         return made
 
     found.overall |= tables([])

@@ -123,3 +123,9 @@ def test_a_sum_of_very_many_columns_is_guarded():
     total = sum(pl.col(name) * 0.5 for name in df.columns)
     found = df.with_columns(y=pl.Series([1, 0, 0])).clf.summary("y", total >= 100, nulls="drop")
     assert found.row(0)[:2] == (2, 1)
+
+
+def test_a_nan_threshold_or_a_nan_in_a_literal_series_decides_nothing():
+    df = pl.DataFrame({"y": [1, 0, 0], "s": [0.9, 0.1, math.nan]})
+    assert_refused(df, "null or NaN in 3 rows", lambda clf: clf.report("y", s >= math.nan))
+    assert_refused(df, "null or NaN in 1 row", lambda clf: clf.report("y", pl.lit(df["s"]) >= 0.5))

@@ -57,6 +57,7 @@ def test_it_cannot_serve_a_slice_and_the_whole(tmp_path):
     assert_refused(DF, "spans rows", lambda clf: clf.report("y", TOP, by="g", margins=True))
     assert_refused(DF, "spans rows", lambda clf: clf.curve("y", SCALED, by="g", margins=True))
     assert_refused(DF, "spans rows", lambda clf: clf.html_report("y", TOP, by="g"))
+    assert_refused(DF, "spans rows", lambda clf: clf.html_report("y", "p", by="g", groups=TOP))
     with pytest.raises(InputError, match="spans rows"):
         count_parquet(path, "y", TOP, by="g", margins=True)
     assert "spans rows" in cli(f"report {path} --true y --pred 's > AVG(s)' --by g --margins").err

@@ -158,3 +158,9 @@ def test_the_page_computes_the_metrics_that_a_requirement_names_or_says_why_not(
     ]:
         with pytest.raises(InputError, match=message):
             clf.html_report("y", "p", groups="sex", require=f"metric <> '{name}' OR ratio >= 0.8")
+
+
+@pytest.mark.parametrize("option", ["by", "groups"])
+def test_a_key_may_be_named_grouping(option):
+    page = DF.rename({"h": "grouping"}).clf.html_report("y", "p", **{option: "grouping"})
+    assert "grouping = 1" in page

@@ -138,7 +138,7 @@ def test_refused_at_the_call():
         y.clf.f1("p", by="g")
 
 
-@pytest.mark.parametrize("always", [pl.lit(1), y.mode().first(), y.max()])
+@pytest.mark.parametrize("always", [pl.lit(1), y.mode().first(), y.max(), y.mode(), y.head(1)])
 def test_a_scalar_prediction_stands_in_every_row(always):
     df = pl.DataFrame({"y": [1, 1, 0, 1, 1, 0, 1, 1, 0, 1], "g": 0})
     exprs = [y.clf.precision(always), y.clf.metric("fp", always), y.clf.accuracy(always)]
