@@ -11,6 +11,7 @@ from polars_clfmetrics.counting.conditions import as_condition, kept_by
 from polars_clfmetrics.errors import InputError, RequirementError, listing, plural
 from polars_clfmetrics.expressions import is_row_wise
 from polars_clfmetrics.metrics import is_metric
+from polars_clfmetrics.tables.measures import ROW_NAMES
 
 Condition: TypeAlias = pl.Expr | str
 _MOST_LISTED = 20
@@ -95,7 +96,11 @@ def _holds(table: pl.DataFrame, condition: Condition) -> pl.Series:
             f"{listing(table.columns, 30)}{hint}"
         )
     guarded = kept_by(expr, table.schema)
-    verdicts = known.select(expr)
+    try:
+        verdicts = known.select(expr)
+    except (pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"cannot check the condition {_text(condition)}: {cause}") from error
     if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):
         raise InputError(f"the condition {_text(condition)} is not true or false; compare it")
     read = [] if is_row_wise(expr, known.schema) else expr.meta.root_names()
@@ -104,11 +109,10 @@ def _holds(table: pl.DataFrame, condition: Condition) -> pl.Series:
 
 
 def _selected(table: pl.DataFrame, where: Condition) -> pl.Series:
+    # A row without a class, a bin or a threshold stands for a slice that lacks them all.
+    read = [name for name in as_condition(where).meta.root_names() if name in ROW_NAMES]
     selected = _holds(table, where)
-    if "label" in as_condition(where).meta.root_names():
-        # A row without a class stands for a slice without rows, which lacks every class.
-        selected = selected.fill_null(table["label"].is_null())
-    return selected
+    return selected.fill_null(table[read[0]].is_null()) if read else selected
 
 
 def _text(condition: Condition) -> str:

@@ -41,7 +41,7 @@ class Requirements:
             tables = [found[name] for found in (sliced, overall) if name in found]
             tables = [table for table in tables if {*read} <= {*table.columns}]
             if name not in ("fairness", "disparity"):
-                tables = tables[:1]  # only a gap can show in the whole and in none of its slices
+                tables = tables[:1]  # but a gap between groups counts in the whole as well
             if verdicts := [Verdict.of(table, condition, self.where) for table in tables]:
                 return next((verdict for verdict in verdicts if verdict.lines()), verdicts[0])
         raise InputError(

@@ -8,7 +8,7 @@ import polars as pl
 from polars_clfmetrics.errors import InputError, printable
 from polars_clfmetrics.metrics import find_metrics, is_metric
 from polars_clfmetrics.tables.matrix import MISSING, OTHER
-from polars_clfmetrics.tables.measures import is_measure
+from polars_clfmetrics.tables.measures import ROW_NAMES, is_measure
 from polars_clfmetrics.values import exact_values
 
 EVERYTHING = "All rows"
@@ -26,8 +26,6 @@ _KINDS = {
     "confusion_matrix": ["y_true"],
     "summary": ["n"],
 }
-# What tells the rows of one slice apart.
-_ROW_NAMES = ("slice", "metric", "criterion", "bin_low", "threshold", "label", "y_true")
 
 
 @dataclass(frozen=True)
@@ -84,25 +82,25 @@ def _keys(table: pl.DataFrame, kind: str, metric: str | None) -> list[str]:
     own = {*_KINDS[kind], metric}
     if kind == "confusion_matrix":
         own |= {MISSING, OTHER, *map(str, exact_values(table["y_true"].unique()))}
-        # A class that none of these rows has. As a key, such a column would say nothing.
-        own |= {c.name for c in table if c.dtype.is_numeric() and not (c != 0).any()}
     else:
         bounded = [name for name in table.columns if f"{name}_low" in table.columns]
         own |= {name + end for name in bounded for end in ("", "_low", "_high")}
         own |= {name for name, dtype in table.schema.items() if is_measure(name, dtype)}
     keys = [name for name in table.columns if name not in own]
-    rows = [name for name in _KINDS[kind] if name in _ROW_NAMES]
+    rows = [name for name in _KINDS[kind] if name in ROW_NAMES]
 
     def tells_apart(names: Sequence[str]) -> bool:
         return (table.select(*names, *rows).n_unique() if names or rows else 1) == table.height
 
     def may_be_measure(column: pl.Series) -> bool:
-        if kind == "confusion_matrix":  # a class whose own row was filtered out
-            return column.dtype.is_numeric() and column.n_unique() > 1
+        if kind == "confusion_matrix":  # a class that none of these rows has
+            return column.dtype.is_numeric() and (column.n_unique() > 1 or not column.sum())
         return kind in ("report", "summary", "curve") and column.dtype.is_float()  # a user's metric
 
-    # Such columns are keys only if the rows cannot be told apart without them.
-    plain = [name for name in keys if not may_be_measure(table[name])]
+    # A method puts its keys first. A column that was added is a key unless it could be a measure
+    # and the rows can be told apart without it.
+    first = table.columns[: min(map(table.columns.index, _KINDS[kind]))]
+    plain = [name for name in keys if name in first or not may_be_measure(table[name])]
     if plain != keys and tells_apart(plain):
         return plain
     # Tied scores give bins one edge, and a curve has too many rows to check.

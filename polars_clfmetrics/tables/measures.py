@@ -4,6 +4,8 @@ import polars as pl
 
 from polars_clfmetrics.metrics import find_metrics, is_metric, without_bound
 
+# What tells the rows of one slice apart.
+ROW_NAMES = ("slice", "metric", "criterion", "label", "y_true", "threshold", "bin_low", "bin_high")
 _COUNTS = {"n", "groups_used", "groups_left_out"}
 _FLAGS = {"is_reference", "is_small"}
 _FIGURES = {

@@ -63,6 +63,7 @@ AUDIT = pl.DataFrame(
         "label": [0, 1, 1],
         "day": [date(2024, 1, 1), date(2024, 1, 2), date(2024, 1, 2)],
         "tp": [4, 5, 6],
+        "cost": [1.0, 2.0, 3.0],
         "ratio": [0.9, 1.0, 1.0],
     }
 )
@@ -88,6 +89,13 @@ ABSENT = "no row has metric = 'recall'; there is 'fpr', 'precision'"
         (((metric != "recall") | (ratio >= 0.8)).all(), ABSENT),
         ((ratio >= 0.8).filter(metric == "recall").all(), ABSENT),
         (pl.when(metric="recall").then(ratio >= 0.8).otherwise(True), ABSENT),
+        ("(metric <> 'fpr' AND metric <> 'recall') OR ratio >= 0.8", ABSENT),
+        ("(metric = 'recall') = FALSE OR ratio >= 0.8", ABSENT),
+        ("LOWER(metric) NOT IN ('fpr', 'recall') OR ratio >= 0.8", ABSENT),
+        ("metric <> 'recall' OR cost < 9", ABSENT),
+        ("metric <> 'recall' OR cost = 0", ABSENT),
+        ("ratio >= CASE WHEN metric <> 'recall' THEN 0 ELSE 0.8 END", ABSENT),
+        ("label <> '1' OR ratio >= 0.8", "cannot check the condition"),
         ("label <> 2 OR ratio >= 0.8", "no row has label = 2; there is 0, 1"),
         ("sex <> 'f' OR ratio >= 0.8", "no row has sex = 'f'; there is 'F', 'M'"),
         ("metric NOT LIKE 'rec%' OR ratio >= 0.8", "the metric that it asks for; there is 'fpr'"),
@@ -116,6 +124,11 @@ def test_a_condition_cannot_pass_because_its_rows_are_absent(condition, message)
         "sex <> 'unknown'",
         "sex <> 'unknown' AND ratio >= 0.8",
         "tp <> 0 OR ratio >= 2",
+        "NOT (cost > 100 AND tp > 1)",
+        "NOT (sex IS NULL AND tp > 1)",
+        "CASE WHEN cost > 100 THEN ratio > 2 ELSE ratio > 0.5 END",
+        "ratio >= CASE WHEN sex = 'unknown' THEN 0 ELSE 0.8 END",
+        "ratio < CASE WHEN sex = 'unknown' THEN 9 ELSE 1.25 END",
         (pl.col("sex") == "unknown") | (ratio >= 0.8),
     ],
     ids=str,
@@ -135,6 +148,7 @@ def test_where_checks_only_its_rows():
     [
         ("metric = 'recall'", ABSENT),
         ("metric IN ('fpr', 'recall')", ABSENT),
+        ("(metric = 'fpr' AND tp > 1) OR (metric = 'recall' AND tp > 1)", ABSENT),
         ("tp > 100", "no row has the tp that it asks for"),
         (pl.lit(False), "selects no row"),
     ],
@@ -144,7 +158,17 @@ def test_where_fails_without_its_rows(where, message):
         AUDIT.clf.require("ratio >= 0.8", where=where)
 
 
-def test_where_does_not_pass_over_a_slice_without_rows():
+@pytest.mark.parametrize(
+    ("method", "condition", "where"),
+    [
+        ("report", "recall = 1", "label = 1"),
+        ("curve", "recall = 1", "threshold >= 0.5"),
+        ("calibration", "observed = 1", "bin_low >= 0.5"),
+        ("confusion_matrix", '"1" = 1', "y_true = 1"),
+    ],
+)
+def test_where_does_not_pass_over_a_slice_without_rows(method, condition, where):
     df = pl.DataFrame({"day": [1, 2], "y": [1, None], "p": 1})
+    table = getattr(df.clf, method)("y", "p", by="day", nulls="drop")
     with pytest.raises(RequirementError, match="day=2"):
-        df.clf.report("y", "p", by="day", nulls="drop").clf.require("recall = 1", where="label = 1")
+        table.clf.require(condition, where=where)

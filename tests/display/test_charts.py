@@ -138,3 +138,11 @@ def test_a_class_that_is_only_predicted_is_a_column_of_the_matrix():
     matrix = pl.DataFrame({"y": [0, 0, 1], "p": [0, 2, 1]}).clf.confusion_matrix("y", "p")
     for rows in (matrix, matrix.head(2)):
         assert set(rows.clf.plot.confusion_matrix().data["column"]) == {"0", "1", "2"}
+
+
+def test_keys_may_be_numbers():
+    df = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.1, 0.2, 0.8], "dose": [0.5, 0.5, 1, 1]})
+    curves = df.clf.curve("y", "s", by="dose").clf.plot.roc()
+    assert set(curves.data["name"]) == {"dose = 0.5", "dose = 1.0"}
+    matrices = df[:2].with_row_index().clf.confusion_matrix("y", "y", by="index")
+    assert set(matrices.clf.plot.confusion_matrix().data["panel"]) == {"index = 0", "index = 1"}
