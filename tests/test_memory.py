@@ -80,7 +80,8 @@ def test_a_result_too_large_is_refused_before_it_is_begun():
         "classes(100, 200).clf.curve('y', 's', labels=range(200), thresholds=10**6)",
         "classes(100, 200).clf.curve('y', 's', labels=range(200), thresholds=10**5, by='y')",
         "slices(90_000).clf.confusion_matrix('y', 'p', by='g', labels=many)",
-        "slices(200_000).clf.report('y', 'p', by='g', labels=many)",
+        "slices(90_000).clf.report('y', 'p', by='g', labels=many)",
+        "slices(90_000).clf.curve('y', 's', by='g', thresholds=1000)",
     )
     assert all("past the limit" in error for error in errors)
     assert max(sizes) < 700

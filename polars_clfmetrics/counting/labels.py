@@ -146,8 +146,9 @@ class LabelColumns:
         found = lengths(cells) if few.is_empty() or max(lengths(few)) >= 2 else (0,)
         if len(set(found)) == 1:
             return found[0] if found[0] >= 2 else 0
-        if max(found) > 2:  # [0, 1] may well be a set, but [0, 0, 1] is not
-            flagged, other = (roles[found.index(pick(found))] for pick in (max, min))
+        flagged, other = (roles[found.index(pick(found))] for pick in (max, min))
+        # [0, 1] in every row may well be a set. Beside [1, 0] or [1, 1] it is not.
+        if max(found) > 2 or (max(found) == 2 and (cells[flagged].list.first() != 0).any()):
             subjects = self.selection.subjects
             raise InputError(
                 f"{subjects[flagged]} holds {max(found)} indicators in every row, but "

@@ -26,6 +26,7 @@ from polars_clfmetrics.tables.tally import MOST_RESULT_ROWS, Counts
 Thresholds: TypeAlias = int | Sequence[float] | None
 Goal: TypeAlias = str | Metric | pl.Expr
 MOST_THRESHOLDS = 1_000_000
+MOST_POINTS_TRIED = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,13 @@ def curve(
 ) -> Frame:
     metrics = _metrics(options)
     return _from_points(
-        frame, y_true, y_score, thresholds, options, lambda p, _: p.table(metrics, options)
+        frame,
+        y_true,
+        y_score,
+        thresholds,
+        options,
+        lambda p, _: p.table(metrics, options),
+        MOST_RESULT_ROWS,
     )
 
 
@@ -132,7 +139,7 @@ def best_threshold(
         every = pl.DataFrame({"slice": np.arange(slices.size)})
         return every.join(chosen, on="slice", how="left", maintain_order="left")
 
-    return _from_points(frame, y_true, y_score, thresholds, options, table)
+    return _from_points(frame, y_true, y_score, thresholds, options, table, MOST_POINTS_TRIED)
 
 
 def _is_outcome(metric: Metric) -> bool:
@@ -153,12 +160,13 @@ def _from_points(
     thresholds: Thresholds,
     options: Options,
     table: Callable[[Points, Slices], pl.DataFrame],
+    most_points: int,
 ) -> Frame:
     span = (0, 1) if isinstance(thresholds, Integral) else None
     scores = ScoreColumns.read(frame, y_true, y_score, options, span)
     levels, places = None if thresholds is None else _levels(thresholds), scores.reported()
     width = 0 if levels is None else len(levels) * len(places)
-    check_limit(width, MOST_RESULT_ROWS, "rows", "pass fewer `thresholds`")
+    check_limit(width, most_points, "points", "pass fewer `thresholds`")
 
     def run(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
         if levels is None:
@@ -169,7 +177,7 @@ def _from_points(
         return scores.stacked([table(each, slices) for each in points], slices)
 
     def every_run(cells: pl.DataFrame, slices: Slices) -> pl.DataFrame:
-        check_limit(slices.size * width, MOST_RESULT_ROWS, "rows", "pass fewer `thresholds`")
+        check_limit(slices.size * width, most_points, "points", "pass fewer `thresholds`")
         return in_runs(cells, slices, width, run)
 
     def derive(counted: pl.DataFrame) -> pl.DataFrame:

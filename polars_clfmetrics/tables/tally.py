@@ -13,7 +13,7 @@ from polars_clfmetrics.counting.classes import Classes
 from polars_clfmetrics.counting.slices import Slices
 from polars_clfmetrics.metrics import OUTCOMES
 
-MOST_RESULT_ROWS = 100_000_000
+MOST_RESULT_ROWS = 25_000_000
 
 # The tables that formulas read.
 #   classes   each slice and class that occurs in it       shown    those that are reported

@@ -80,7 +80,9 @@ def _blocks(tally: Tally, digits: int, options: Options) -> pl.DataFrame:
                 strict=True,
             )
         )
-        texts.append(_layout(classes, [(*line, sizes.sum()) for line in averages], digits))
+        # Multilabel supports can sum past 2⁶³.
+        total: object = sizes.sum() if sizes.dtype.kind == "f" else sum(sizes.tolist())
+        texts.append(_layout(classes, [(*line, total) for line in averages], digits))
     return pl.DataFrame({"slice": np.arange(len(texts)), _TEXT: pl.Series(texts, dtype=pl.String)})
 
 
@@ -89,7 +91,7 @@ def _mean(values: Array, weights: Array) -> float:
     defined = ~np.isnan(values)
     if not defined.any():
         return math.nan
-    values, weights = values[defined], weights[defined]
+    values, weights = values[defined], weights[defined].astype(float)
     return float((values * weights).sum() / weights.sum() if weights.any() else values.mean())
 
 

@@ -94,3 +94,9 @@ def test_a_row_that_stands_for_none_weighs_nothing(tmp_path):
     assert_same(
         count_parquet(tmp_path, "y", "p", **options), df[1:].clf.counts("y", "p", **options)
     )
+
+
+def test_multilabel_supports_do_not_wrap():
+    df = pl.DataFrame({"y": [list("abcd"), list("ab")], "n": 2**61})
+    lines = df.clf.text_report("y", "y", count="n").splitlines()
+    assert lines[-2].split() == ["weighted", "avg", "1.00", "1.00", "1.00", str(6 * 2**61)]

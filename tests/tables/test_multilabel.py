@@ -180,7 +180,7 @@ def test_lists_of_zeros_and_ones_that_differ_in_length_are_sets():
         strict=False,
     )
     assert df.clf.summary("y", pl.col("y").list.reverse())["accuracy"].item() == 1
-    assert df[:2].clf.summary("y", pl.col("y").list.head(1), metrics="recall_micro").row(0) == (
+    assert df[[0, 0]].clf.summary("y", pl.col("y").list.head(1), metrics="recall_micro").row(0) == (
         2,
         0.5,
     )
@@ -190,6 +190,8 @@ def test_lists_of_zeros_and_ones_that_differ_in_length_are_sets():
 def test_indicators_beside_something_else_are_refused():
     df = pl.DataFrame({"y": [[1, 0, 0], [0, 1, 1]], "p": [[0], [1, 2]], "s": [[0.5, 0.5]] * 2})
     assert_refused(df, "'y' holds 3 indicators in every row, but", lambda c: c.report("y", "p"))
+    pairs = pl.DataFrame({"y": [[1, 0], [0, 1], [1, 0]], "p": [[0, 1], [1, 0], []]})
+    assert_refused(pairs, "'y' holds 2 indicators in every row, but", lambda c: c.report("y", "p"))
     assert_refused(df, "2 classes for 3 indicators", lambda c: c.report("y", "y", labels=[0, 1]))
     assert_refused(df, "do not match", lambda clf: clf.score_summary("y", "s", labels=[0, 1]))
     assert_refused(df, "do not match", lambda clf: clf.score_summary("p", "s", labels=["a", "b"]))
