@@ -117,8 +117,9 @@ def _class_checks(
     needs_positive = metric.is_binary or metric.reads_scores
     checks_spelling = is_text(dtype) and options.labels is None and len(labels.roles) > 1
     columns = _comparable(labels)
-    if options.nulls == "drop" or options.count is not None:
-        columns = [pl.when(totals.kept(None)).then(column) for column in columns]
+    kept = totals.kept(None)
+    if kept is not None and (options.nulls == "drop" or options.count is not None):
+        columns = [pl.when(kept).then(column) for column in columns]
 
     # The ends show a second class. With a zero, they tell 0/1 from -1/1 and from anything else.
     telling = [] if options.positive is None else [_positive(labels)]

@@ -66,7 +66,7 @@ def _blocks(tally: Tally, digits: int, options: Options) -> pl.DataFrame:
         # scikit-learn prints whole supports as floats when no row is right.
         sizes = support[rows] if any_right[i] or tally.multilabel else support[rows].astype(float)
         pooled = tally.multilabel or i in partial
-        averages = [
+        averages: list[tuple[str, _Values]] = [
             ("micro avg", micro[i]) if pooled else ("accuracy", [None, None, micro[i, 2]]),
             ("macro avg", [_mean(column, np.ones(len(sizes))) for column in each[rows].T]),
             ("weighted avg", [_mean(column, sizes) for column in each[rows].T]),
@@ -95,7 +95,8 @@ def _mean(values: Array, weights: Array) -> float:
     return float((values * weights).sum() / weights.sum() if weights.any() else values.mean())
 
 
-_Line = tuple[str, Sequence[float | None] | Array, object]
+_Values = Sequence[float | None] | Array
+_Line = tuple[str, _Values, object]
 
 
 def _layout(classes: Sequence[_Line], averages: Sequence[_Line], digits: int) -> str:
