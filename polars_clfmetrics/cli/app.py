@@ -176,7 +176,7 @@ def _register(name: str, command: Command) -> None:
         except RequirementError as error:
             _fail("requirement failed", str(error), 1)
         except ClfError as error:
-            _fail("error", _in_flags(str(error)), 2)
+            _fail("error", _in_flags(str(error).split("\n\n")[0]), 2)  # less what Polars adds
         except (OSError, pl.exceptions.PolarsError) as error:
             _fail("error", str(error).split("\n\n")[0], 2)
         except KeyboardInterrupt:

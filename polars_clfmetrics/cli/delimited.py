@@ -207,7 +207,8 @@ def _has_row_names(head: Sequence[str], header: _Header, dialect: Dialect) -> bo
     rows = [line for line in head[header.stop :] if line.strip()]
     records = [_record([line], header.separator, dialect)[0] for line in rows]
     return (
-        all(len(record) == len(header.names) + 1 and record[-1] for record in records)
+        all(len(record) == len(header.names) + 1 for record in records)
+        and any(record[-1] for record in records)
         and all(r[0].isdecimal() and line[0] == '"' for line, r in zip(rows, records, strict=True))
         and 0 < len(records) == len({record[0] for record in records})
     )

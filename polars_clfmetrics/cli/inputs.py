@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,15 +12,13 @@ import polars as pl
 from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.delimited import COMPRESSED, Dialect, open_text
 from polars_clfmetrics.cli.json_rows import scan_json
-from polars_clfmetrics.cli.lists import label_lists
 from polars_clfmetrics.cli.names import columns_for, expr_for
 from polars_clfmetrics.cli.text_rows import read_texts
-from polars_clfmetrics.cli.text_types import Typing, parsers_for_json
+from polars_clfmetrics.cli.text_types import Typing, parsers_for_typed, refuse_dates_as_text
 from polars_clfmetrics.counting.classes import is_text
 from polars_clfmetrics.counting.conditions import as_condition, kept_by
 from polars_clfmetrics.counting.dataset import Dataset, Found, conform, note, unify
 from polars_clfmetrics.counting.files import PARQUET_ENDINGS, File
-from polars_clfmetrics.counting.parse import Parser
 from polars_clfmetrics.counting.readers import reading
 
 _LABELS = ("y_true", "y_pred", "baseline", "candidate")
@@ -49,6 +47,10 @@ class Input:
     dataset: Dataset | None = None
     # The column that holds row counts, when the rows were grouped as they were read.
     count: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.where is not None:
+            refuse_dates_as_text(self.scan, self.schema, self.where)
 
     @classmethod
     def of(cls, frame: pl.LazyFrame, where: pl.Expr | None, count: str | None = None) -> "Input":
@@ -83,7 +85,6 @@ def read_input(
         labels=_words(flags, *_LABELS),
         keys=_words(flags, *_KEYS),
         numbers=[*_words(flags, *_NUMBERS), "weight_sq"],
-        where=where,
         date_format=flags.pop("date_format", None),
         label_separator=flags.pop("label_separator", None),
         keep_case=flags.pop("keep_case", False),
@@ -109,24 +110,20 @@ def read_input(
         option = next(iter(said))
         raise InputError(f"`{option}` is for CSV and TSV, and {files[0].name!r} is neither")
 
+    is_reread = bool(typing.label_separator or typing.date_format)
     if "Parquet" in formats:
         dataset = Dataset.of(files)
         schema = dataset.schema(files[0])
         needed = list(columns_for(words, optional, list(schema), files[0], exact=True))
-        if not typing.label_separator:
+        if not is_reread:
             return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
         frame = dataset.scan(needed)[0]
     else:
         frame = _scan_typed(files, words, optional, scratch)
-    if "JSON" in formats and "count" not in flags:  # stored counts are exact as they stand
-        frame = _parsed(
-            frame, frame.collect_schema().names(), partial(parsers_for_json, typing=typing)
-        )
-    elif typing.label_separator:
-        frame = _parsed(
-            frame, typing.labels, partial(label_lists, separator=typing.label_separator)
-        )
-    return Input.of(frame, where)
+    is_json = "JSON" in formats and "count" not in flags  # stored counts are exact as they stand
+    return Input.of(
+        _parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame, where
+    )
 
 
 def split_score(word: str) -> tuple[str | None, str]:
@@ -177,16 +174,13 @@ def _scan_typed(
     return pl.concat([conform(frame, schema) for frame in frames])
 
 
-def _parsed(
-    frame: pl.LazyFrame,
-    names: Sequence[str],
-    find: Callable[[Mapping[str, pl.Series]], Mapping[str, Parser]],
-) -> pl.LazyFrame:
-    """Parse the text among these columns, with the parsers that its values call for."""
-    texts = [n for n, dtype in frame.collect_schema().items() if n in names and is_text(dtype)]
+def _parsed(frame: pl.LazyFrame, typing: Typing, *, is_json: bool) -> pl.LazyFrame:
+    """Parse the columns of text, with the parsers that their values call for."""
+    texts = [name for name, dtype in frame.collect_schema().items() if is_text(dtype)]
     as_text = pl.selectors.by_name(texts).as_expr().cast(pl.String)
     survey = frame.select(as_text.unique().implode()).collect() if texts else pl.DataFrame()
-    parsers = find({column.name: column.explode().drop_nulls().sort() for column in survey})
+    values = {column.name: column.explode().drop_nulls().sort() for column in survey}
+    parsers = parsers_for_typed(values, typing, is_json=is_json)
     return frame.with_columns(
         parser(pl.col(name).cast(pl.String)).alias(name) for name, parser in parsers.items()
     )

@@ -1,5 +1,6 @@
 """JSON: an array of rows, one row a line, or an object that holds its rows under a key."""
 
+import codecs
 import glob
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +15,11 @@ from polars_clfmetrics.errors import listing, notes
 
 
 def scan_json(file: File, words: Sequence[str], scratch: Path) -> pl.LazyFrame:
-    path = plain_copy(file, None, scratch)
+    with file.store.system.open_input_stream(file.path) as stream:
+        has_mark = stream.read(3) == codecs.BOM_UTF8
+    path = plain_copy(file, "utf-8-sig" if has_mark else None, scratch)
     with path.open("rb") as stream:
-        lines = (line.strip(b"\xef\xbb\xbf \t\r\n") for line in stream)
+        lines = (line.strip() for line in stream)
         first, second = (next(filter(None, lines), b"") for _ in range(2))
     if first.startswith(b"["):
         return pl.read_json(path, infer_schema_length=None).lazy()
@@ -35,6 +38,9 @@ def _rows_within(document: pl.DataFrame, file: File, words: Sequence[str]) -> pl
         if isinstance(column.dtype, pl.List) and column.dtype.inner == pl.Struct
     }
     fitting = [key for key, rows in tables.items() if all(has_word(rows.columns, w) for w in words)]
+    has_lists = any(dtype == pl.List for dtype in document.dtypes)  # perhaps whole columns
+    if not has_lists and all(has_word(document.columns, word) for word in words):
+        return document  # one row, as in a small part of a folder
     keys = fitting or list(tables)
     if not keys:
         raise InputError(f"{file.name!r} is one JSON object; save it as an array of row objects")

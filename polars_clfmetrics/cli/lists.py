@@ -10,10 +10,11 @@ from polars_clfmetrics.counting.parse import MISSING, Parser, find_parser, parse
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = rf"{_QUOTED}|(?i:true|false|[+-]?\d+\.?\d*)"
-# As Python, NumPy and JSON print them. Without quotes, only square brackets make a list.
+# As Python, NumPy and JSON print them. `(1)` alone is a class, and `[a]` too.
 _LIST = (
     rf"^(\[\s*(({_ITEM})(\s*,\s*|\s+))*({_ITEM})?\s*\]"
-    rf"|[({{]\s*(({_QUOTED})\s*,?\s*)*[)}}]|set\(\))$"
+    rf"|[({{]\s*(({_QUOTED})\s*,?\s*)*[)}}]|[({{]\s*(({_ITEM})\s*,\s*)+({_ITEM})?[)}}]"
+    rf"|\{{({_ITEM})\}}|set\(\))$"
 )
 _JOINERS = ",;|"
 
@@ -26,14 +27,19 @@ def label_lists(columns: Mapping[str, pl.Series], separator: str | None) -> dict
     meanings: dict[str, str] = {}
     for name, values in columns.items():
         present = values.filter(~values.is_in(MISSING))
-        if len(present) and present.str.contains(_LIST).all():
-            splitters[name] = lambda text: text.str.extract_all(_ITEM)
+        if len(present) and parse(present, _unwrapped).str.contains(_LIST).all():
+            splitters[name] = lambda text: _unwrapped(text).str.extract_all(_ITEM)
             items = parse(present, splitters[name]).explode().drop_nulls().unique()
             meanings |= {item: _unquoted(item) for item in items}
         elif separator is not None:
             splitters[name] = lambda text: _parts(text.fill_null(""), separator)
             items = parse(values, splitters[name]).explode().drop_nulls().unique()
             meanings |= {item: item for item in items}
+    if splitters and (others := columns.keys() - splitters.keys()):
+        raise InputError(
+            f"column {next(iter(splitters))!r} holds lists, but not every value of "
+            f"{min(others)!r} is one; if they are classes, pass --label-separator ''"
+        )
     texts = pl.Series(list(meanings.values()), dtype=pl.String)
     parser = find_parser(texts)
     label = pl.element().replace_strict(list(meanings), parse(texts, parser) if parser else texts)
@@ -49,7 +55,7 @@ def label_lists(columns: Mapping[str, pl.Series], separator: str | None) -> dict
 
 
 def refuse_joined(values: pl.Series, columns: str) -> None:
-    """`a,b` may be two labels if they also occur alone, or the other way round."""
+    """`a,b` may be two labels if they also occur alone, the other way round, or in brackets."""
     distinct = values.unique().sort()
     for joiner in _JOINERS:
         if not distinct.str.contains(joiner, literal=True).any():
@@ -61,7 +67,10 @@ def refuse_joined(values: pl.Series, columns: str) -> None:
         alone = table.filter(parts.list.len() == 1)["parts"].explode()
         is_made_up = parts.list.set_difference(alone.implode()).list.len() == 0
         is_reordered = parts.list.sort().is_duplicated() & ~parts.is_duplicated()
-        joined = table.filter(parts.list.len() > 1, is_made_up | is_reordered)["value"]
+        is_bracketed = pl.col("value").str.contains(r"(?s)^(\[.*\]|\{.*\})$").all()
+        joined = table.filter(parts.list.len() > 1, is_made_up | is_reordered | is_bracketed)[
+            "value"
+        ]
         if len(joined):
             raise InputError(
                 f"{joined[0]!r} in {columns} may be one class or several labels; pass "
@@ -81,6 +90,11 @@ def _parts(text: pl.Expr, separator: str) -> pl.Expr:
     inner = text.str.replace(r"(?s)^\[(.*)\]$|^\{(.*)\}$", "${1}${2}")
     part = pl.element().str.strip_chars()
     return inner.str.split(separator).list.eval(part.filter(part != ""))
+
+
+def _unwrapped(text: pl.Expr) -> pl.Expr:
+    """NumPy 2 prints the items of a list as `np.int64(3)`."""
+    return text.str.replace_all(rf"np\.\w+\(({_ITEM})\)", "$1")
 
 
 def _unquoted(item: str) -> str:

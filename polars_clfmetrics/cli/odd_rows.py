@@ -18,7 +18,9 @@ from polars_clfmetrics.counting.parse import MISSING
 from polars_clfmetrics.errors import listing, notes
 
 _UNIT = r"^([-–%]|\(.*\)|\[.*\])$"
-_TOTAL = r"(?i)^\s*((.+ )?totals?|sum):?\s*$"
+_TOTAL = r"(?i)^\s*((.+ |sub)?totals?|sum):?\s*$"
+_SUBTOTAL = r"(?i)^(?:grand|sub|(.+)) totals?:?$"
+_MOST_TOTALS = 10_000
 Record = dict[str, Any]
 
 
@@ -91,38 +93,62 @@ class _Judge:
         return []
 
     def headers(self) -> list[Record]:
-        whole = pl.all_horizontal(
-            pl.col(str(place)).fill_null("") == name
-            for place, name in enumerate(self.text.header.names)
-        )
-        text = pl.all_horizontal(bool(self._numbers), *(_is_text(pl.col(p)) for p in self._numbers))
-        for record in self._records(_is_header(self.text) & whole & ~text, most=1):
-            raise _ambiguous(self.text, record["line"], "the header again", "rename the columns")
-        return self._records(_is_header(self.text) & text)
+        names = [name.casefold() for name in self.text.header.names]
+        columns = pl.col(self._places)
+        has_number = pl.any_horizontal(_number(columns).is_not_null() & ~columns.is_in(names))
+        # Classes may be named like columns. A number beside unknown classes may be an index.
+        known = (pl.col(place).is_in(self._classes.implode()) for place in self.labels)
+        is_row = has_number & pl.any_horizontal(self._classes.is_empty(), *known)
+        found = []
+        for record in self._records(_is_header(self.text) & ~is_row.fill_null(False)):
+            fields = [(record[place] or "").casefold() for place in self._places]
+            if self._has_text(record):
+                if any(fields[place] != names[place] for place in self.text.places.values()):
+                    raise InputError(
+                        f"line {record['line']} of {self.text.file.name!r} is a header with the "
+                        "columns in another order; keep the files apart, and name each"
+                    )
+                found.append(record)
+            elif len({*filter(None, fields)} & {*names}) >= min(2, len(names)):
+                raise _ambiguous(
+                    self.text, record["line"], "the header again", "rename the columns"
+                )
+        return found
 
     def totals(self) -> list[Record]:
         others = [place for place in self.labels if place != "0"]
         others = others or [str(place) for place in self.text.places.values() if place]
-        is_total = _is_total() & pl.all_horizontal(True, *(~_is_text(pl.col(p)) for p in others))
-        records = self._records(_is_total(), most=1000)
-        if not others or len(self._records(is_total, most=1000)) < len(records):
-            return []  # the word stands beside a class, so it is a value like any other
-        known = [all(self._is_known(record, place) for place in others) for record in records]
+        # A spreadsheet names a subtotal after its group. Other text may just end in "total".
+        groups = self._plain.select(pl.col("0").unique()).collect().to_series().implode()
+        group = pl.col("0").str.extract(_SUBTOTAL)
+        is_total = _is_total() & (group.is_null() | group.is_in(groups))
+        words: dict[str, list[Record]] = {}
+        for record in self._records(is_total, most=_MOST_TOTALS) if others else ():
+            words.setdefault(record["0"], []).append(record)
+        found = [total for records in words.values() for total in self._totals_in(records, others)]
+        if found and self.nulls != "drop":
+            raise InputError(
+                f"line {found[0]['line']} of {self.text.file.name!r} is a 'Total' row, whose "
+                "labels are missing or are sums; remove it, or pass --nulls drop"
+            )
+        return found
+
+    def _totals_in(self, records: list[Record], others: list[str]) -> list[Record]:
+        """Of records that start with one word, such as "Total": all, or none if it is a value."""
+        is_row = [self._has_classes(record, others) for record in records]
         adds_up = len(records) == 1 and self._adds_up(records[0])
-        if any(known) and not adds_up:
+        if any(is_row) and not adds_up:
             return []
-        for record, is_known in zip(records, known, strict=True):
-            is_sure = not any(record[place] for place in others) or (adds_up and not is_known)
-            if not is_sure:
-                raise _ambiguous(
-                    self.text, record["line"], "a total", f"rename its {record['0']!r}"
-                )
-            if self.nulls != "drop":
-                raise InputError(
-                    f"line {record['line']} of {self.text.file.name!r} is a 'Total' row, whose "
-                    "labels are missing or are sums; remove it, or pass --nulls drop"
-                )
+        for record in records:
+            if any(record[place] for place in others) and (any(is_row) or not adds_up):
+                raise _ambiguous(self.text, record["line"], "a total", f"rename {record['0']!r}")
         return records
+
+    def _has_classes(self, record: Record, places: list[str]) -> bool:
+        """Whether these fields hold what rows hold. One class of text is enough to show that."""
+        known = [self._is_known(record, place) or record[place] == record["0"] for place in places]
+        is_text = {*places}.isdisjoint(self._numbers)
+        return any(known) or not len(self._classes) if is_text else all(known)
 
     def footers(self) -> list[Record]:
         """Lines of one field, after the last row. By default their missing labels are an error."""
@@ -142,22 +168,23 @@ class _Judge:
     def refuse_swallowed_rows(self) -> None:
         """Two stray quotes make one value of all that lies between them."""
         text, separator = self.text, self.text.header.separator
-        joined = pl.concat_str(pl.col(self._places).fill_null(""), separator=separator)
         fields = pl.col("fields")
+        labels = [
+            fields.list.get(int(place), null_on_oob=True).str.strip_chars() for place in self.labels
+        ]
         is_row = fields.list.len() == text.width
-        for place in self.labels if separator != "\t" else ():  # a tab is rare within a value
-            label = fields.list.get(int(place), null_on_oob=True).str.strip_chars()
-            is_class = label.is_in(self._classes.implode())
-            is_row &= is_class | ~_is_text(label) if place in self._numbers else is_class
+        if labels and separator != "\t":  # a tab is rare within a value, but a comma is not
+            has_class = pl.any_horizontal(label.is_in(self._classes.implode()) for label in labels)
+            is_row &= has_class | pl.all_horizontal(_number(c).is_not_null() for c in labels)
         swallowing = (
             self._numbered.filter("spans_lines")
-            .select("line", fields=joined.str.split("\n"))
+            .select("line", fields=pl.col("written").str.split("\n"))
             .explode("fields")
             .filter(fields.str.contains(r"\S"))
             .with_columns(fields.str.split(separator))
             .group_by("line")
-            .agg(all_rows=is_row.all() & (pl.len() > 1))
-            .filter("all_rows")
+            .agg(rows=is_row.sum())
+            .filter(pl.col("rows") > 1)
             .collect()
         )
         if swallowing.height and text.width > 1:
@@ -177,11 +204,12 @@ class _Judge:
         fields = pl.col(self._places)
         breaks = pl.sum_horizontal(fields.str.count_matches("\n", literal=True)).cast(pl.Int64)
         line = self.text.header.stop + 1 + pl.col("row") + breaks.cum_sum() - breaks
+        written = pl.concat_str(fields.fill_null(""), separator=self.text.header.separator)
         trimmed = fields.str.strip_chars().str.strip_prefix("\ufeff")
         return (
             self.text.records()
             .with_row_index("row")
-            .with_columns(line=line, spans_lines=_spans_lines(self.text))
+            .with_columns(line=line, spans_lines=_spans_lines(self.text), written=written)
             .with_columns(pl.when(trimmed != "").then(trimmed))
         )
 
@@ -214,7 +242,7 @@ class _Judge:
         return pl.concat([pl.Series(dtype=pl.String), *(c.explode() for c in found)]).drop_nulls()
 
     def _records(self, which: pl.Expr, most: int | None = None) -> list[Record]:
-        return self._numbered.filter(which).slice(0, most).collect().to_dicts()
+        return self._numbered.filter(which).drop("written").slice(0, most).collect().to_dicts()
 
     def _has_text(self, record: Record) -> bool:
         values = pl.Series([record[place] for place in self._numbers], dtype=pl.String)
@@ -245,14 +273,12 @@ def _is_total() -> pl.Expr:
 
 
 def _is_header(text: Text) -> pl.Expr:
-    """Where files were joined, each may bring its byte-order mark."""
-    return pl.all_horizontal(
-        not text.dialect.no_header and bool(text.places),
-        *(
-            pl.col(str(place)).str.strip_chars('\ufeff \t"') == text.header.names[place]
-            for place in text.places.values()
-        ),
-    )
+    """Whether each column that is read holds a column's name, perhaps after a byte order mark."""
+    if text.dialect.no_header or not text.places:
+        return pl.lit(False)
+    names = "|".join(pl.escape_regex(name) for name in text.header.names if name)
+    fields = pl.col([str(place) for place in {*text.places.values()}])
+    return pl.all_horizontal(fields.str.contains(f'(?i)^[\ufeff\\s"]*({names})[\\s"]*$'))
 
 
 def _is_alone(text: Text) -> pl.Expr:

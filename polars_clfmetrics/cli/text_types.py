@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,9 +11,10 @@ import polars as pl
 from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.lists import label_lists, refuse_joined, score_vector
 from polars_clfmetrics.cli.spelling import composed, one_spelling, refuse_twins
+from polars_clfmetrics.counting.classes import is_text
 from polars_clfmetrics.counting.parse import MISSING, Parser, find_parser, parse
 from polars_clfmetrics.errors import listing, plural
-from polars_clfmetrics.expressions import constants_beside
+from polars_clfmetrics.expressions import Schema, constants_beside
 
 _DAY_FORMATS = [
     *(mark.join(["%d", "%m", "%Y"]) for mark in "/-."),
@@ -33,7 +34,6 @@ class Typing:
     labels: Sequence[str]
     keys: Sequence[str]
     numbers: Sequence[str]
-    where: pl.Expr | None
     date_format: str | None
     label_separator: str | None
     keep_case: bool
@@ -51,6 +51,9 @@ def parsers_for(
     labels = {name: values[name] for name in typing.labels if name in values}
     lists = label_lists(labels, typing.label_separator)
     labels = {name: column for name, column in labels.items() if name not in lists}
+    for name, column in labels.items():  # `3,5` would otherwise pass for a decimal number
+        if typing.label_separator is None and column.str.contains(r"^\d+,0*[1-9]\d*$").any():
+            refuse_joined(column, repr(name))
     found = {n: _parser(v, typing, decimal_comma) for n, v in values.items() if n not in lists}
     parsers = {name: parser for name, parser in found.items() if parser}
 
@@ -62,15 +65,20 @@ def parsers_for(
     return parsers | lists | _text_parsers(texts, typing, spelling)
 
 
-def parsers_for_json(values: Mapping[str, pl.Series], typing: Typing) -> dict[str, Parser]:
-    """JSON has types, so its text is text. But it has none for dates."""
+def parsers_for_typed(
+    values: Mapping[str, pl.Series], typing: Typing, *, is_json: bool
+) -> dict[str, Parser]:
+    """Other formats have types, so their text is text, unless the user says how to read it.
+
+    But JSON has no dates, and is as loosely written as CSV, so it gets the same checks.
+    """
     labels = {name: values[name] for name in typing.labels if name in values}
     parsers = label_lists(labels, typing.label_separator) if typing.label_separator else {}
-    for name in values.keys() - labels.keys():
+    for name in values.keys() - labels.keys() if is_json or typing.date_format else ():
         if parser := _day_parser(values[name], typing.date_format):
             parsers[name] = parser
     texts = {name: column for name, column in values.items() if name not in parsers}
-    return parsers | _text_parsers(texts, typing, {})
+    return parsers | (_text_parsers(texts, typing, {}) if is_json else {})
 
 
 def _text_parsers(
@@ -88,8 +96,6 @@ def _text_parsers(
             refuse_joined(values, subject)
         if not (typing.keep_case or (names is labels and typing.keep_label_case)):
             refuse_twins(values, subject)
-    for name, values in texts.items():
-        _refuse_dates_as_text(name, values, typing.where)
     return parsers
 
 
@@ -97,15 +103,19 @@ def _respelled(spelling: Mapping[str, str], text: pl.Expr) -> pl.Expr:
     return text.replace(spelling) if spelling else text
 
 
-def _refuse_dates_as_text(name: str, values: pl.Series, where: pl.Expr | None) -> None:
-    bounds = [] if where is None else constants_beside(name, where)
-    if any(re.match(_ISO_DAY, str(bound)) for bound in bounds):
-        others = values.filter(values.str.contains(r"\d") & ~values.str.contains(_ISO_DAY))
-        if len(others):
-            raise InputError(
-                f"--where compares column {name!r} with a date, but it is text such as "
-                f"{others[0]!r}; say how to read it with --date-format"
+def refuse_dates_as_text(scan: Callable[[], pl.LazyFrame], schema: Schema, where: pl.Expr) -> None:
+    """As text, 13/01/2018 comes before 2018-01-10."""
+    for name in {name for name in where.meta.root_names() if is_text(schema[name])}:
+        if any(re.match(_ISO_DAY, str(bound)) for bound in constants_beside(name, where)):
+            text = pl.col(name).cast(pl.String)
+            spelled = (
+                scan().select(text).filter(text.str.contains(r"\d"), ~text.str.contains(_ISO_DAY))
             )
+            for example in spelled.head(1).collect().to_series():
+                raise InputError(
+                    f"--where compares column {name!r} with a date, but it is text such as "
+                    f"{example!r}; say how to read it with --date-format, as in %d/%m/%y"
+                )
 
 
 def distinct(name: str, typing: Typing) -> pl.Expr:

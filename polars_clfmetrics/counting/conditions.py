@@ -26,11 +26,17 @@ def check_comparisons(condition: pl.Expr, schema: Schema) -> None:
     parts = operands(condition)
     dtypes = [dtype_of(part, pl.LazyFrame(schema=schema)) for part in parts]
     has_date = any(dtype in (pl.Date, pl.Datetime) for dtype in dtypes)
-    if has_date and any(dtype and (dtype.is_numeric() or dtype == pl.String) for dtype in dtypes):
-        raise InputError(
-            f"{listing(condition.meta.root_names())} is compared with a number or text, but holds "
-            "dates; in SQL, write a date as DATE '2024-01-31'"
-        )
+    for part, dtype in zip(parts, dtypes, strict=True) if has_date else ():
+        if dtype == pl.String and (names := part.meta.root_names()):
+            raise InputError(
+                f"{listing(names)} is compared with a date, but holds text; "
+                f"in SQL, write CAST({names[0]} AS DATE)"
+            )
+        if dtype and (dtype.is_numeric() or dtype == pl.String):
+            raise InputError(
+                f"{listing(condition.meta.root_names())} is compared with a number or text, but "
+                "holds dates; in SQL, write a date as DATE '2024-01-31'"
+            )
     for part, dtype in zip(parts, dtypes, strict=True):
         if dtype in (pl.Boolean, None):
             check_comparisons(part, schema)

@@ -11,7 +11,7 @@ from uuid import UUID, uuid4
 import polars as pl
 
 from polars_clfmetrics.counting.columns import KEY, Selection, as_expr, check_stored_counts
-from polars_clfmetrics.counting.conditions import kept_by
+from polars_clfmetrics.counting.conditions import check_comparisons, kept_by
 from polars_clfmetrics.counting.dataset import (
     Dataset,
     Found,
@@ -85,6 +85,8 @@ def count_dataset(
     columns = query.columns(schema)
     check_columns(dataset.pieces[0].file, list(schema), columns)
     check_stored_counts(list(schema), columns)
+    if query.where is not None:
+        check_comparisons(query.where, schema)  # before Polars meets it, with a vaguer message
     # An expression such as `score > score.mean()` has to see every row at once.
     separable = all(is_row_wise(expr, schema) for expr in query.expressions())
     if separable:

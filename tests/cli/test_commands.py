@@ -288,3 +288,19 @@ def test_dates_in_json_are_not_compared_as_text():
     line = "summary a.jsonl --true y --pred y --where "
     assert cli(line + "\"day >= DATE '2024-01-01'\"").rows[0]["n"] == 2
     assert "write a date as DATE" in cli(line + "\"day >= '2024-01-01'\"").err
+
+
+def test_dates_in_parquet_are_not_compared_as_text():
+    days = {"day": ["25/12/2023", "02/01/2024"], "iso": ["2023-12-25", "2024-01-02"]}
+    pl.DataFrame(days | {"y": 1}).write_parquet("a.parquet")
+    line = "summary a.parquet --true y --pred y --where "
+    assert "--date-format" in cli(line + "\"day >= '2024-01-01'\"").err
+    assert cli(line + "\"day >= DATE '2024-01-01'\" --date-format %d/%m/%Y").rows[0]["n"] == 1
+    assert cli(line + "\"iso >= '2024-01-01'\"").rows[0]["n"] == 1
+    assert "CAST(iso AS DATE)" in cli(line + "\"iso >= DATE '2024-01-01'\"").err
+
+
+def test_json_parts_of_one_row_or_with_a_byte_order_mark():
+    Path("a.json").write_text('{"y": 1, "p": 1}\n')
+    Path("b.json").write_text('{"y": 1, "p": 0}\n{"y": 0, "p": 0}\n', encoding="utf-8-sig")
+    assert cli("summary a.json b.json --true y --pred p").rows[0]["n"] == 3

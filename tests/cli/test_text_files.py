@@ -58,6 +58,14 @@ FORMS = {
     + "".join(f'"{i}",{line}\n' for i, line in enumerate(BODY.splitlines(), 7)),
     "joined files": CLEAN.replace("Oslo,0", f"\ufeff{HEAD}\nOslo,0"),
     "accents in two forms": CLEAN.replace("Köln,0", "Ko\u0308ln,0"),
+    "appended by pandas": "".join(
+        f"{i % 4 or ''},{line}\n"
+        for i, line in enumerate(CLEAN.replace("Oslo,0", HEAD.title() + "\nOslo,0").splitlines())
+    ),
+    "header saved again as a row": "".join(
+        f"{i or ''},{line}\n"
+        for i, line in enumerate(CLEAN.replace("Oslo,0", f"{HEAD}\nOslo,0").splitlines())
+    ),
     "index column": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
 }
 
@@ -139,6 +147,10 @@ def test_message_then_fix(run, content, message, fix):
         (CLEAN + "Oslo,1,1,0.5,,,7\n", "", "more fields than the header"),
         (HEAD + "\n1,1,1,0.5,7\n2,1,0,0.5,8\n", "", "more fields than the header"),
         (CLEAN + "Total,5,5,\n", "--nulls drop", "could be a total or data"),
+        (CLEAN + "Köln Total,2,1,\nOslo Total,1,1,\n", "--nulls drop", "could be a total or data"),
+        (CLEAN + "Total,5,60%,\n", "", "could be a total or data"),
+        (CLEAN + "shop,guess,truth,score\nOslo,1,0,1\n", "", "columns in another order"),
+        ("id,shop,truth,guess\na,b,x,x\nKey,shop,truth,guess\n", "", "could be the header again"),
         ("Oslo,1,1,0.5\n" + CLEAN, "", "could be a title or data"),
         ("shop,truth,guess\n(name),(class),(class)\na,x,x\n", "", "could be a row of units or"),
         ("shop,truth,guess\n,-,-\na,1,1\n", "", "could be a row of units"),
@@ -214,6 +226,7 @@ def accuracy(tmp_path):
         "y,p\n1,1\n2,2\n2,2\ntotal,1\n",
         "op,y,p\nmin,1,1\nmax,1,1\nmean,0,0\nsum,0,1\n",
         "op,y,p\nTotal,1,1\nTotal,0,0\nNorth,1,1\nNorth,0,1\n",
+        "text,y,p\nhi,0,0\nwhat is the total,3,3\nbye,1,1\nyes,1,0\n",
         "y,p,n2\ny,p,1\ny,y,2\np,p,3\np,p,4\n",
         'y,p,text\n1,1,"well,\nyes, no, maybe"\n0,0,\n1,1,\n0,1,\n',
     ],
@@ -232,6 +245,14 @@ def test_quotes_can_be_vouched_for(accuracy):
     assert "--no-quotes" in accuracy(content)
     assert accuracy(content, "--true y --pred p --quotes") == (2, 1)
     assert accuracy(content, "--true y --pred p --no-quotes") == (3, 2 / 3)
+
+
+@pytest.mark.parametrize("separator", ",\t ")
+def test_a_quote_may_be_a_token(accuracy, separator):
+    tokens = 'word y p\nHe O O\n" O O\nRome LOC O\nAda PER O\n" O O\n'.replace(" ", separator)
+    options = f"--true y --pred p --separator '{separator}'"
+    assert "--no-quotes" in accuracy(tokens, options)
+    assert accuracy(tokens, f"{options} --no-quotes") == (5, 0.6)
 
 
 def test_without_a_header(accuracy):
@@ -261,6 +282,8 @@ TAGS = [(["x", "it's"], ["it's", "x"]), (["x"], ["x", "z"]), ([], []), (["z"], [
         (lambda tags: str(np.array(tags)), ""),
         (lambda tags: str([len(tag) + (tag == "z") for tag in tags]), ""),
         (lambda tags: str(np.isin(["x", "z", "it's"], tags).astype(int)), ""),
+        (lambda tags: str(tuple(len(tag) + (tag == "z") for tag in tags)), ""),
+        (lambda tags: str(list(np.array(tags))), ""),
         (", ".join, "--label-separator ,"),
         ("|".join, "--label-separator '|'"),
         (lambda tags: f"[{', '.join(tags)}]", "--label-separator ,"),
@@ -278,6 +301,9 @@ def test_joined_labels_can_stay_whole_and_an_empty_row_is_not_guessed_at(accurac
     content = 'y,p\n"a,b","b,a"\na,a\nb,b\n'
     assert accuracy(content, "--true y --pred p --label-separator ''") == (3, 2 / 3)
     assert accuracy('y,p\n"Smith, Jo","Smith, Jo"\nSmith,Lee\n') == (2, 0.5)
+    assert "--label-separator ," in accuracy('y,p\n"[a, b]","[a, c]"\n')
+    assert "--label-separator ," in accuracy("y\tp\n3,5\t3\n5\t5\n3\t3\n")
+    assert "--label-separator ''" in accuracy("y,p\n[1],[1]\n[2],Answer: [1]\n")
     split = "--true y --pred p --label-separator ,"
     assert "line 5 of" in accuracy(content + ",\n", split)
     assert accuracy(content + "\n[],[]\n", split) == (4, 1)
