@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -20,10 +20,11 @@ from polars_clfmetrics.errors import InputError
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 PARQUET_ENDINGS = (".parquet", ".parq", ".pq")
-_SIDE_ENDINGS = (".crc", "_$folder$", "._copying_", ".dvc", ".md", ".rst", ".yaml", ".yml", ".log")
+_SIDE_ENDINGS = (".crc", "_$folder$", "._copying_", ".dvc", ".md", ".rst", ".yaml", ".yml")
 _DOCUMENTS = ("readme", "license", "licence")
 # These may hold rows, but beside Parquet they are notes and manifests.
-_NOTES = (".txt", ".json")
+_NOTES = (".txt", ".json", ".log")
+_COPIES = ("~", ".bak", ".old", ".orig", ".tmp", ".part", ".inprogress")
 
 
 @dataclass(frozen=True)
@@ -144,12 +145,20 @@ def _each_once(files: Sequence[File]) -> list[File]:
     for file, place in sorted(
         zip(files, places, strict=True), key=lambda f: -len(f[0].partition())
     ):
-        if not file.store.is_remote and Path(place).is_symlink():
-            place = target if (target := os.path.realpath(place)) in known else place
+        if not file.store.is_remote:
+            place = [place, *(hop for hop in _hops(Path(place)) if hop in known)][-1]
         twins, own = kept.setdefault(place, []), file.partition()
         if all(any(own.get(k, v) != v for k, v in twin.partition().items()) for twin in twins):
             twins.append(file)
     return [file for twins in kept.values() for file in twins]
+
+
+def _hops(path: Path) -> Iterator[str]:
+    """Where a link leads, a step at a time."""
+    while path.is_symlink():
+        target = path.parent / path.readlink()
+        path = target.parent.resolve() / target.name
+        yield path.as_posix()
 
 
 def _folder(file: File) -> str:
@@ -168,10 +177,13 @@ def _expand(lister: Disk | Bucket, pattern: str) -> list[Entry]:
     if any(entry.path.lower().endswith(PARQUET_ENDINGS) for entry in found):
         found = [entry for entry in found if not entry.path.lower().endswith(_NOTES)]
     paths = {entry.path for entry in found}
-    for path in paths:
-        if (stem := path.rpartition(".")[0]) in paths and stem.lower().endswith(PARQUET_ENDINGS):
+    for path in sorted(paths):
+        stem = path.rpartition(".")[0]
+        below = path.removeprefix(start).lower().split("/")
+        is_twin = stem in paths and PurePosixPath(stem).suffix  # a.csv.gz beside a.csv
+        if is_twin or any(name.endswith(_COPIES) and "=" not in name for name in below):
             raise InputError(
-                f"{path!r} may be a copy of the file beside it; move it, or use a glob"
+                f"{path!r} may be a copy, or half written; move it, or name the files to read"
             )
     return found
 
@@ -179,7 +191,7 @@ def _expand(lister: Disk | Bucket, pattern: str) -> list[Entry]:
 def _walk(lister: Disk | Bucket, folder: str, pattern: Sequence[str]) -> Iterator[Entry]:
     """The data files below a folder that match the pattern, or lie in a folder that does."""
     for entry in lister.children(folder):
-        if _is_side_file(entry):
+        if _is_side_file(entry) and not pattern[0].startswith("_"):  # `_*` asks for them
             continue
         name = entry.name
         rests = [pattern[1:]] if pattern[0] != "**" and fnmatchcase(name, pattern[0]) else []

@@ -53,7 +53,9 @@ def _scan_with_pyarrow(file: File, fields: Any) -> pl.LazyFrame:
     ) -> Iterator[pl.DataFrame]:
         names = schema.names() if columns is None else columns
         for name in {*names} & {*unfit}:
-            raise OSError(f"Polars lacks the time zone of {name!r}; write it with a named zone")
+            raise OSError(
+                f"Polars lacks the type or the time zone of {name!r}; write it as another"
+            )
         with file.store.open(file.path) as handle:
             for batch in pq.ParquetFile(handle).iter_batches(columns=names):
                 rows = pl.DataFrame(batch)[:most]
@@ -65,7 +67,9 @@ def _scan_with_pyarrow(file: File, fields: Any) -> pl.LazyFrame:
 
 
 def _suits_polars(dtype: Any) -> bool:
-    """Polars panics at a file with a zone such as +05:30, even in a column that is not read."""
+    """Polars panics at a zone such as +05:30 or an INTERVAL, even in a column that is not read."""
+    if dtype == pa.binary(12):  # as pyarrow reads an INTERVAL
+        return False
     if pa.types.is_timestamp(dtype):
         return dtype.tz is None or _is_known_zone(dtype.tz)
     return all(_suits_polars(dtype.field(i).type) for i in range(dtype.num_fields))

@@ -77,6 +77,7 @@ def test_links_to_one_blob_are_files_of_their_own(tmp_path):
     for name in ("model=a/0", "model=a/1", "model=b/0"):
         (link := tmp_path / f"snapshot/{name}.parquet").parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(blob)
+    link.with_name("latest.parquet").symlink_to(link.name)
     sources = [tmp_path / "snapshot", f"{tmp_path}/snapshot/*/*"]
     found = count_parquet(sources, "y", "p", by="model").group_by("model").agg(pl.sum("n"))
     assert dict(found.rows()) == {"a": 2 * len(DF), "b": len(DF)}
@@ -90,11 +91,17 @@ def test_a_second_name_within_the_dataset_counts_once(tmp_path):
     assert count_parquet(tmp_path, "y", "p", by="day")["n"].sum() == len(DF)
 
 
-def test_a_file_that_may_be_a_copy_is_named(tmp_path):
+@pytest.mark.parametrize("name", ["a.parquet.1", "a.parquet~", "b.parquet.tmp", "c.bak/0.parquet"])
+def test_a_file_that_may_be_a_copy_is_named(tmp_path, name):
     write(tmp_path / "a.parquet")
-    write(tmp_path / "a.parquet.bak")
-    assert_refused_everywhere([tmp_path], "a.parquet.bak' may be a copy")
+    write(tmp_path / name)
+    assert_refused_everywhere([tmp_path], f"{name}' may be a copy")
     assert count_parquet(f"{tmp_path}/*.parquet", "y", "p")["n"].sum() == len(DF)
+
+
+def test_a_glob_can_ask_for_what_a_folder_passes_over(tmp_path):
+    write(tmp_path / "_a.parquet")
+    assert count_parquet(f"{tmp_path}/_*.parquet", "y", "p")["n"].sum() == len(DF)
 
 
 @pytest.mark.parametrize("where", [None, "w >= 0"])

@@ -250,11 +250,14 @@ def test_a_column_that_is_not_read_may_have_any_type(tmp_path, where, rows, capf
         .append_column("in", pa.StructArray.from_arrays([zoned], ["at"]))
     )
     pq.write_table(table, tmp_path / "b.parquet", row_group_size=30_000)
+    duckdb.from_arrow(arrow(df)).select("*, interval 1 day as wait").write_parquet(
+        f"{tmp_path}/c.parquet"
+    )
     kept = df.filter(pl.sql_expr(where or "true"))
     assert_same(
-        count_parquet(tmp_path, "y", "p", where=where), pl.concat([kept] * 2).clf.counts("y", "p")
+        count_parquet(tmp_path, "y", "p", where=where), pl.concat([kept] * 3).clf.counts("y", "p")
     )
-    assert cli(f"scores {tmp_path} --true y --score w --positive 1").rows[0]["n"] == 2 * rows
+    assert cli(f"scores {tmp_path} --true y --score w --positive 1").rows[0]["n"] == 3 * rows
     with pytest.raises(InputError, match="time zone of 'at'"):
         count_parquet(tmp_path / "b.parquet", "y", "p", by="at")
     assert "panicked" not in capfd.readouterr().err
