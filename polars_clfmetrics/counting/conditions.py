@@ -30,7 +30,7 @@ def check_comparisons(condition: pl.Expr, schema: Schema) -> None:
         if dtype == pl.String and (names := part.meta.root_names()):
             raise InputError(
                 f"{listing(names)} is compared with a date, but holds text; "
-                f"in SQL, write CAST({names[0]} AS DATE)"
+                f"in SQL, write DATE({names[0]})"
             )
         if dtype and (dtype.is_numeric() or dtype == pl.String):
             raise InputError(

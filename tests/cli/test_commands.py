@@ -297,7 +297,8 @@ def test_dates_in_parquet_are_not_compared_as_text():
     assert "--date-format" in cli(line + "\"day >= '2024-01-01'\"").err
     assert cli(line + "\"day >= DATE '2024-01-01'\" --date-format %d/%m/%Y").rows[0]["n"] == 1
     assert cli(line + "\"iso >= '2024-01-01'\"").rows[0]["n"] == 1
-    assert "CAST(iso AS DATE)" in cli(line + "\"iso >= DATE '2024-01-01'\"").err
+    assert "DATE(iso)" in cli(line + "\"iso >= DATE '2024-01-01'\"").err
+    assert cli(line + "\"DATE(iso) >= DATE '2024-01-01'\"").rows[0]["n"] == 1
 
 
 def test_json_parts_of_one_row_or_with_a_byte_order_mark():
