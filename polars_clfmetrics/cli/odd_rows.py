@@ -29,8 +29,16 @@ def is_blank() -> pl.Expr:
 
 
 def may_be_odd(text: Text) -> pl.Expr:
-    """A cheap test of each record. Only a file that meets it somewhere needs `set_aside`."""
-    return (_is_total() | _is_header(text) | _is_alone(text) | _spans_lines(text)).fill_null(False)
+    """A cheap test of each record. Only a file that meets it, or `names_columns`, is searched."""
+    return (_is_total() | _is_alone(text) | _spans_lines(text)).fill_null(False)
+
+
+def names_columns(text: Text, fields: pl.Expr) -> pl.Expr:
+    """Whether each field holds a column's name, perhaps after a byte order mark."""
+    if text.dialect.no_header or not text.places:
+        return pl.lit(False)
+    names = "|".join(pl.escape_regex(name) for name in text.header.names if name)
+    return pl.all_horizontal(fields.str.contains(f'(?i)^[\ufeff\\s"]*({names})[\\s"]*$'))
 
 
 def set_aside(text: Text, labels: Sequence[str], nulls: str, *, any_odd: bool) -> list[int]:
@@ -273,12 +281,7 @@ def _is_total() -> pl.Expr:
 
 
 def _is_header(text: Text) -> pl.Expr:
-    """Whether each column that is read holds a column's name, perhaps after a byte order mark."""
-    if text.dialect.no_header or not text.places:
-        return pl.lit(False)
-    names = "|".join(pl.escape_regex(name) for name in text.header.names if name)
-    fields = pl.col([str(place) for place in {*text.places.values()}])
-    return pl.all_horizontal(fields.str.contains(f'(?i)^[\ufeff\\s"]*({names})[\\s"]*$'))
+    return names_columns(text, pl.col([str(place) for place in {*text.places.values()}]))
 
 
 def _is_alone(text: Text) -> pl.Expr:

@@ -38,7 +38,10 @@ def _read(
             rows = _flagged(records, text)
             rows = _trimmed(rows if count_as is None else _grouped(rows, count_as), text)
             lists = [distinct(name, typing).implode() for name in names]
-            found = rows.select(*lists, pl.col(_OVERFULL, _ODD).any()).collect()
+            # This test reads only the columns that are kept, so it can wait until rows have merged.
+            is_header = odd_rows.names_columns(text, pl.selectors.by_name(text.places).as_expr())
+            is_odd = pl.col(_ODD) | is_header
+            found = rows.select(*lists, pl.col(_OVERFULL).any(), is_odd.any()).collect()
         return rows.select(*names, *([count_as] if count_as else [])), found
 
     rows, found = survey(text.records())
