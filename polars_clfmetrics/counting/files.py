@@ -137,7 +137,9 @@ def _each_once(files: Sequence[File]) -> list[File]:
     """
     folders = {folder: os.path.realpath(folder) for folder in {_folder(file) for file in files}}
     places = [
-        file.name if file.store.is_remote else f"{folders[_folder(file)]}/{Path(file.path).name}"
+        file.name
+        if file.store.is_remote
+        else f"{folders[_folder(file)]}/{file.path.rpartition('/')[2]}"
         for file in files
     ]
     known, kept = set(places), dict[str, list[File]]()

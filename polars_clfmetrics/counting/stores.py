@@ -1,5 +1,6 @@
 """Where files live, on a disk or in an object store: listing, opening and naming them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,7 +81,7 @@ class Disk:
 
     def entry(self, path: str) -> Entry | None:
         try:
-            found = Path(path).stat()
+            found = os.stat(path)  # noqa: PTH116 - making a Path takes longer than the call
         except (FileNotFoundError, NotADirectoryError):
             return Entry(path, False) if Path(path).is_symlink() else None
         version = found.st_ino, found.st_size, found.st_mtime_ns
@@ -90,7 +91,7 @@ class Disk:
         if not Path(folder).is_dir():
             return []
         found = (self.entry(child.as_posix()) for child in Path(folder).iterdir())
-        return [entry for entry in found if entry and not _leads_back(entry)]
+        return [e for e in found if e and not (e.is_folder and _leads_back(Path(e.path)))]
 
 
 class Bucket:
@@ -134,9 +135,6 @@ def _entry(info: Any) -> Entry:
     return Entry(info.path, False, info.size, (info.size, info.mtime_ns))
 
 
-def _leads_back(entry: Entry) -> bool:
+def _leads_back(path: Path) -> bool:
     """Whether it is a link to a folder that it lies in, which a walk would follow for ever."""
-    path = Path(entry.path)
-    if not (entry.is_folder and path.is_symlink()):
-        return False
-    return path.resolve() in (folder.resolve() for folder in path.parents)
+    return path.is_symlink() and path.resolve() in (folder.resolve() for folder in path.parents)
