@@ -1,11 +1,13 @@
 """Print each measurement as a row of a Markdown table, with the versions and the machine."""
 
 import argparse
+import compileall
 import importlib
 import os
 import platform
 from importlib import metadata
 
+import polars_clfmetrics
 from benchmarks.harness import CASES
 
 MODULES = ["core", "parquet", "audits", "scores", "page", "width"]
@@ -27,6 +29,8 @@ def main():
     if unknown := set(arguments.names) - {*groups, *groups.values()}:
         parser.error(f"no such case: {', '.join(unknown)}; see --list")
 
+    # pip compiles the peers. An editable install under PYTHONDONTWRITEBYTECODE never is.
+    compileall.compile_dir(polars_clfmetrics.__path__[0], quiet=1)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print(", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES))
     print("\n| Work | Ours | Beside | Result | Target |\n|---|---|---|---|---|")
