@@ -121,6 +121,11 @@ class Selection:
         self.columns[OK + role] = ok
         self.faults[role] = fault, way_out
 
+    def check_also(self, role: str, what: str, ok: pl.Expr, *message: str) -> None:
+        """A further `check` of a column, told apart from its others by `what`."""
+        self.subjects[f"{role} {what}"] = self.subjects[role]
+        self.check(f"{role} {what}", ok, *message)
+
     def read(self, frame: Frame) -> Frame:
         names = [*self.keys, *self.columns]
         exprs = [*self.key_columns, *(expr.alias(name) for name, expr in self.columns.items())]

@@ -37,8 +37,7 @@ def checked(selection: Selection, role: str, flags: pl.Expr, size: int) -> pl.Ex
     flag = pl.element().cast(pl.Float32).fill_nan(None)
     whole = ~flags.arr.eval(flag.is_null()).arr.any()
     binary = flags.arr.eval(is_flag(flag)).arr.all()
-    selection.subjects[f"{role} flags"] = selection.subjects[role]
-    selection.check(f"{role} flags", binary.fill_null(True), "an indicator other than 0 or 1")
+    selection.check_also(role, "flags", binary.fill_null(True), "an indicator other than 0 or 1")
     return pl.when(whole).then(flags.arr.eval(flag == 1)).cast(pl.Array(pl.Boolean, size))
 
 

@@ -112,18 +112,17 @@ class ScoreColumns:
             marked = pl.sum_horizontal(scored.truth for scored in self.scored)
             one = (marked == 1) | self.selection.columns["y_true"].is_null()
             fault = f"no true class, or several, though {metric!r} is for one a row,"
-            self.selection.subjects["y_true classes"] = self.selection.subjects["y_true"]
             way_out = "for multilabel rows, ask for a `_macro` average"
-            self.selection.check("y_true classes", one, fault, way_out)
+            self.selection.check_also("y_true", "classes", one, fault, way_out)
 
     def check_sums(self) -> None:
         """The probabilities of one row sum to 1. The slack is for scores that were rounded."""
         total = self.matrix.arr.sum().cast(pl.Float64)
         is_complete = self.selection.columns[OK + "y_score"]
         near = (total - 1).abs().round(6) <= 0.1
-        self.selection.subjects["y_score sums"] = self.selection.subjects["y_score"]
-        self.selection.check(
-            "y_score sums",
+        self.selection.check_also(
+            "y_score",
+            "sums",
             near | ~is_complete.fill_null(False),
             "probabilities whose sum misses 1 by more than 0.1",
             "divide each row by its sum, or ask for a `_macro` average",
@@ -326,10 +325,9 @@ def _truths(labels: LabelColumns, classes: Sequence[Any], dtype: pl.DataType) ->
         raise InputError(f"`y_score` has {listing(absent)}, which `labels` does not name")
     places = [names.index(label) if names else int(label) for label in classes]
     fits = (length == len(names)) if names else (length > max(places)) & (min(places) >= 0)
-    selection.subjects["y_true flags"] = selection.subjects["y_true"]
     may_be_sets = (length < 2) & (dtype != pl.String)
     ok = truth.is_null() | fits | may_be_sets
-    selection.check("y_true flags", ok, "indicators that do not match the classes scored")
+    selection.check_also("y_true", "flags", ok, "indicators that do not match the classes scored")
     flags = [truth.list.get(place, null_on_oob=True) == 1 for place in places]
     if dtype == pl.String:
         return flags
