@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from functools import partial
 
 import polars as pl
 
@@ -44,14 +45,11 @@ def label_lists(columns: Mapping[str, pl.Series], separator: str | None) -> dict
     parser = find_parser(texts)
     label = pl.element().replace_strict(list(meanings), parse(texts, parser) if parser else texts)
 
-    def typed(split: Parser) -> Parser:
-        if not meanings:
-            return lambda text: pl.when(~text.is_in(MISSING, nulls_equal=True)).then(split(text))
-        return lambda text: (
-            pl.when(~text.is_in(MISSING, nulls_equal=True)).then(split(text)).list.eval(label)
-        )
+    def typed(split: Parser, text: pl.Expr) -> pl.Expr:
+        items = pl.when(~text.is_in(MISSING, nulls_equal=True)).then(split(text))
+        return items.list.eval(label) if meanings else items
 
-    return {name: typed(split) for name, split in splitters.items()}
+    return {name: partial(typed, split) for name, split in splitters.items()}
 
 
 def refuse_joined(values: pl.Series, columns: str) -> None:

@@ -14,6 +14,7 @@ import polars as pl
 
 from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.delimited import Text
+from polars_clfmetrics.cli.text_types import as_number
 from polars_clfmetrics.counting.parse import MISSING
 from polars_clfmetrics.errors import listing, notes
 
@@ -103,7 +104,7 @@ class _Judge:
     def headers(self) -> list[Record]:
         names = [name.casefold() for name in self.text.header.names]
         columns = pl.col(self._places)
-        has_number = pl.any_horizontal(_number(columns).is_not_null() & ~columns.is_in(names))
+        has_number = pl.any_horizontal(as_number(columns).is_not_null() & ~columns.is_in(names))
         # Classes may be named like columns. A number beside unknown classes may be an index.
         known = (pl.col(place).is_in(self._classes.implode()) for place in self.labels)
         is_row = has_number & pl.any_horizontal(self._classes.is_empty(), *known)
@@ -183,7 +184,7 @@ class _Judge:
         is_row = fields.list.len() == text.width
         if labels and separator != "\t":  # a tab is rare within a value, but a comma is not
             has_class = pl.any_horizontal(label.is_in(self._classes.implode()) for label in labels)
-            is_row &= has_class | pl.all_horizontal(_number(c).is_not_null() for c in labels)
+            is_row &= has_class | pl.all_horizontal(as_number(c).is_not_null() for c in labels)
         swallowing = (
             self._numbered.filter("spans_lines")
             .select("line", fields=pl.col("written").str.split("\n"))
@@ -270,8 +271,8 @@ class _Judge:
         filled = [place for place in self._numbers if record[place] and place != "0"]
         if not filled:
             return False
-        sums = self._plain.select(_number(pl.col(filled)).sum()).collect().row(0)
-        given = pl.select(_number(pl.lit(pl.Series([record[place] for place in filled]))))
+        sums = self._plain.select(as_number(pl.col(filled)).sum()).collect().row(0)
+        given = pl.select(as_number(pl.lit(pl.Series([record[place] for place in filled]))))
         pairs = zip(sums, given.to_series().fill_null(math.nan), strict=True)
         return all(math.isclose(total, value, rel_tol=1e-3) for total, value in pairs)
 
@@ -295,14 +296,10 @@ def _spans_lines(text: Text) -> pl.Expr:
     return pl.any_horizontal(pl.col(r"^\d+$").str.contains("\n", literal=True))
 
 
-def _number(text: pl.Expr) -> pl.Expr:
-    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-
-
 def _is_text(text: pl.Expr) -> pl.Expr:
     """Whether a value is there, and is neither a number, a Boolean nor a mark for a missing one."""
     is_word = text.is_in(MISSING) | text.str.to_lowercase().is_in(["true", "false", ""])
-    return (_number(text).is_null() & ~is_word).fill_null(False)
+    return (as_number(text).is_null() & ~is_word).fill_null(False)
 
 
 def _note(text: Text, lines: Sequence[int], what: str) -> None:

@@ -129,6 +129,11 @@ def distinct(name: str, typing: Typing) -> pl.Expr:
     return odd.filter(spelling.is_first_distinct()).append(fraction)
 
 
+def as_number(text: pl.Expr) -> pl.Expr:
+    """With a decimal point or a decimal comma; null for other text."""
+    return _float(text.str.replace(",", ".", literal=True))
+
+
 def _integer(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.Int64, strict=False)
 
@@ -147,7 +152,7 @@ def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
             return score_vector
         if _decimal_comma(present) is None:
             raise InputError(f"column {values.name!r} must hold numbers, but has {listing(odd, 3)}")
-        return lambda text: _float(text.str.replace(",", ".", literal=True))
+        return as_number
     if present.is_empty() and not values.is_empty():
         return None
     parser = _day_parser(present, typing.date_format) or find_parser(present)
