@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from polars_clfmetrics.counting.files import File
 from polars_clfmetrics.errors import notes
 
 _SEPARATORS = ",;\t|"
-COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _MOST_HEADER_LINE = 100
 _STRAY_QUOTE = 'write a " inside a value as "" and quote the value, or pass --no-quotes'
 
@@ -142,15 +142,28 @@ def open_text(
     return Text(file, dialect, path, head, header, places)
 
 
+def ending(file: File) -> str:
+    """The ending that gives a file's format, in lower case: `.csv` for `A.CSV.GZ`."""
+    name = PurePosixPath(file.path.lower())
+    return (name.with_suffix("") if _codec(file) else name).suffix
+
+
+def unpacked(file: File) -> Any:
+    """A stream of the file's bytes, without any compression."""
+    return file.store.system.open_input_stream(file.path, compression=_codec(file))
+
+
+def _codec(file: File) -> str | None:
+    return _CODECS.get(PurePosixPath(file.path).suffix.lower())
+
+
 def plain_copy(file: File, encoding: str | None, scratch: Path) -> Path:
     """The file, or a copy if it is compressed or has an encoding. Polars reads only UTF-8."""
-    if not (encoding or file.path.endswith(COMPRESSED)):
+    if not (encoding or _codec(file)):
         return Path(file.path)
     with (
         _decoding(file),
-        io.TextIOWrapper(
-            file.store.system.open_input_stream(file.path), encoding or "utf-8", newline=""
-        ) as stream,
+        io.TextIOWrapper(unpacked(file), encoding or "utf-8", newline="") as stream,
         NamedTemporaryFile("w", encoding="utf-8", newline="", dir=scratch, delete=False) as copy,
     ):
         shutil.copyfileobj(stream, copy)

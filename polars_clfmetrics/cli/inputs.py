@@ -4,13 +4,13 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.cli.delimited import COMPRESSED, Dialect, open_text
+from polars_clfmetrics.cli.delimited import Dialect, ending, open_text
 from polars_clfmetrics.cli.json_rows import scan_json
 from polars_clfmetrics.cli.names import columns_for, expr_for
 from polars_clfmetrics.cli.text_rows import read_texts
@@ -142,8 +142,7 @@ def _words(flags: Mapping[str, Any], *roles: str) -> list[str]:
 
 
 def _format(file: File) -> str:
-    name = PurePosixPath(file.path.lower())
-    kind = _FORMATS.get((name.with_suffix("") if name.suffix in COMPRESSED else name).suffix, "CSV")
+    kind = _FORMATS.get(ending(file), "CSV")
     if kind == "unsupported":
         raise InputError(f"cannot read {file.name!r}; save it as CSV or Parquet")
     if file.store.is_remote and kind != "Parquet":
@@ -187,6 +186,6 @@ def _parsed(frame: pl.LazyFrame, typing: Typing, *, is_json: bool) -> pl.LazyFra
 
 
 def _scan_ipc(file: File) -> pl.LazyFrame:
-    if file.path.endswith(".arrows"):
+    if ending(file) == ".arrows":
         return pl.read_ipc_stream(file.path).lazy()
     return pl.scan_ipc(file.path, glob=False)

@@ -8,14 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.cli.delimited import COMPRESSED, plain_copy
+from polars_clfmetrics.cli.delimited import ending, plain_copy, unpacked
 from polars_clfmetrics.cli.names import has_word
 from polars_clfmetrics.counting.files import File
 from polars_clfmetrics.errors import listing, notes
 
 
 def scan_json(file: File, words: Sequence[str], scratch: Path) -> pl.LazyFrame:
-    with file.store.system.open_input_stream(file.path) as stream:
+    with unpacked(file) as stream:
         has_mark = stream.read(3) == codecs.BOM_UTF8
     path = plain_copy(file, "utf-8-sig" if has_mark else None, scratch)
     with path.open("rb") as stream:
@@ -25,8 +25,7 @@ def scan_json(file: File, words: Sequence[str], scratch: Path) -> pl.LazyFrame:
         return pl.read_json(path, infer_schema_length=None).lazy()
     # In JSON Lines each line is a whole object.
     is_one_object = not second or not (first.endswith(b"}") and second.startswith(b"{"))
-    name = file.path.rsplit(".", 1)[0] if file.path.endswith(COMPRESSED) else file.path
-    if is_one_object and name.lower().endswith(".json"):
+    if is_one_object and ending(file) == ".json":
         return _rows_within(pl.read_json(path, infer_schema_length=None), file, words).lazy()
     return pl.scan_ndjson(glob.escape(str(path)), infer_schema_length=None)
 

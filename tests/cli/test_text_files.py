@@ -84,6 +84,9 @@ def test_a_nan_score_costs_only_its_own_row(run):
 def test_compressed_files(run):
     for ending, module in {"gz": gzip, "bz2": bz2}.items():
         assert run(module.compress(CLEAN.encode()), name=f"in.csv.{ending}").rows == EXPECTED
+        assert (
+            run(module.compress(CLEAN.encode()), name=f"IN.CSV.{ending.upper()}").rows == EXPECTED
+        )
     assert "save it as CSV" in run(lzma.compress(CLEAN.encode()), name="in.csv.xz").err
 
 
