@@ -1,0 +1,1 @@
+"""Fast ways to count and to sort rows. They know no metric."""

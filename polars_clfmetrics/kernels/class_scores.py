@@ -1,0 +1,52 @@
+"""Kernels on a score for each class. As expressions, each class would repeat all the others."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import BLOCK, Array, blocks
+
+# From scores shaped (row, class), and the place of each row's true class, to a number a row.
+Kernel: TypeAlias = Callable[[Array, Array], Array]
+
+
+def by_row(kernel: Kernel, matrix: pl.Expr, true_place: pl.Expr | None, classes: int) -> pl.Expr:
+    def run(batch: pl.Series) -> pl.Series:
+        # A row that lacks a value gets any result, as it is then refused or dropped.
+        scores, places = batch.struct["scores"], batch.struct["place"].fill_null(0).to_numpy()
+        results = np.empty(len(batch))
+        for rows in blocks(len(batch), 2 * BLOCK // classes + 1):
+            results[rows] = kernel(scores[rows].to_numpy(), places[rows])
+        return pl.Series(results)
+
+    both = pl.struct(scores=matrix, place=0 if true_place is None else true_place)
+    return both.map_batches(run, pl.Float64, is_elementwise=True)
+
+
+def true_rank(scores: Array, place: Array) -> Array:
+    """How many classes come before the true one. A tie goes to the later, as in scikit-learn."""
+    given = np.take_along_axis(scores, place[:, None], axis=1)
+    # Summing bytes in a narrow type is several times faster than counting along an axis.
+    narrow, is_equal = np.min_scalar_type(scores.shape[1]), scores == given
+    ahead: Array = (scores > given).view(np.uint8).sum(axis=1, dtype=narrow)
+    if np.count_nonzero(is_equal) > len(scores) or np.isnan(given).any():
+        is_later = np.arange(scores.shape[1]) > place[:, None]
+        ahead += (is_equal & is_later).view(np.uint8).sum(axis=1, dtype=narrow)
+    return ahead
+
+
+def within(low: float, high: float, scores: Array, _: Array) -> Array:
+    """0 for a row with a score outside the span, or else NaN if one is missing, or else 1."""
+    if low <= scores.min() and scores.max() <= high:
+        return np.ones(len(scores))
+    is_outside = ((scores < low) | (scores > high)).any(axis=1)
+    return np.where(is_outside, 0, np.where(np.isnan(scores).any(axis=1), np.nan, 1))
+
+
+def squared_error(scores: Array, place: Array) -> Array:
+    errors = scores.astype(float)
+    errors[np.arange(len(place)), place] -= 1
+    total: Array = np.einsum("ij,ij->i", errors, errors)
+    return total

@@ -1,0 +1,79 @@
+"""Columns as integer codes, and back."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import BLOCK, Array, compact
+
+
+def has_codes(dtype: pl.DataType) -> bool:
+    """Whether the values are stored as integers that NumPy can hold."""
+    if dtype.is_integer():
+        return dtype not in (pl.Int128, pl.UInt128)
+    return isinstance(dtype, pl.Boolean | pl.Enum | pl.Categorical | pl.Date)
+
+
+def to_codes(column: pl.Series) -> Array:
+    """The stored integers of a column without nulls."""
+    if column.dtype == pl.Boolean and len(column) >= BLOCK // 2:
+        # NumPy unpacks bits over ten times faster than Polars does.
+        flags: Any = column.rechunk().to_arrow()
+        packed = np.frombuffer(flags.buffers()[1], np.uint8)[flags.offset // 8 :]
+        skip = flags.offset % 8
+        return np.unpackbits(packed, count=skip + len(column), bitorder="little")[skip:]
+    codes = stored(column).to_numpy()
+    return codes.view(np.uint8) if codes.dtype == bool else codes
+
+
+def stored(column: pl.Series) -> pl.Series:
+    plain = column.dtype.is_integer() or column.dtype == pl.Boolean
+    return column if plain else column.to_physical()
+
+
+def from_codes(offsets: Array, low: int, like: pl.Series) -> pl.Series:
+    """The column, named and typed as `like`, whose stored integers are `low + offsets`."""
+    codes = offsets.astype(np.uint64) + np.uint64(low) if low > 2**62 else offsets + low
+    column = pl.Series(like.name, codes)
+    if isinstance(like.dtype, pl.Enum | pl.Categorical):
+        return column.cast(stored(like.clear()).dtype).cat.to(like.dtype)
+    return column.cast(like.dtype)
+
+
+def encode(column: pl.Series) -> tuple[Array, pl.Series]:
+    """Each row's place among the sorted distinct values, and those values. Null sorts last."""
+    if column.is_empty():
+        return np.zeros(0, np.int64), column
+    if column.has_nulls():
+        places, values = encode(column.drop_nulls())
+        codes = np.full(len(column), len(values))
+        codes[column.is_not_null().to_numpy()] = places
+        return codes, values.extend_constant(None, 1)
+    if has_codes(column.dtype):
+        raw = to_codes(column)
+        low, high = int(raw.min()), int(raw.max())
+        if high - low < max(len(column), 4096) and high < 2**63:
+            offsets = raw.astype(np.int64, copy=False)
+            present, codes = compact(offsets - low if low else offsets, high - low + 1)
+            values = from_codes(present, low, column)
+            if not isinstance(column.dtype, pl.Categorical):
+                return codes, values
+            places, _ = encode(values.cast(pl.String))  # its codes follow arrival, not order
+            return places[codes], values.sort()
+    values = column.unique().sort()
+    if column.dtype == pl.String:
+        return to_codes(column.cast(pl.Enum(values))).astype(np.int64), values
+    index = values.to_frame("value").with_row_index("code")
+    joined = column.to_frame("value").join(index, on="value", how="left", maintain_order="left")
+    return joined["code"].to_numpy().astype(np.int64), values
+
+
+def numbered(columns: pl.DataFrame) -> Array:
+    """A number for each distinct row, from 0 up. They follow no order, which spares a sort."""
+    if columns.width == 1 and has_codes(columns.dtypes[0]):
+        return encode(columns.to_series())[0]
+    first = (
+        columns.with_row_index().select(pl.col("index").first().over(columns.columns)).to_series()
+    )
+    return compact(first.to_numpy().astype(np.int64), columns.height)[1]

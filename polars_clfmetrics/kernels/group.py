@@ -1,0 +1,101 @@
+"""Counting rows for each combination of keys."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.kernels.codes import has_codes, to_codes
+from polars_clfmetrics.kernels.dense import MOST_CELLS, TooSparse, count_dense, packed
+from polars_clfmetrics.kernels.lookup_codes import known_values, lookup_codes
+from polars_clfmetrics.options import Frame
+from polars_clfmetrics.reserved import CELL, WEIGHTS
+
+# Below this, the streaming engine's start-up costs more than it saves.
+_FEW_ROWS = 50_000
+# The kernels hold the GIL for 30% of their time, or 16% on text, and that part does not speed up
+# with more threads. Past these numbers of them, Polars' own group-by is as fast.
+MOST_THREADS, MOST_THREADS_ON_TEXT = 8, 16
+
+
+def kernels_win(dtypes: Iterable[pl.DataType]) -> bool:
+    has_text = any(dtype == pl.String for dtype in dtypes)
+    return pl.thread_pool_size() <= (MOST_THREADS_ON_TEXT if has_text else MOST_THREADS)
+
+
+def count(rows: Frame, sums: Sequence[str] = WEIGHTS) -> Frame:
+    """Group by every column but `n` and `sums`, which add up. Without `n`, a row counts once."""
+    schema = rows.collect_schema()
+    sums = [name for name in sums if name in schema]
+    keys = [name for name in schema if name not in ("n", *sums)]
+    if isinstance(rows, pl.LazyFrame):
+        return _group_by(rows, keys, sums)
+    if rows.height and keys and "n" not in schema and kernels_win(rows.dtypes):
+        with suppress(TooSparse):
+            return _count_codes(rows, keys, sums)
+    plan = _group_by(rows.lazy(), keys, sums)
+    return plan.collect(engine="in-memory" if rows.height < _FEW_ROWS else "streaming")
+
+
+def distinct(column: pl.Series) -> pl.Series:
+    """Counting finds the few values of a long column faster than hashing does."""
+    return column.unique() if len(column) < _FEW_ROWS else count(column.to_frame()).to_series()
+
+
+def cell_of(rows: pl.DataFrame, cells: pl.DataFrame) -> Array:
+    """Each row's place in `cells`, which holds each distinct row of some of its columns once."""
+    keys: list[str] = []
+    for key in cells.columns:  # most keys follow from the others
+        if cells.select(*keys, key).n_unique() > (cells.select(keys).n_unique() if keys else 1):
+            keys.append(key)
+    places = np.arange(cells.height, dtype=np.min_scalar_type(cells.height))
+    if all(has_codes(cells[key].dtype) and not cells[key].has_nulls() for key in keys):
+        known = [to_codes(cells[key]) for key in keys]
+        spans = [range(int(codes.min()), int(codes.max()) + 1) for codes in known]
+        size = math.prod(span.stop - span.start for span in spans)
+        if keys and size <= MOST_CELLS:
+            table = np.zeros(size, places.dtype)
+            table[packed(known, spans)] = places
+            return table.take(packed([to_codes(rows[key]) for key in keys], spans))
+    if not keys:
+        return places.repeat(rows.height)
+    index = cells.select(keys).with_columns(pl.Series(CELL, places))
+    joined = rows.select(keys).join(index, keys, "left", nulls_equal=True, maintain_order="left")
+    return joined[CELL].to_numpy()
+
+
+def _count_codes(rows: pl.DataFrame, keys: list[str], sums: Sequence[str]) -> pl.DataFrame:
+    """The dense kernel, on the keys' own codes or on those that `lookup_codes` gives them."""
+    wide = [key for key in keys if not has_codes(rows[key].dtype) or _is_spread_out(rows[key])]
+    # Polars hashes numbers well, so coding gains on only one such column. Text always gains.
+    if sum(rows[key].dtype != pl.String for key in wide) > 1:
+        raise TooSparse
+    samples = {key: known for key in wide if (known := known_values(rows[key])) is not None}
+    if len(samples) < len(wide) or math.prod(map(len, samples.values())) > min(
+        rows.height, MOST_CELLS
+    ):
+        raise TooSparse
+    values = {}
+    for key, known in samples.items():
+        if (coded := lookup_codes(rows[key], known)) is None:
+            raise TooSparse
+        rows, values[key] = rows.with_columns(pl.Series(key, coded[0])), coded[1]
+    cells = count_dense(rows, keys, sums)
+    return (
+        cells.with_columns(v.gather(cells[key]) for key, v in values.items()) if values else cells
+    )
+
+
+def _is_spread_out(column: pl.Series) -> bool:
+    first = [value for value in column.head(50) if value is not None]
+    return column.dtype.is_integer() and max(first, default=0) - min(first, default=0) > MOST_CELLS
+
+
+def _group_by(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
+    if "n" not in rows.collect_schema():
+        rows = rows.with_columns(n=pl.lit(1, pl.Int64))  # pl.len() stops at 2^32
+    # Packing narrow keys into one integer gains nothing here: the engine already does so.
+    return rows.group_by(keys).agg(pl.col("n", *sums).sum())

@@ -1,0 +1,305 @@
+"""The ranking kernel: exact counts at each distinct score, in each slice, from one integer sort.
+
+Sorting indices by score is several times slower than sorting integers. So each row becomes one
+key, and the keys are sorted:
+
+    | slice | highest score − score | row number | truth |
+            ^ slice_shift           ^ low_bits   ^ 1     ^ 0
+
+The row number is there only if it is needed. Where the score's low bits do not fit, the few rows
+that then look tied are put in order afterwards.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads, sum_by
+from polars_clfmetrics.errors import check_limit
+
+MOST_ROWS = 2**31
+_Result = TypeVar("_Result")
+
+
+class Steps(NamedTuple):
+    """A run of distinct scores, falling within each slice. A step is the rows of one score."""
+
+    # The slices that the run touches, and the step at which each begins.
+    slices: Array
+    starts: Array
+    new_tp: Array
+    new_fp: Array
+    # The rows in order, and the step of each (None if each row is a step). Only on request.
+    rows: Array | None
+    step: Array | None
+
+    def spread(self, values: Array) -> Array:
+        """From a value for each touched slice to one for each step."""
+        return np.repeat(values, np.diff(self.starts, append=len(self.new_tp)))
+
+
+@dataclass(frozen=True)
+class Ranks:
+    runs: list[Steps]
+    # Pairs of positives and negatives: those of each slice, those that lie before each run in its
+    # first slice, and those that lie after each run in its last.
+    totals: Array
+    before: list[Array]
+    after: list[Array]
+    # Where these rows are a range of the scores: those of each slice above it, and below it.
+    outside: tuple[Array, Array] | None = None
+
+    def map(
+        self, work: Callable[[Steps, dict[str, Array]], _Result], *, below: bool = False
+    ) -> list[_Result]:
+        """Call `work` on each run, with its counts. They exist a run at a time.
+
+        The counts are `new_tp`, `new_fp`, `tp` and `fp`, and with `below` also `fn` and `tn`.
+        """
+
+        def visit(i: int) -> _Result:
+            steps = self.runs[i]
+            sizes = np.diff(steps.starts, append=len(steps.new_tp))
+            counts = {"new_tp": steps.new_tp, "new_fp": steps.new_fp}
+            for side, (hit, miss) in enumerate([("tp", "fn"), ("fp", "tn")]):
+                new = counts[f"new_{hit}"]
+                counts[hit] = running_sums(new, sizes, self.before[i][side])
+                if below:
+                    # Summed from the far end: the total less `hit` would drown light rows.
+                    following = np.append(new[1:], new[:1] * 0)
+                    following[steps.starts[1:] - 1] = 0
+                    counts[miss] = running_sums(following[::-1], sizes[::-1], self.after[i][side])[
+                        ::-1
+                    ]
+                for name, others in zip([hit, miss], self.outside or (), strict=False):
+                    if name in counts:
+                        own = others[side, steps.slices]
+                        counts[name] += own if len(own) == 1 else steps.spread(own)
+            return work(steps, counts)
+
+        return in_threads(visit, range(len(self.runs)))
+
+
+def running_sums(values: Array, sizes: Array, carried: float = 0) -> Array:
+    """Running sums that start again in each slice. The first slice starts from `carried`."""
+    if values.dtype.kind == "f" and len(sizes) > 1:
+        # Subtracting one slice's weights from another's would drown the smaller.
+        table = pl.DataFrame({"value": values, "slice": np.repeat(np.arange(len(sizes)), sizes)})
+        running = table.select(pl.col("value").cum_sum().over("slice")).to_series()
+        sums = running.to_numpy(writable=True)
+    else:
+        sums = np.cumsum(values, dtype=float if values.dtype.kind == "f" else np.int64)
+        if len(sizes) > 1:
+            starts = np.cumsum(sizes) - sizes
+            sums -= np.repeat(sums[starts] - values[starts], sizes)
+    sums[: sizes[:1].sum()] += carried
+    return sums
+
+
+def rank(
+    ids: Array,
+    slices: int,
+    truth: Array,
+    score: Array,
+    weight: Array | None,
+    *,
+    keep_rows: bool = False,
+    whole_slices: bool = False,
+    joins_negatives: bool = False,
+) -> Ranks:
+    """`ids` is each row's slice, and `truth` 0 or 1. No score is NaN and no weight is zero.
+
+    With `joins_negatives`, neighbouring steps that have no positive may come as one. That leaves
+    the shape of every curve as it is, and saves most of the work where positives are rare.
+    """
+    check_limit(len(score), MOST_ROWS, "rows ranked", "round the scores, and pass their counts")
+    totals = np.zeros((2, slices), np.int64 if weight is None else weight.dtype)
+    if not len(score):
+        return Ranks([], totals, [], [])
+    layout = _Layout.of(slices, score, needs_rows=keep_rows or weight is not None)
+    keys = np.empty(len(score), f"u{layout.width // 8}")
+    in_threads(lambda rows: layout.pack(keys, rows, ids, truth, score), blocks(len(score)))
+    _sort(keys)
+
+    # Runs end between scores, so that no tie is split, or on request between slices.
+    ignored = layout.slice_shift if whole_slices else layout.low_bits
+    cuts = np.searchsorted(keys, (keys[:: 2 * BLOCK] >> ignored) << ignored)
+    parts = [keys[start:stop] for start, stop in pairwise([*np.unique(cuts), len(keys)])]
+
+    def summarise(part: Array) -> tuple[Steps, Array]:
+        steps = _around_positives(part, layout) if joins_negatives else None
+        steps = steps or _steps(part, layout, score, weight, keep_rows)
+        new = steps.new_tp, steps.new_fp
+        return steps, np.array([np.add.reduceat(n, steps.starts, dtype=totals.dtype) for n in new])
+
+    summaries = in_threads(summarise, parts)
+    before, after, later = [], [], np.zeros_like(totals)
+    for steps, sums in summaries:
+        before.append(totals[:, steps.slices[0]].copy())
+        totals[:, steps.slices] += sums
+    for steps, sums in reversed(summaries):
+        after.append(later[:, steps.slices[-1]].copy())
+        later[:, steps.slices] += sums
+    return Ranks([steps for steps, _ in summaries], totals, before, after[::-1])
+
+
+def rising_order(score: Array) -> Array:
+    """As `np.argsort`, though several times faster."""
+    layout, keys = _Layout.of(1, score, needs_rows=True), np.empty(len(score), np.uint64)
+    zeros = np.broadcast_to(np.uint8(0), score.shape)
+    for rows in blocks(len(score)):
+        layout.pack(keys, rows, zeros, zeros, score)
+    keys.sort()
+    _beginnings(keys, layout, score)
+    return layout.rows(keys[::-1])
+
+
+class _Layout(NamedTuple):
+    """How a key's bits are shared out."""
+
+    width: int
+    top: int
+    lost_bits: int
+    low_bits: int  # the row number, if it is needed, and the truth
+    slice_shift: int
+    signed: bool
+
+    @classmethod
+    def of(cls, slices: int, score: Array, *, needs_rows: bool) -> "_Layout":
+        ends = in_threads(
+            lambda rows: (score[rows].min(), score[rows].max()), blocks(len(score), 8 * BLOCK)
+        )
+        bottom, top = map(int, _ordered(np.array([np.min(ends), np.max(ends)]), signed=True))
+        slice_bits, score_bits = (slices - 1).bit_length(), (top - bottom).bit_length()
+        # Keys of half the width sort twice as fast, and Float32 probabilities fit them.
+        width = 32 if not needs_rows and slice_bits + score_bits < 32 else 64
+        slice_shift, low_bits = width - slice_bits, 1
+        if needs_rows or score_bits + low_bits > slice_shift:
+            low_bits += (len(score) - 1).bit_length()
+        lost_bits = max(0, score_bits + low_bits - slice_shift)
+        return cls(width, top, lost_bits, low_bits, slice_shift, bottom < 0)
+
+    def pack(self, keys: Array, rows: slice, ids: Array, truth: Array, score: Array) -> None:
+        key = keys[rows]
+        ordered = _ordered(score[rows], signed=self.signed)
+        np.subtract(
+            key.dtype.type(self.top % 2**self.width),
+            ordered,
+            out=key,
+            dtype=key.dtype,
+            casting="unsafe",
+        )
+        if self.lost_bits:
+            key >>= self.lost_bits
+        key <<= self.low_bits
+        if self.low_bits > 1:
+            key |= np.arange(2 * rows.start, 2 * rows.stop, 2, dtype=np.uint64)
+        key |= truth[rows]
+        if self.slice_shift < self.width:
+            key |= np.left_shift(ids[rows], self.slice_shift, dtype=key.dtype, casting="unsafe")
+
+    def rows(self, keys: Array) -> Array:
+        rows = keys & ((1 << self.low_bits) - 1)
+        rows >>= 1
+        return rows.view(np.int64)
+
+
+def _ordered(score: Array, *, signed: bool) -> Array:
+    """Integers in the same order as the scores."""
+    if score.dtype.kind != "f":
+        return score
+    without_minus_zero = score + score.dtype.type(0)
+    bits: Array = without_minus_zero.view(f"i{score.itemsize}")
+    if signed:  # the bits of a negative float grow as it falls, so they are flipped
+        bits ^= (bits >> (8 * score.itemsize - 1)) & np.iinfo(bits.dtype).max
+    return bits
+
+
+def _sort(keys: Array) -> None:
+    """In place: halve around medians until each thread has a part, then sort the parts."""
+    parts = [keys]
+    while len(parts) < pl.thread_pool_size() and len(parts[0]) > BLOCK:
+        in_threads(lambda part: part.partition(len(part) // 2), parts)
+        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+    in_threads(lambda part: part.sort(), parts)
+
+
+def _steps(
+    keys: Array, layout: _Layout, score: Array, weight: Array | None, keep_rows: bool
+) -> Steps:
+    begins = _beginnings(keys, layout, score)
+    truth = keys.astype(np.uint8) & 1
+    rows = layout.rows(keys) if keep_rows or weight is not None else None
+    weights = None if weight is None else weight[rows]
+    step = None
+    if begins.all():
+        new_tp, new_fp = (
+            side if weights is None else side * weights for side in (truth, 1 - truth)
+        )
+    elif rows is None:
+        firsts = np.flatnonzero(begins)
+        before = np.cumsum(truth, dtype=np.int32)
+        new_tp = np.diff((before - truth)[firsts], append=before[-1])
+        new_fp = np.diff(firsts, append=len(keys)) - new_tp
+    else:
+        step = np.cumsum(begins) - 1
+        new_fp, new_tp = sum_by(2 * step + truth, weights, 2 * step[-1] + 2).reshape(-1, 2).T
+
+    slices, starts = _slices_in(keys, layout)
+    if len(slices) > 1 and len(new_tp) < len(keys):
+        starts = np.searchsorted(np.flatnonzero(begins), starts)
+    return Steps(slices, starts, new_tp, new_fp, *((rows, step) if keep_rows else (None, None)))
+
+
+def _around_positives(keys: Array, layout: _Layout) -> Steps | None:
+    """A step for each score that a positive has, and one for all the rows between two of those."""
+    is_positive = (keys.astype(np.uint8) & 1).view(bool)
+    if layout.low_bits > 1 or np.count_nonzero(is_positive) > len(keys) // 20:
+        return None
+    positives = np.flatnonzero(is_positive)
+    slices, starts = _slices_in(keys, layout)
+    own = keys[positives]  # the negatives of the same score have the key before
+    ties = np.searchsorted(keys, own - 1), np.searchsorted(keys, own, "right")
+    edges = np.sort(np.concatenate([starts, *ties, [len(keys)]]))
+    edges = edges[np.append(True, edges[1:] != edges[:-1])]
+    new_tp = np.diff(np.searchsorted(positives, edges))
+    return Steps(
+        slices, np.searchsorted(edges, starts), new_tp, np.diff(edges) - new_tp, None, None
+    )
+
+
+def _slices_in(keys: Array, layout: _Layout) -> tuple[Array, Array]:
+    """The slices that have keys here, and the place of each one's first."""
+    first, last = (int(key) >> layout.slice_shift for key in (keys[0], keys[-1]))
+    if first == last:
+        return np.array([first]), np.zeros(1, np.int64)
+    lowest = np.arange(first, last + 1, dtype=keys.dtype) << layout.slice_shift
+    edges = np.searchsorted(keys, lowest)
+    present = np.flatnonzero(np.diff(edges, append=len(keys)))
+    return first + present, edges[present]
+
+
+def _beginnings(keys: Array, layout: _Layout, score: Array) -> Array:
+    """Where a new score begins. Keys that only look tied are put in order."""
+    prefix = keys >> layout.low_bits
+    begins = np.ones(len(keys), bool)
+    np.not_equal(prefix[1:], prefix[:-1], out=begins[1:])
+    if layout.lost_bits and not begins.all():
+        _settle(keys, begins, lambda tied: score[layout.rows(tied)])
+    return begins
+
+
+def _settle(keys: Array, begins: Array, scores_of: Callable[[Array], Array]) -> None:
+    """Order the rows whose keys tie by their whole scores, and mark where those differ."""
+    tied = ~begins
+    tied[:-1] |= tied[1:]
+    places = np.flatnonzero(tied)
+    exact, inside = scores_of(keys[places]), ~begins[places[1:]]
+    if (inside & (exact[1:] != exact[:-1])).any():
+        order = np.lexsort((~_ordered(exact, signed=True), np.cumsum(begins[places])))
+        keys[places], exact = keys[places[order]], exact[order]
+        begins[places[1:]] |= exact[1:] != exact[:-1]

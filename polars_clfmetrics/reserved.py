@@ -1,0 +1,22 @@
+"""The column names that the tables inside a call use. The prefixes collide with nothing."""
+
+# A slice key, until the result is named.
+KEY = "by:"
+# Whether a value is usable: true, false, or null if it is missing.
+OK = "ok:"
+# A step that many columns read, computed once.
+SHARED = "shared:"
+# A label column as class codes.
+CODE = "code:"
+# A column of `cluster`. By itself, it names the number of each row's cluster.
+CLUSTER = "cluster:"
+# The number of a cell, by which its spilled rows know it.
+CELL = "cell:"
+# Which class a row stands for, where each row is counted once for every class.
+CLASS = "class"
+
+# What adds up when rows merge into a cell: their number, their weights and the squares of those.
+WEIGHTS = ("weight", "weight_sq")
+MEASURES = ("n", *WEIGHTS)
+# What follows the slice keys in a stored table of counts.
+COUNTS_COLUMNS = ("y_true", "y_pred", *MEASURES)
