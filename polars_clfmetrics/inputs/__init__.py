@@ -1,0 +1,1 @@
+"""The columns of a call, by their roles, and the checks on them."""

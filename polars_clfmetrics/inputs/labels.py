@@ -1,0 +1,259 @@
+"""Label columns: how they are read, checked, and turned into class codes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.inputs import indicators
+from polars_clfmetrics.inputs.checks import Check, rows_in
+from polars_clfmetrics.inputs.classes import (
+    Classes,
+    cast_labels,
+    common_dtype,
+    find_classes,
+    is_number,
+    is_text,
+)
+from polars_clfmetrics.inputs.fields import Binder, Field
+from polars_clfmetrics.messages import Example, Method, Option, contrasted, listing, plural
+from polars_clfmetrics.options import Column, Columns, Options, as_list
+from polars_clfmetrics.reserved import CODE
+
+
+@dataclass(frozen=True)
+class LabelColumns:
+    """The truth and the predictions of one call: single labels, lists of labels, or indicators."""
+
+    options: Options
+    # By their roles, the truth first.
+    fields: Mapping[str, Field]
+    flag_checks: Sequence[Check]
+    multilabel: bool
+    # The dtype of a class, less what `labels` may say of indicators.
+    dtype: pl.DataType
+    # The class that each indicator stands for, when the schema shows that they are indicators.
+    indicated: Sequence[Any] | None
+
+    @classmethod
+    def of(
+        cls,
+        binder: Binder,
+        y_true: Columns | None,
+        predictions: Mapping[str, Columns],
+        options: Options,
+    ) -> "LabelColumns":
+        """Without a truth, the prediction stands in for it, which selection rates allow."""
+        given = {"y_true": y_true, **predictions} if y_true is not None else predictions
+        columns = {role: as_list(each) for role, each in given.items()}
+        for role in (role for role in columns if not columns[role]):
+            raise refusal("{} names no column", Option(role))
+        names = indicators.own_names(binder, *next(iter(columns.items())))
+        fields, checks = {}, []
+        for role, parts in columns.items():
+            fields[role] = _field(binder, role, parts, names)
+            if isinstance(dtype := fields[role].dtype, pl.Array):
+                fields[role], check = indicators.checked(role, fields[role], dtype.size)
+                checks.append(check)
+        fields = {"y_true": next(iter(fields.values())), **fields}
+
+        shapes = [(field.subject, _shape(field.dtype)) for field in fields.values()]
+        if len({shape for _, shape in shapes}) > 1:
+            raise refusal("{}; give them the same form", contrasted("{} holds {}", shapes))
+        truth = fields["y_true"].dtype
+        if isinstance(truth, pl.Array):
+            indicated = _indicated(options.labels or names, truth.size)
+            return cls(options, fields, checks, True, pl.Series(indicated).dtype, indicated)
+        dtype = common_dtype([(f.subject, inner_dtype(f.dtype)) for f in fields.values()])
+        return cls(options, fields, checks, truth.is_nested(), dtype, None)
+
+    @property
+    def truth(self) -> Field:
+        return self.fields["y_true"]
+
+    @property
+    def roles(self) -> list[str]:
+        return list(self.fields)
+
+    @property
+    def predictions(self) -> list[str]:
+        return [role for role in self.fields if role != "y_true"]
+
+    @property
+    def checks(self) -> list[Check]:
+        present = {
+            role: Check(role, field.expr, field.subject, is_prediction=role != "y_true")
+            for role, field in self.fields.items()
+        }
+        if self.multilabel and not self.predictions:  # scores bring their own truth for each class
+            flag = pl.when(self.truth.expr.is_not_null()).then(True)
+            present["y_true"] = present["y_true"]._replace(expr=flag)
+        return [*present.values(), *self.flag_checks]
+
+    @property
+    def may_hold_flags(self) -> bool:
+        """Whether these are Lists of numbers, which only their values show to be indicators."""
+        return self.multilabel and self.indicated is None and is_number(self.dtype)
+
+    def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Refuse what cannot be labels. Indicators of any form come out as Arrays."""
+        if self.indicated is not None or (self.multilabel and not self.predictions):
+            return cells
+        if self.may_hold_flags and (size := self._flag_length(cells)):
+            flags = pl.col(self.roles).list.eval(pl.element() == 1)
+            return cells.with_columns(flags.list.to_array(size))
+        if self.multilabel:
+            self._refuse_sequences(cells)
+        for role in self.roles:
+            self.refuse_scores(role, self._rows_with_scores(cells, role))
+        if self.options.labels is None and is_text(self.dtype):
+            truth = _flat(cells["y_true"])
+            for role in self.predictions:
+                self.refuse_near_misses(truth, _flat(cells[role]), role, rows_in(cells))
+        return cells
+
+    def encode(self, cells: pl.DataFrame) -> tuple[pl.DataFrame, Classes]:
+        """Add to clean cells the class codes of each label column, named with `CODE`."""
+        options, columns = self.options, [cells[role] for role in self.roles]
+        if isinstance(flags := cells["y_true"].dtype, pl.Array):
+            labels = self.indicated or _indicated(options.labels, flags.size)
+            options, names = replace(options, labels=labels), pl.Series(labels)
+            names = names.cast(self.dtype) if is_number(names.dtype) else names
+            columns = [indicators.to_lists(column, names) for column in columns]
+        values = [_flat(column).unique() for column in columns] if self.multilabel else columns
+        classes, codes = find_classes(values, options)
+        if self.multilabel:
+            coded = map(_recode_lists, columns, values, codes)
+        else:
+            coded = map(pl.Series, self.roles, codes)
+        return pl.DataFrame([*cells, *(c.alias(CODE + c.name) for c in coded)]), classes
+
+    def _flag_length(self, cells: pl.DataFrame) -> int:
+        """How many indicators the Lists hold; 0 if they are sets of labels."""
+        labels = self.options.labels
+        if cells.is_empty():  # only indicators can be named by text
+            return len(labels) if labels and isinstance(labels[0], str) else 0
+        roles = [role for role in self.roles if cells[role].null_count() < cells.height]
+
+        def lengths(rows: pl.DataFrame) -> tuple[int, ...]:
+            return rows.select(indicators.flag_length(pl.col(role)) for role in roles).row(0)
+
+        # A few complete rows are enough to rule indicators out, and all are needed to rule them in.
+        few = cells.head(100).drop_nulls(roles)
+        found = lengths(cells) if few.is_empty() or max(lengths(few)) >= 2 else (0,)
+        if len(set(found)) == 1:
+            return found[0] if found[0] >= 2 else 0
+        flagged, other = (roles[found.index(pick(found))] for pick in (max, min))
+        # [0, 1] in every row may well be a set. Beside [1, 0] or [1, 1] it is not.
+        if max(found) > 2 or (max(found) == 2 and (cells[flagged].list.first() != 0).any()):
+            raise refusal(
+                "{} holds {} indicators in every row, but {} does not; give them the same form",
+                *(self.fields[flagged].subject, max(found), self.fields[other].subject),
+            )
+        return 0
+
+    def _refuse_sequences(self, cells: pl.DataFrame) -> None:
+        """Tags, one for each token, would score as sets whatever their order."""
+        truth = pl.col("y_true")
+        for role in self.predictions:
+            same_length = truth.list.len() == pl.col(role).list.len()
+            paired = same_length.all() & same_length.any()
+            repeats = pl.any_horizontal(
+                column.list.n_unique() < column.list.len() for column in (truth, pl.col(role))
+            )
+            if cells.select(paired).item() and (found := cells.filter(repeats)).height:
+                raise refusal(
+                    "{} and {} pair up in length, and repeat a label in {}; if they are sequences, "
+                    "`explode` them together, and if they are sets, apply `list.unique`",
+                    *(self.truth.subject, self.fields[role].subject, plural(rows_in(found), "row")),
+                )
+
+    def _rows_with_scores(self, cells: pl.DataFrame, role: str) -> int:
+        dtype = inner_dtype(cells.schema[role])
+        if not (dtype.is_float() or dtype.is_decimal()):
+            return 0
+        in_list = pl.col(role).list.eval(is_score(pl.element())).list.any()
+        return rows_in(cells.filter(in_list if self.multilabel else is_score(pl.col(role))))
+
+    def refuse_scores(self, role: str, rows: int) -> None:
+        if rows:
+            example = Example("pl.col('score') >= 0.5", '"score >= 0.5"')
+            raise refusal(
+                "{} holds scores, not labels: it is not a whole number in {}; "
+                "apply a threshold, as in {}, or use {}",
+                *(self.fields[role].subject, plural(rows, "row"), example, Method("score_summary")),
+            )
+
+    def refuse_near_misses(
+        self, y_true: pl.Series, y_pred: pl.Series, role: str, rows: int
+    ) -> None:
+        truth, other = ({*column.unique()} - {None} for column in (y_true, y_pred))
+        folded = {label.strip().casefold(): label for label in truth}
+        for label in sorted(other) if truth.isdisjoint(other) else ():
+            if (twin := folded.get(label.strip().casefold())) is not None:
+                raise refusal(
+                    "{} and {} share no class in {}, yet {} differ only in case or spaces; "
+                    "normalise them, or pass {labels} to compare them as written",
+                    *(self.truth.subject, self.fields[role].subject, plural(rows, "row")),
+                    listing([twin, label]),
+                )
+
+
+def is_score(label: pl.Expr) -> pl.Expr:
+    """Whether a float is no class, being a fraction or too large for an integer."""
+    number = label.cast(pl.Float64)
+    return (number != number.floor()) | (number.abs() > 2.0**62)
+
+
+def _field(binder: Binder, role: str, parts: list[Column], order: Sequence[str]) -> Field:
+    expr, dtype, subject = binder.field(role, parts[0])
+    if isinstance(dtype, pl.Struct) or len(parts) > 1:
+        return indicators.as_array(binder, role, parts, order)
+    inner = inner_dtype(dtype)
+    if inner.is_nested() or inner == pl.Object or (dtype == pl.Array and not is_number(inner)):
+        forms = "single values, Lists of values, or Arrays or Structs of 0/1 indicators"
+        raise refusal("{} is {}; labels are {}", subject, dtype, forms)
+    if isinstance(dtype, pl.List):
+        if inner in (pl.Boolean, pl.Int8, pl.UInt8):  # too narrow to number many indicators
+            expr, dtype = expr.cast(pl.List(pl.Int64)), pl.List(pl.Int64)
+        # A null inside a list is a missing label, and so makes the row missing.
+        item = pl.element().fill_nan(None) if inner.is_float() else pl.element()
+        expr = pl.when(~expr.list.eval(item.is_null()).list.any()).then(expr)
+    elif dtype.is_float():
+        # Scores passed by mistake fall into one cell, not into one cell a row.
+        expr = pl.when(expr != expr.floor()).then(0.5).otherwise(expr.fill_nan(None))
+    return Field(expr, dtype, subject)
+
+
+def _indicated(names: Sequence[Any] | None, size: int) -> list[Any]:
+    """The class that each indicator stands for: by default its position."""
+    if names and len(names) != size:
+        fault = "{labels} names {} for {}; name each indicator, in order"
+        raise refusal(fault, plural(len(names), "class"), plural(size, "indicator"))
+    return list(names or range(size))
+
+
+def _recode_lists(column: pl.Series, values: pl.Series, codes: Array) -> pl.Series:
+    if values.is_empty():
+        return column.list.eval(pl.element().is_null().cast(pl.Int64))
+    dtype = pl.String() if is_text(values.dtype) else values.dtype
+    old = cast_labels(values, dtype)
+    recode = pl.element().cast(dtype).replace_strict(old, pl.Series(codes), return_dtype=pl.Int64)
+    return column.list.eval(recode)
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    return column.explode(keep_nulls=False) if column.dtype == pl.List else column
+
+
+def inner_dtype(dtype: pl.DataType) -> pl.DataType:
+    return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype
+
+
+def _shape(dtype: pl.DataType) -> str:
+    if isinstance(dtype, pl.Array):
+        return plural(dtype.size, "indicator")
+    return "lists of labels" if isinstance(dtype, pl.List) else "single labels"

@@ -1,0 +1,166 @@
+"""Reducing rows to a table of cells. Tables from different rows merge into that of them all."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.expressions import operands
+from polars_clfmetrics.inputs.checks import Check, apply_checks, check_stored_counts, rows_in
+from polars_clfmetrics.inputs.columns import Inputs
+from polars_clfmetrics.inputs.weights import check_total_rows
+from polars_clfmetrics.kernels.group import count
+from polars_clfmetrics.kernels.spilled_rows import Reading, SpilledRows
+from polars_clfmetrics.options import Frame
+from polars_clfmetrics.reserved import MEASURES, WEIGHTS
+
+# Below this, grouping costs more than it saves.
+_FEW_ROWS = 2000
+_FEW_MODELS = 5
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A cell for each slice, truth and prediction, and for each value of any further `keys`."""
+
+    inputs: Inputs
+    checks: Sequence[Check] = ()
+    keys: Mapping[str, pl.Expr] = field(default_factory=dict)
+    sums: Mapping[str, pl.Expr] = field(default_factory=dict)
+    # Whether each row is left as a cell of its own, as for keys that seldom repeat.
+    keeps_rows: bool = False
+    # For rows that count in several cells: from a batch of rows to its cells.
+    spread: Callable[[pl.DataFrame], pl.DataFrame] | None = None
+    # For kept rows that a source may spill: how they will be read, and then the rows themselves.
+    reading: Reading | None = None
+    spilled: SpilledRows | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only counts labels."""
+        return not (self.checks or self.keys or self.sums or self.keeps_rows or self.inputs.cluster)
+
+    @property
+    def all_checks(self) -> list[Check]:
+        inputs = self.inputs
+        of_form = [check for scores in inputs.scores.values() for check in scores.form_checks]
+        return [
+            *inputs.weights.checks,
+            *of_form,
+            *inputs.labels.checks,
+            *self.checks,
+            *inputs.cluster,
+            *inputs.when,
+        ]
+
+    def of(self, frame: Frame) -> Frame:
+        if self.keeps_rows:
+            return self._read(frame)
+        # Losses stream even from an eager frame, which keeps their steps in cache.
+        is_large = isinstance(frame, pl.LazyFrame) or frame.height > _FEW_ROWS
+        if (
+            isinstance(frame, pl.LazyFrame)
+            or self.spread
+            or (is_large and self.sums and not self.keys)
+        ):
+            plan = self._read(frame.lazy())
+            if self.spread:
+                schema = self.spread(pl.DataFrame(schema=plan.collect_schema())).schema
+                plan = plan.map_batches(self.spread, schema=schema, streamable=True)
+            plan = self._count(plan)
+            return plan if isinstance(frame, pl.LazyFrame) else plan.collect()
+        rows = self._read(frame)
+        # A cluster's rows seldom repeat, nor do the predictions of many models.
+        if self.inputs.cluster or len(self.inputs.labels.predictions) > _FEW_MODELS:
+            return rows
+        # Nor do sets of labels.
+        if rows.height <= _FEW_ROWS or (self.is_plain and self.inputs.labels.multilabel):
+            return rows if "n" in rows else rows.hstack([pl.Series("n", np.ones(len(rows), int))])
+        return self._count(rows)
+
+    def merge(self, parts: Sequence[pl.LazyFrame]) -> pl.DataFrame:
+        cells = pl.concat(parts)
+        return (cells if self.keeps_rows else self._count(cells)).collect()
+
+    def compact(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Where kept rows do repeat, counting equal ones is much cheaper than sorting them all."""
+        if self.spilled or self.inputs.features.names:
+            return rows
+        if not self.keeps_rows or self.sums or rows.height < 200_000:
+            return rows
+        sample = rows.gather_every(rows.height // 20_000).drop(MEASURES, strict=False)
+        return count(rows) if sample.n_unique() < 0.7 * sample.height else rows
+
+    def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Raise for bad values, and apply `nulls`."""
+        inputs = self.inputs
+        if "n" in inputs.weights.columns:
+            check_total_rows(rows_in(cells))
+            cells = cells.filter(pl.col("n") > 0).cast({"n": pl.Int64})
+        cells = apply_checks(cells, self.all_checks, inputs.options.nulls)
+        if "weight" in cells:
+            inputs.weights.check_total(cells["weight"].sum())
+        cells = inputs.labels.clean(cells)
+        for scores in inputs.scores.values():
+            scores.check_classes(cells)
+        return cells
+
+    def _count(self, rows: Frame) -> Frame:
+        return count(rows, [*WEIGHTS, *self.sums])
+
+    def columns(self) -> dict[str, pl.Expr]:
+        """What is read of each row, by its name in the cells."""
+        return {expr.meta.output_name(): expr for expr in self._exprs()[1]}
+
+    def _exprs(self) -> tuple[list[str], list[pl.Expr]]:
+        """The names of the columns read, and expressions for them, some of which give several."""
+        inputs = self.inputs
+        checked = {check.column: check.expr for check in self.all_checks}
+        columns = {**checked, **inputs.weights.columns, **self.keys, **self.sums}
+        exprs = [*inputs.by.exprs, *inputs.groups.exprs, *inputs.features.exprs]
+        exprs += [expr.alias(name) for name, expr in columns.items()]
+        return [*inputs.keys, *inputs.features.names, *columns], exprs
+
+    def _read(self, frame: Frame) -> Frame:
+        inputs: Inputs = self.inputs
+        names, exprs = self._exprs()
+        if "n" in (schema := frame.collect_schema()):
+            named = [expr for _, expr in inputs.roles.named(inputs.options)]
+            check_stored_counts(schema, [name for e in named for name in _roots(e, frame.lazy())])
+        for scores in inputs.scores.values():
+            for step in scores.shared:
+                frame = frame.with_columns(step)
+        return _select(frame, exprs, names)
+
+
+def _select(frame: Frame, exprs: Sequence[pl.Expr], names: Sequence[str]) -> Frame:
+    if isinstance(frame, pl.LazyFrame):
+        if all(expr.meta.is_scalar(schema=frame.collect_schema()) for expr in exprs):
+            # `select` would give one row in all.
+            return frame.with_columns(exprs).select(pl.selectors.by_name(names))
+        return frame.select(exprs)
+    # An eager `select` copies every column when their chunks do not line up. So plain columns
+    # are taken as they are, and the query for the others sees only what they read.
+    columns: dict[str, pl.Series] = {}
+    computed = []
+    for expr in exprs:
+        if (inner := expr.meta.pop()[0]).meta.is_column():
+            name = expr.meta.output_name()
+            columns[name] = frame[inner.meta.output_name()].alias(name)
+        else:
+            computed.append(expr)
+    if computed:
+        rest = pl.selectors.by_name([name for name in names if name not in columns])
+        table = frame.lazy().with_columns(computed).select(rest).collect(engine="in-memory")
+        columns |= table.to_dict()
+    return pl.DataFrame([columns[name] for name in names])
+
+
+def _roots(expr: pl.Expr, frame: pl.LazyFrame) -> list[str]:
+    """The columns that an expression reads, by name or through a selector."""
+    parts = operands(expr)
+    if not parts and expr.meta.is_column_selection() and not expr.meta.is_column():
+        return frame.select(expr).collect_schema().names()
+    is_wrapped = len(parts) == 1 and not expr.meta.root_names()
+    return _roots(parts[0], frame) if is_wrapped else expr.meta.root_names()

@@ -1,0 +1,310 @@
+"""Score columns: one for each class, each beside whether the row truly is of that class."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, OnDemand
+from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.inputs import indicators
+from polars_clfmetrics.inputs.checks import Check, rows_in
+from polars_clfmetrics.inputs.classes import as_classes, choose_positive, is_text
+from polars_clfmetrics.inputs.fields import Binder, Field, Subject, number_dtype
+from polars_clfmetrics.inputs.labels import LabelColumns, inner_dtype
+from polars_clfmetrics.kernels.class_scores import by_row, within
+from polars_clfmetrics.kernels.group import distinct
+from polars_clfmetrics.messages import Message, Option, listing, plural
+from polars_clfmetrics.options import Options, Scores, as_list
+from polars_clfmetrics.reserved import OK, SHARED
+from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_values
+
+Span: TypeAlias = tuple[float, float]
+# Up to here, an expression for each class checks the scores. Past it, a kernel is faster.
+_FEW_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One class's scores."""
+
+    truth: pl.Expr
+    score: pl.Expr
+    dtype: pl.DataType
+
+    def rounded(self, levels: Array) -> Array:
+        """Thresholds in the score's own precision: a Float32 0.7 meets 0.7, as in Polars."""
+        own = self.dtype if self.dtype.is_float() else pl.Float64
+        return pl.Series(levels).cast(own).cast(pl.Float64).to_numpy()
+
+
+class _Part(NamedTuple):
+    """Columns, with the checks that they need and the steps that they share."""
+
+    columns: Sequence[Field]
+    checks: Sequence[Check] = ()
+    shared: Sequence[pl.Expr] = ()
+
+
+@dataclass(frozen=True)
+class ScoreColumns:
+    role: str
+    subject: Subject
+    labels: LabelColumns
+    # The class of each scored column, and the places of those that are reported.
+    classes: pl.Series
+    scored: Sequence[Scored]
+    shown: Sequence[int]
+    # One column, for the positive class against the rest.
+    is_lone: bool
+    # All of a row's scores, as an Array.
+    matrix: pl.Expr
+    form_checks: Sequence[Check]
+    shared: Sequence[pl.Expr]
+
+    @classmethod
+    def of(cls, binder: Binder, role: str, y_score: Scores, labels: LabelColumns) -> "ScoreColumns":
+        options, dtype = labels.options, labels.dtype
+        names, matrix, scores = _scores(binder, role, y_score, labels)
+        if labels.may_hold_flags and isinstance((options.labels or [0])[0], str):
+            dtype = pl.String()  # the names of indicators
+        listed = as_classes("labels", options.labels or [], dtype)
+        if names is None:
+            classes = [choose_positive(options.positive, [], listed, dtype)]
+        else:
+            classes = as_classes(role, names, dtype)
+            known = {*classes}
+            if absent := [label for label in listed if label not in known]:
+                fault = "{labels} has {}, which {} does not score"
+                raise refusal(fault, listing(absent), Option(role))
+        truths = _truths(role, labels, classes, dtype)
+        place_of = {label: place for place, label in enumerate(classes)}
+
+        def scored(place: int) -> Scored:
+            score = scores.columns[place]
+            return Scored(truths.columns[place].expr, score.expr, score.dtype)
+
+        return cls(
+            role,
+            scores.columns[0].subject,
+            labels,
+            as_series(classes, dtype).alias("label"),
+            OnDemand(len(classes), cache(scored)),
+            [place_of[label] for label in (listed if listed and names else classes)],
+            names is None,
+            matrix,
+            [*truths.checks, *scores.checks],
+            [*truths.shared, *scores.shared],
+        )
+
+    def place_of(self, label: Any = None) -> int:
+        """The place of this class among those scored; by default, that of the positive class."""
+        if self.is_lone:
+            return 0
+        classes = self._places
+        if label is None:
+            label = choose_positive(
+                self.labels.options.positive, [*classes], [], self.classes.dtype
+            )
+        if label not in classes:
+            raise refusal("{positive} is {!r}, which {} does not score", label, Option(self.role))
+        return classes[label]
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {label: place for place, label in enumerate(exact_values(self.classes))}
+
+    def reported(self) -> Sequence[int]:
+        """The classes of a table with rows for each: `positive` alone if it is given."""
+        return self.shown if self.labels.options.positive is None else [self.place_of()]
+
+    def reported_classes(self) -> list[Any]:
+        return exact_values(self.classes[self.reported()])
+
+    def true_place(self) -> pl.Expr:
+        """The place of each row's one true class among those scored."""
+        if self.labels.multilabel:
+            return pl.concat_arr(scored.truth for scored in self.scored).arr.arg_max()
+        truth, classes = self.labels.truth.expr, self.classes
+        if is_text(classes.dtype):
+            truth, classes = truth.cast(pl.String), classes.cast(pl.String)
+        places = pl.int_range(len(classes), eager=True)
+        return truth.replace_strict(classes, places, default=None)
+
+    def top_class(self) -> Field:
+        """The class with the highest score, and of several the first, as NumPy's argmax gives."""
+        place = pl.when(self._is_usable(None)).then(self.matrix.arr.arg_max())
+        places, dtype = pl.int_range(len(self.classes), eager=True), self.classes.dtype
+        label = place.replace_strict(places, self.classes, default=None, return_dtype=dtype)
+        return Field(label, dtype, self.subject)
+
+    def check(self, span: Span | None, *, is_prediction: bool = False) -> Check:
+        """That no score is missing, and with `span`, that each lies within it."""
+        low, high = span or (0, 1)
+        noun = "probability" if (low, high) == (0, 1) else "score"
+        fault = f"a {noun} outside [{low:g}, {high:g}]"
+        usable = self._is_usable(span)
+        return Check(OK + self.role, usable, self.subject, fault, is_prediction=is_prediction)
+
+    def one_class_check(self, metric: str) -> Check:
+        """For multilabel truth: indicators that are one-hot are as good as single labels."""
+        truth = self.labels.truth
+        marked = pl.sum_horizontal(scored.truth for scored in self.scored)
+        return Check(
+            f"{OK}{self.role} classes",
+            (marked == 1) | truth.expr.is_null(),
+            truth.subject,
+            f"no true class, or several, though {metric!r} is for one a row,",
+            "for multilabel rows, ask for a `_macro` average",
+        )
+
+    def sum_check(self) -> Check:
+        """The probabilities of one row sum to 1. The slack is for scores that were rounded."""
+        near = (self.matrix.arr.sum().cast(pl.Float64) - 1).abs().round(6) <= 0.1
+        return Check(
+            f"{OK}{self.role} sums",
+            near | ~self._is_usable((0, 1)).fill_null(False),
+            self.subject,
+            "probabilities whose sum misses 1 by more than 0.1",
+            "divide each row by its sum, or ask for a `_macro` average",
+        )
+
+    def check_classes(self, cells: pl.DataFrame) -> None:
+        """That the classes in clean cells are those that the scores are for."""
+        if self.labels.multilabel:
+            return
+        seen = exact_values(distinct(cells["y_true"]).sort())
+        options, dtype = self.labels.options, self.classes.dtype
+        if self.is_lone:
+            choose_positive(options.positive, seen, options.labels or [], dtype)
+        elif strays := [label for label in seen if label not in self._places]:
+            rows = rows_in(cells.filter(pl.col("y_true").is_in(as_series(strays, dtype).implode())))
+            raise refusal(
+                "{} has {} in {}, but {} scores only {}; score every class",
+                *(self.labels.truth.subject, listing(strays), plural(rows, "row")),
+                *(Option(self.role), listing(self.classes)),
+            )
+
+    def _is_usable(self, span: Span | None) -> pl.Expr:
+        if len(self.scored) > _FEW_CLASSES:
+            kernel = partial(within, *(span or (-math.inf, math.inf)))
+            return by_row(kernel, self.matrix, None, len(self.scored)).fill_nan(None) > 0
+
+        def flag(score: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+            is_present = score.is_not_nan() if dtype.is_float() else score.is_not_null()
+            return pl.when(is_present).then(True if span is None else score.is_between(*span))
+
+        return pl.all_horizontal(flag(scored.score, scored.dtype) for scored in self.scored)
+
+
+def any_class(binder: Binder, y_score: Scores | None, options: Options) -> Any:
+    """One of the classes that the scores are for, found without a truth."""
+    if isinstance(y_score, Mapping) or options.labels:
+        return next(iter(y_score if isinstance(y_score, Mapping) else options.labels or ()), None)
+    return binder.name_of(as_list(y_score)[0]) if len(as_list(y_score)) > 1 else None
+
+
+def as_array(scores: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+    """Polars needs them to have one dtype, and Float64 holds any score."""
+    is_mixed = len({dtype for _, dtype in scores}) > 1
+    return pl.concat_arr(expr.cast(pl.Float64) if is_mixed else expr for expr, _ in scores)
+
+
+def _shared(name: str, expr: pl.Expr) -> tuple[pl.Expr, list[pl.Expr]]:
+    """A column in place of an expression that each class would repeat, and the step to make it."""
+    if expr.meta.is_column():
+        return expr, []
+    return pl.col(SHARED + name), [expr.alias(SHARED + name)]
+
+
+def _scores(
+    binder: Binder, role: str, y_score: Scores, labels: LabelColumns
+) -> tuple[Sequence[Any] | None, pl.Expr, _Part]:
+    """The class of each column (None for a lone score), all as an Array, and the columns."""
+    names, given = labels.options.labels or labels.indicated, as_list(y_score)
+    if not given:
+        raise refusal("{} names no column", Option(role))
+    first = binder.field(role, given[0])
+    if isinstance(y_score, Mapping) or len(given) > 1:
+        subject = Message("a {} column", Option(role))
+        part = _Part([binder.number(role, column)._replace(subject=subject) for column in given])
+        matrix = as_array([(column.expr, column.dtype) for column in part.columns])
+        names = [*map(exact_value, y_score)] if isinstance(y_score, Mapping) else names
+        names = names or [binder.name_of(column) for column in given]
+    elif first.dtype.is_nested() and first.dtype != pl.Struct:
+        if names is None:
+            fault = (
+                "{} is {}; name its positions with {labels}, in the order of the model's classes"
+            )
+            raise refusal(fault, first.subject, first.dtype)
+        matrix, part = _positions(role, first, len(names))
+    else:
+        part = _Part([binder.number(role, given[0])])
+        matrix = pl.concat_arr(part.columns[0].expr)
+        if not (labels.multilabel or len(names or []) > 2):
+            return None, matrix, part
+    if len(names or []) != len(part.columns):
+        raise refusal(
+            "{} has {} a row, which does not match the classes in {labels}; "
+            "give one score for each class",
+            *(Option(role), plural(len(part.columns), "score")),
+        )
+    return names, matrix, part
+
+
+def _positions(role: str, scores: Field, size: int) -> tuple[pl.Expr, _Part]:
+    """An Array or a List of scores: as an Array, and as a column for each position."""
+    expr, dtype, subject = scores
+    checks = []
+    if isinstance(dtype, pl.Array):
+        size = dtype.size
+    else:
+        fits = expr.list.len() == size
+        fault = Message("a list whose length is not that of {labels} ({})", size)
+        checks.append(Check(f"{OK}{role} length", fits.fill_null(True), subject, fault))
+        expr = pl.when(fits).then(expr).list.to_array(size)
+    item = number_dtype(subject, inner_dtype(dtype))
+    matrix, shared = _shared(role, expr.cast(pl.Array(item, size)))
+    columns = OnDemand(size, lambda place: Field(matrix.arr.get(place), item, subject))
+    return matrix, _Part(columns, checks, shared)
+
+
+def _truths(role: str, labels: LabelColumns, classes: Sequence[Any], dtype: pl.DataType) -> _Part:
+    """For each class, whether the row truly is of it."""
+    truth, _, subject = labels.truth
+    truth, shared = _shared("y_true", truth) if len(classes) > 1 else (truth, [])
+    checks = []
+    names = labels.indicated or labels.options.labels
+    is_named = labels.indicated is not None or labels.may_hold_flags
+    if is_named and names and (absent := [label for label in classes if label not in names]):
+        lacks = "{y_true} does not indicate" if labels.indicated else "{labels} does not name"
+        raise refusal("{} has {}, which " + lacks, Option(role), listing(absent))
+    length = places = None
+    if labels.may_hold_flags:
+        # As for Arrays, `labels` names the indicators, and otherwise a class is its position.
+        length, step = _shared("flags", indicators.flag_length(truth))
+        places = [names.index(label) if names else int(label) for label in classes]
+        fits = (length == len(names)) if names else (length > max(places)) & (min(places) >= 0)
+        may_be_sets = (length < 2) & (dtype != pl.String)
+        fault = "indicators that do not match the classes scored"
+        checks = [Check(f"{OK}{role} flags", truth.is_null() | fits | may_be_sets, subject, fault)]
+        shared = shared + step
+
+    def flag(place: int) -> pl.Expr:
+        value = as_literal(classes[place], dtype)
+        if not labels.multilabel:
+            return truth == value
+        if labels.indicated is not None:
+            return truth.arr.get(labels.indicated.index(classes[place]))
+        if length is None or places is None:
+            return truth.list.contains(value)
+        is_set = truth.list.get(places[place], null_on_oob=True) == 1
+        if dtype == pl.String:
+            return is_set
+        return pl.when(length >= 2).then(is_set).otherwise(truth.list.contains(value))
+
+    columns = OnDemand(len(classes), lambda place: Field(flag(place), pl.Boolean(), subject))
+    return _Part(columns, checks, shared)
