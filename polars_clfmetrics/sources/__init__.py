@@ -1,0 +1,1 @@
+"""Where rows come from: frames, Parquet datasets and text files."""

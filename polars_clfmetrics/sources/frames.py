@@ -1,0 +1,110 @@
+"""What every source of rows offers, and the source that a frame is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Generic, NamedTuple, Self, TypeAlias
+
+import polars as pl
+
+from polars_clfmetrics.arrays import BLOCK
+from polars_clfmetrics.expressions import Schema
+from polars_clfmetrics.inputs.columns import Inputs, Roles
+from polars_clfmetrics.inputs.fields import Binder, Field, as_expr
+from polars_clfmetrics.inputs.reduction import Reduction
+from polars_clfmetrics.options import Column, Frame, Options, Out
+
+# How a method reduces its inputs. It is pickled, so it is a function of a module or a partial.
+Plan: TypeAlias = Callable[[Inputs], Reduction]
+# From the reduced rows to the result.
+Derive: TypeAlias = Callable[[Reduction, pl.DataFrame], pl.DataFrame]
+
+
+class Origin(NamedTuple):
+    """Where rows came from, as far as that is known, for a report to tell."""
+
+    files: Sequence[str] = ()
+    filters: Sequence[pl.Expr | str] = ()
+    # The score from which a row was taken for predicted positive.
+    threshold: float | None = None
+
+
+class Source(ABC, Generic[Out]):
+    is_lazy = False
+    origin = Origin()
+
+    @abstractmethod
+    def rows(self) -> pl.DataFrame | pl.LazyFrame: ...
+
+    def schema(self) -> Schema:
+        return self.rows().collect_schema()
+
+    def field(self, role: str, column: Column) -> Field:
+        """A column's dtype, for a method that has to know it to say what it reads."""
+        expr = as_expr(role, column)
+        return Binder(pl.LazyFrame(schema=self.schema())).field(role, expr)._replace(expr=expr)
+
+    def describe(self, roles: Roles, options: Options) -> Inputs:
+        """The call's columns, bound to the source's schema."""
+        return Inputs.of(self.rows().lazy(), roles, options)
+
+    @abstractmethod
+    def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> Out:
+        """Reduce the rows and derive the result, now or when the frame returned is collected."""
+
+    def columns_for(self, roles: Roles, options: Options) -> pl.LazyFrame:
+        """The rows, with at least the columns that the call reads."""
+        return self.rows().lazy()
+
+    @abstractmethod
+    def eager(self) -> "Source[pl.DataFrame]":
+        """The same rows, with an eager result, whose columns can therefore depend on them."""
+
+
+class FrameSource(Source[Frame]):
+    """Eager in gives eager out, and lazy in gives lazy out."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame: Frame = frame
+        self.is_lazy = isinstance(frame, pl.LazyFrame)
+        # Whether it has rows enough, or may have, to be worth a streaming query.
+        self.is_long = isinstance(frame, pl.LazyFrame) or frame.height > BLOCK
+
+    def rows(self) -> pl.DataFrame | pl.LazyFrame:
+        return self.frame
+
+    def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> Frame:
+        reduction = plan(inputs)
+        cells, finish = reduction.of(self.frame), partial(derive, reduction)
+        if isinstance(cells, pl.DataFrame):
+            return finish(cells)
+        # A dry run on no rows gives the schema, and raises at the call what the schema shows.
+        # The optimizer pushes nothing through map_batches, so later steps cannot skip a check.
+        schema = finish(pl.DataFrame(schema=cells.collect_schema())).schema
+        return cells.map_batches(finish, schema=schema)
+
+    def eager(self) -> "Collected":
+        return Collected(self.frame)
+
+
+@dataclass(frozen=True)
+class Collected(Source[pl.DataFrame]):
+    frame: pl.DataFrame | pl.LazyFrame
+    origin: Origin = field(default_factory=Origin)
+
+    def rows(self) -> pl.DataFrame | pl.LazyFrame:
+        return self.frame
+
+    def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> pl.DataFrame:
+        reduction, frame = plan(inputs), self.frame
+        if isinstance(frame, pl.DataFrame):
+            return derive(reduction, reduction.of(frame))
+        return derive(reduction, reduction.of(frame).collect())
+
+    def eager(self) -> Self:
+        return self
+
+
+def collected(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    return frame if isinstance(frame, pl.DataFrame) else frame.collect()

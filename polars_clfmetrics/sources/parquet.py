@@ -1,0 +1,193 @@
+"""A Parquet dataset as a source of rows, reduced in shards."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import polars as pl
+
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.expressions import Schema, is_row_wise
+from polars_clfmetrics.inputs.checks import check_stored_counts
+from polars_clfmetrics.inputs.columns import Inputs, Roles
+from polars_clfmetrics.inputs.conditions import as_condition, check_comparisons, kept, kept_by
+from polars_clfmetrics.inputs.fields import each_column
+from polars_clfmetrics.inputs.reduction import Reduction
+from polars_clfmetrics.kernels.group import kernels_win
+from polars_clfmetrics.kernels.spill import Spill
+from polars_clfmetrics.kernels.spilled_rows import Batch, SpilledRows
+from polars_clfmetrics.options import Options
+from polars_clfmetrics.reserved import CELL
+from polars_clfmetrics.sources.dataset import Dataset, Found, check_columns
+from polars_clfmetrics.sources.files import Listing, Paths
+from polars_clfmetrics.sources.frames import Derive, Origin, Plan, Source
+from polars_clfmetrics.sources.jobs import Job
+from polars_clfmetrics.sources.progress import Progress
+from polars_clfmetrics.sources.shards import (
+    MOST_SHARD_FILES,
+    by_bytes,
+    run_each,
+    shards,
+    size_of,
+    sized_in_rows,
+)
+
+# Up to so many scores are ranked in memory. Of more, a shard holds at least about so many.
+MOST_SCORES_HELD = 1 << 23
+SCORES_IN_SHARD = 1 << 20
+
+
+@dataclass(frozen=True)
+class Parquet(Source[pl.DataFrame]):
+    dataset: Dataset
+    where: pl.Expr | None = None
+    executor: Executor | None = None
+    progress: bool | None = None
+    # Makes sure that no file changes meanwhile, unless the caller sees to that.
+    steady: Callable[[], AbstractContextManager[object]] = nullcontext
+    origin: Origin = field(default_factory=Origin)
+
+    @classmethod
+    def of(
+        cls,
+        source: Paths,
+        where: pl.Expr | str | None,
+        executor: Executor | None,
+        storage_options: Mapping[str, Any] | None,
+        progress: bool | None,
+    ) -> "Parquet":
+        condition = None if where is None else as_condition(where)
+        listing = Listing.of(source, storage_options)
+        origin = Origin([*listing.stores], [] if where is None else [where])
+        return cls(Dataset.of(listing.files), condition, executor, progress, listing.steady, origin)
+
+    def rows(self) -> pl.LazyFrame:
+        rows, _ = self.dataset.scan(list(self.schema()))
+        return kept(rows, self.where)
+
+    def schema(self) -> Schema:
+        """That of the first file."""
+        return self.dataset.schema(self.dataset.pieces[0].file)
+
+    def columns_for(self, roles: Roles, options: Options) -> pl.LazyFrame:
+        *_, columns = self._needed(roles, options)
+        return kept(self.dataset.scan(columns)[0], self.where)
+
+    def describe(self, roles: Roles, options: Options) -> Inputs:
+        schema, options, columns = self._needed(roles, options)
+
+        def bound(files: int | None) -> Inputs:
+            rows, _ = replace(self.dataset, pieces=self.dataset.pieces[:files]).scan(columns)
+            common = {**schema, **rows.collect_schema()}
+            return Inputs.of(pl.LazyFrame(schema=common), roles, options)
+
+        if any(model.y_score is not None for model in roles.models):
+            return bound(None)  # scores are met in their own precision, which all files settle
+        try:
+            return Inputs.of(pl.LazyFrame(schema=schema), roles, options)
+        except InputError:  # the first file may have no rows, or be the odd one out
+            return bound(MOST_SHARD_FILES)
+
+    def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> pl.DataFrame:
+        reduction, schema = plan(inputs), inputs.source.collect_schema()
+        dataset, where = self.dataset, self.where
+        exprs = [expr for _, expr in inputs.roles.named(inputs.options)]
+        # An expression such as `score > score.mean()` has to see every row at once, and so does
+        # the test of whether Lists beside scores are indicators.
+        is_separable = all(is_row_wise(e, schema) for e in [*exprs, where] if e is not None)
+        is_separable &= not (inputs.scores and inputs.labels.may_hold_flags)
+        if is_separable:
+            dataset, where = _prune(dataset, where)
+        columns = _columns(inputs.roles, inputs.options, where, schema)
+        dtypes = {name: schema[name] for name in columns} if inputs.scores else None
+        is_plain = reduction.is_plain and is_separable and inputs.options.count is None
+        # Another executor has threads of its own, and often processes.
+        is_plain &= self.executor is not None or kernels_win(schema[name] for name in columns)
+        job = Job(inputs.roles, inputs.options, plan, where, columns, dtypes, is_plain)
+        with self.steady(), Progress(self.progress) as progress, closing(Spill()) as spill:
+            to_spill = _shards_to_spill(dataset, reduction) if is_separable else []
+            if to_spill:
+                rows = SpilledRows(spill, [*reduction.sums], progress.track)
+                self._spill(job, to_spill, rows, progress)
+                if rows.cells.height:
+                    return derive(replace(reduction, spilled=rows), rows.cells.with_row_index(CELL))
+            else:
+                cut = by_bytes(dataset) if is_separable else [dataset]
+                parts, found = self._gather(job, cut, progress)
+                if found:
+                    return derive(*job.merge(parts, found))
+        return derive(reduction, reduction.of(inputs.source).collect())  # no rows anywhere
+
+    def eager(self) -> Self:
+        return self
+
+    def _needed(self, roles: Roles, options: Options) -> tuple[Schema, Options, list[str]]:
+        """The first file's schema, the options without selectors, and the columns to read."""
+        file, schema = self.dataset.pieces[0].file, self.schema()
+        options = replace(options, by=each_column("by", options.by, schema))
+        columns = _columns(roles, options, self.where, schema)
+        check_columns(file.name, list(schema), columns)
+        check_stored_counts(list(schema), columns)
+        if self.where is not None:
+            check_comparisons(self.where, schema)  # before Polars meets it, with a vaguer message
+        return schema, options, columns
+
+    def _gather(
+        self, job: Job, cut: list[Dataset], progress: Progress
+    ) -> tuple[list[pl.DataFrame], Found]:
+        parts: list[pl.DataFrame] = []
+        found: Found = {}
+
+        def take(result: tuple[list[pl.DataFrame], Found]) -> None:
+            cells, dtypes = result
+            for name, files in dtypes.items():
+                found[name] = files | found.get(name, {})
+            parts.extend(cells)
+            if sum(map(len, parts[1:])) > max(500_000, sum(map(len, parts[:1]))):
+                parts[:] = [job.merge(parts, found)[1]]  # memory follows cells, not shards
+
+        run_each(job.reduce, cut, take, self.executor, progress)
+        return parts, found
+
+    def _spill(self, job: Job, cut: list[Dataset], rows: SpilledRows, progress: Progress) -> None:
+        def take(result: tuple[list[Batch], Found]) -> None:
+            for batch in result[0]:
+                rows.add(batch)
+
+        run_each(job.sort, cut, take, self.executor, progress, are_large=True)
+
+
+def _shards_to_spill(dataset: Dataset, reduction: Reduction) -> list[Dataset]:
+    """There are none if the rows are not kept, cannot be spilled, or fit in memory."""
+    if reduction.reading is None:
+        return []
+    dataset, width = sized_in_rows(dataset), len(reduction.reading.columns)
+    if size_of(dataset) * width <= MOST_SCORES_HELD:
+        return []
+    # Small shards sort faster, within the cache, but each range is then read in more pieces.
+    growth = min(max(size_of(dataset) / (250 * SCORES_IN_SHARD), 1) ** 0.5, 2)
+    return list(shards(dataset, int(SCORES_IN_SHARD * growth) // width + 1))
+
+
+def _columns(roles: Roles, options: Options, where: pl.Expr | None, schema: Schema) -> list[str]:
+    """The columns that the files are read for."""
+    exprs = [expr for _, expr in roles.named(options)] + ([] if where is None else [where])
+    if any(expr.meta.has_multiple_outputs() for expr in exprs):
+        return list(schema)
+    names = [name for expr in exprs for name in expr.meta.root_names()]
+    if options.count is not None and options.weight is not None:
+        names += {"weight_sq"} & schema.keys()
+    return list(dict.fromkeys(names))
+
+
+def _prune(dataset: Dataset, where: pl.Expr | None) -> tuple[Dataset, pl.Expr | None]:
+    """A filter on partition columns alone chooses files."""
+    names = set() if where is None else set(where.meta.root_names())
+    if where is None or not names or names - dataset.partition_schema.keys():
+        return dataset, where
+    table = pl.DataFrame([p.partition for p in dataset.pieces], dict(dataset.partition_schema))
+    keep = table.select(kept_by(where, table.schema)).to_series()
+    pieces = [piece for piece, kept in zip(dataset.pieces, keep, strict=True) if kept]
+    return replace(dataset, pieces=pieces), None

@@ -1,0 +1,84 @@
+"""Opening one Parquet file. Polars and pyarrow each read some files that the other cannot."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.sources.files import File
+
+# What a damaged file makes Polars raise.
+DAMAGE = (OSError, pl.exceptions.ComputeError, pl.exceptions.PanicException)
+
+
+@contextmanager
+def reading(file: File, kind: str = "Parquet", hint: str = "") -> Iterator[None]:
+    """Name the file in any error that reading it raises."""
+    if file.size == 0:
+        raise InputError(f"{file.name!r} is empty (0 bytes), so its rows are lost; write it again")
+    try:
+        yield
+    except (*DAMAGE, pa.ArrowException, pl.exceptions.SchemaError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"cannot read {file.name!r} as {kind}: {cause}{hint}") from error
+
+
+def scan_parquet(file: File) -> pl.LazyFrame:
+    with reading(file):
+        try:
+            with file.store.open(file.path) as handle:
+                fields = pq.read_schema(handle)
+        except pa.ArrowNotImplementedError:  # such as an Int128 column
+            fields = pa.schema([])
+    if fields and not (
+        file.store.has_url(file.path) and all(_suits_polars(f.type) for f in fields)
+    ):
+        return _scan_with_pyarrow(file, fields)
+    options = file.store.options
+    return pl.scan_parquet(file.name, glob=False, hive_partitioning=False, storage_options=options)
+
+
+def _scan_with_pyarrow(file: File, fields: Any) -> pl.LazyFrame:
+    unfit = [field.name for field in fields if not _suits_polars(field.type)]
+    stand_ins = [f.with_type(pa.timestamp("us", "UTC")) if f.name in unfit else f for f in fields]
+    schema = pl.DataFrame(pa.schema(stand_ins).empty_table()).schema
+
+    def batches(
+        columns: list[str] | None, where: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        names = schema.names() if columns is None else columns
+        for name in {*names} & {*unfit}:
+            raise OSError(
+                f"Polars lacks the type or the time zone of {name!r}; write it as another"
+            )
+        with file.store.open(file.path) as handle:
+            for batch in pq.ParquetFile(handle).iter_batches(columns=names):
+                rows = pl.DataFrame(batch)[:most]
+                yield rows if where is None else rows.filter(where)
+                if most is not None and not (most := most - len(rows)):
+                    return
+
+    return pl.io.plugins.register_io_source(batches, schema=schema)
+
+
+def _suits_polars(dtype: Any) -> bool:
+    """Polars panics at a zone such as +05:30 or an INTERVAL, even in a column that is not read."""
+    if dtype == pa.binary(12):  # as pyarrow reads an INTERVAL
+        return False
+    if pa.types.is_timestamp(dtype):
+        return dtype.tz is None or _is_known_zone(dtype.tz)
+    return all(_suits_polars(dtype.field(i).type) for i in range(dtype.num_fields))
+
+
+@cache
+def _is_known_zone(zone: str) -> bool:
+    try:
+        pl.Series(dtype=pl.Datetime).dt.convert_time_zone(zone)
+    except pl.exceptions.ComputeError:
+        return False
+    return True

@@ -1,0 +1,245 @@
+"""The tuned Parquet path: count the codes that row groups store, and decode only the cells."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from threading import Event
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from polars_clfmetrics.arrays import BLOCK, Array
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.inputs.classes import is_text
+from polars_clfmetrics.kernels.codes import from_codes, has_codes
+from polars_clfmetrics.kernels.dense import Grid, TooSparse, count_block
+from polars_clfmetrics.reserved import MEASURES, OK
+from polars_clfmetrics.sources.counting import Counting
+from polars_clfmetrics.sources.dataset import Dataset, Found, Piece, conform, note
+from polars_clfmetrics.sources.files import File
+
+_MOST_CELLS = 1 << 21
+_MOST_WORDS = 5000
+
+
+class Unsuited(Exception):
+    """These files need the lazy group-by."""
+
+
+def count_row_groups(
+    dataset: Dataset, counting: Counting, stop: Event | None
+) -> tuple[list[pl.DataFrame], Found]:
+    """Cells as the group-by would name them."""
+    weight, counted = counting.weight, counting.counted
+    columns = list(dict.fromkeys([*counted, *counting.read_by_rows, *([weight] if weight else [])]))
+    stored = [name for name in columns if name not in dataset.partition_schema]
+    stored_keys = [name for name in stored if name in counted]
+    if not stored_keys or weight in dataset.partition_schema:
+        raise Unsuited
+    found: Found = {}
+    counters: dict[object, _Counter] = {}
+    known, schema = None, {}
+    for piece in dataset.pieces:
+        with open_parquet(piece.file, stored_keys) as parquet:
+            if not parquet.metadata.num_rows:
+                continue
+            arrow = parquet.schema_arrow
+            if known is None or not arrow.equals(known, check_metadata=True):
+                known, schema = arrow, dataset.schema(piece.file)
+                schema = {name: schema[name] for name in columns}
+                note(found, schema, piece.file)
+                if not all(_suits(schema[name]) for name in stored_keys):
+                    raise Unsuited
+                if any(schema[name] != dtype for name, dtype in counting.dtypes.items()):
+                    raise Unsuited
+            shared = {name: value for name, value in piece.partition.items() if name in schema}
+            literals = dataset.literals(piece) if counting.of_rows else []
+            for batch in _batches(parquet, piece, stored):
+                if stop is not None and stop.is_set():
+                    return [], found
+                worked_out = _of_rows(batch, counting, literals)
+                arrays = [*map(batch.column, stored_keys), *map(_as_codes, worked_out)]
+                nullable = tuple(a.null_count > 0 for a in arrays)
+                kind = (*schema.values(), *shared.values(), nullable)
+                if kind not in counters:
+                    dtypes = schema | {column.name: column.dtype for column in worked_out}
+                    names = [*stored_keys, *counting.of_rows]
+                    counters[kind] = _Counter(names, dtypes, shared, nullable)
+                try:
+                    counters[kind].add(arrays, _weights(batch.column(weight)) if weight else [])
+                except TooSparse:
+                    raise Unsuited from None
+    return [counter.cells(counting) for counter in counters.values()], found
+
+
+@contextmanager
+def open_parquet(file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
+    """Open a file so that the text among `columns` is read as dictionary codes."""
+    remote = file.store.is_remote
+    try:
+        with file.store.open(file.path) as handle:
+            # A local file is read a buffer at a time, however large its row groups are.
+            yield pq.ParquetFile(
+                handle,
+                read_dictionary=list(columns),
+                pre_buffer=remote,
+                buffer_size=0 if remote else 1 << 20,
+            )
+    except (KeyError, OSError, pa.ArrowException):
+        # A column may be nested, or encoded as pyarrow cannot decode. Polars reads those, and
+        # names the file if a column is absent or the file is damaged.
+        raise Unsuited from None
+
+
+class _Counter:
+    """One grid, and the words that its text codes stand for."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        schema: Mapping[str, pl.DataType],
+        partition: Mapping[str, Any],
+        nullable: Sequence[bool],
+    ) -> None:
+        self.names, self.schema, self.partition, self.nullable = names, schema, partition, nullable
+        self.words: list[dict[str | None, int]] = [{} for _ in names]
+        self.grid = Grid(_MOST_CELLS)
+
+    def add(self, arrays: Sequence[Any], sums: Sequence[Array]) -> None:
+        codes, flags, spans = [], [], []
+        axes: list[range | Array] = []
+        for i, array in enumerate(arrays):
+            if pa.types.is_dictionary(array.type):
+                words = self._words(array, i)
+                codes.append(_filled(array.indices, len(words) - 1))
+                spans.append(range(len(words)))
+                axes.append(words)
+                continue
+            if array.null_count:
+                flags.append(_filled(array.is_null(), 0))
+            codes.append(_filled(array, None))
+            spans.append(self.grid.span(i, codes[-1]))
+            axes.append(spans[-1])
+        either = [range(2)] * len(flags)
+        totals = count_block([*codes, *flags], [*spans, *either], sums, _MOST_CELLS)
+        self.grid.merge([*axes, *either], totals)
+
+    def cells(self, counting: Counting) -> pl.DataFrame:
+        offsets, totals = self.grid.cells()
+        flags = iter(offsets[len(self.names) :])
+        columns = {}
+        for i, name in enumerate(self.names):
+            like = pl.Series(dtype=self.schema[name])
+            if self.words[i]:
+                columns[name] = pl.Series([*self.words[i]], dtype=like.dtype).gather(offsets[i])
+            else:
+                columns[name] = from_codes(offsets[i], self.grid.lows[i], like)
+                if self.nullable[i]:
+                    columns[name].scatter(np.flatnonzero(next(flags)), None)
+        for name, value in self.partition.items():
+            columns[name] = pl.repeat(value, len(totals[0]), dtype=self.schema[name], eager=True)
+        with or_else_group_by():
+            keys, kept = counting.keys(pl.DataFrame(columns))
+            cells = keys.with_columns(map(pl.Series, MEASURES, totals))
+            cells = cells if kept is None else cells.filter(kept)
+        return cells.with_columns(pl.lit(True).alias(OK + "weight")) if len(totals) > 1 else cells
+
+    def _words(self, array: Any, i: int) -> Array:
+        """This counter's code for each entry of a row group's dictionary, then for null."""
+        if len(array.dictionary) > _MOST_WORDS or not is_text(self.schema[self.names[i]]):
+            raise Unsuited
+        entries = array.dictionary.to_pylist()
+        known = self.words[i]
+        return np.array(
+            [known.setdefault(w, len(known)) for w in entries + [None] * self.nullable[i]]
+        )
+
+
+@contextmanager
+def or_else_group_by() -> Iterator[None]:
+    """An error here may come from a row that the filter drops, or from one odd file.
+
+    The group-by tells which errors are real.
+    """
+    try:
+        yield
+    except (InputError, pl.exceptions.PolarsError):
+        raise Unsuited from None
+
+
+def _of_rows(batch: Any, counting: Counting, partition: Sequence[pl.Expr]) -> list[pl.Series]:
+    if not counting.of_rows:
+        return []
+    read = {name: counting.dtypes[name] for name in counting.read_by_rows}
+    with or_else_group_by():
+        rows = pl.DataFrame(batch.select([name for name in read if name in batch.schema.names]))
+        plan = conform(rows.lazy().with_columns(partition), read)
+        keys = plan.select(expr.alias(name) for name, expr in counting.of_rows.items())
+        return keys.collect(engine="in-memory").get_columns()
+
+
+def _as_codes(column: pl.Series) -> Any:
+    """As pyarrow would read it from a file."""
+    if not _suits(column.dtype):
+        raise Unsuited
+    if is_text(column.dtype):
+        return column.cast(pl.String).to_arrow().dictionary_encode()
+    return column.to_arrow()
+
+
+def _suits(dtype: pl.DataType) -> bool:
+    return has_codes(dtype) or is_text(dtype) or dtype.is_float()
+
+
+def _batches(parquet: Any, piece: Piece, columns: Sequence[str]) -> Iterator[Any]:
+    """Record batches. Those of small row groups are joined, as each costs a fixed time."""
+    waiting, rows = [], 0
+    for batch in parquet.iter_batches(2 * BLOCK, piece.row_groups, columns, use_threads=False):
+        waiting.append(batch)
+        rows += batch.num_rows
+        if rows >= BLOCK // 2:
+            yield from _joined(waiting)
+            waiting, rows = [], 0
+    if rows:
+        yield from _joined(waiting)
+
+
+def _joined(batches: list[Any]) -> list[Any]:
+    if len(batches) > 1:
+        batches = pa.Table.from_batches(batches).unify_dictionaries().combine_chunks().to_batches()
+    return batches
+
+
+def _filled(array: Any, stand_in: int | None) -> Array:
+    """The stored integers. By default the smallest of them stands in for a null."""
+    if pa.types.is_boolean(array.type):
+        array = array.cast(pa.uint8())
+    elif pa.types.is_date32(array.type):
+        array = array.view(pa.int32())
+    elif pa.types.is_floating(array.type):
+        try:
+            array = array.cast(pa.int64())  # pandas stores labels as floats once one is missing
+        except pa.ArrowInvalid:
+            raise Unsuited from None
+    elif not pa.types.is_integer(array.type):
+        raise Unsuited
+    if array.null_count:
+        import pyarrow.compute as pc
+
+        array = array.fill_null(stand_in if stand_in is not None else pc.min(array).as_py() or 0)
+    # `to_numpy` would import pandas, which takes longer than most runs.
+    return np.from_dlpack(array)
+
+
+def _weights(array: Any) -> list[Array]:
+    """The weights and their squares. The group-by reports or drops those that are unusable."""
+    if array.null_count or not (
+        pa.types.is_floating(array.type) or pa.types.is_integer(array.type)
+    ):
+        raise Unsuited
+    weight = np.from_dlpack(array).astype(float, copy=False)
+    if not (weight.min() >= 0 and weight.max() < np.inf):
+        raise Unsuited
+    return [weight, weight * weight]

@@ -1,0 +1,122 @@
+"""Cutting a dataset into shards, and running a job on each."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from threading import Event
+from typing import TypeVar
+
+import polars as pl
+
+from polars_clfmetrics.arrays import in_threads
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.sources.dataset import Dataset, Piece
+from polars_clfmetrics.sources.progress import Progress
+from polars_clfmetrics.sources.readers import reading, scan_parquet
+from polars_clfmetrics.sources.row_groups import Unsuited, open_parquet
+
+_MOST_SHARD_BYTES = 64 << 20
+MOST_SHARD_FILES = 64
+# Of shards that send their rows back, so many may be with another executor at once.
+_MOST_UNDER_WAY = 16
+
+_Result = TypeVar("_Result")
+
+
+def by_bytes(dataset: Dataset) -> list[Dataset]:
+    # Small data gets a shard for each thread. Large data gets many, to share out evenly.
+    threads, size = pl.thread_pool_size(), size_of(dataset)
+    target = max(size // (8 * threads), min(size // threads + 1, 8 << 20), 1 << 19)
+    return list(shards(dataset, min(target, _MOST_SHARD_BYTES)))
+
+
+def sized_in_rows(dataset: Dataset) -> Dataset:
+    """Bytes say little of the memory that rows will take, as files compress unevenly."""
+
+    def sized(piece: Piece) -> Piece:
+        with reading(piece.file):
+            return replace(piece, size=scan_parquet(piece.file).select(pl.len()).collect().item())
+
+    return replace(dataset, pieces=in_threads(sized, dataset.pieces))
+
+
+def run_each(
+    work: Callable[[Dataset, Event | None], _Result],
+    parts: Sequence[Dataset],
+    take: Callable[[_Result], None],
+    executor: Executor | None,
+    progress: Progress,
+    *,
+    are_large: bool = False,
+) -> None:
+    """Hand each result to `take` as it comes. Where they `are_large`, few are made ahead."""
+    _refuse_forks(executor)
+    with ExitStack() as stack:
+        stop, most = None, _MOST_UNDER_WAY
+        if executor is None:
+            executor = stack.enter_context(ThreadPoolExecutor(pl.thread_pool_size()))
+            stop, most = Event(), pl.thread_pool_size() + 1
+            stack.callback(stop.set)
+        waiting, running = iter(parts), dict[Future[_Result], int]()
+        stack.callback(lambda: [future.cancel() for future in running])
+        progress.begin("Counting", sum(map(size_of, parts)))
+        while True:
+            for part in islice(waiting, most - len(running) if are_large else None):
+                running[executor.submit(work, part, stop)] = size_of(part)
+            if not running:
+                return
+            done = wait(running, return_when=FIRST_COMPLETED).done.pop()
+            take(done.result())
+            progress.advance(running.pop(done))
+
+
+def shards(dataset: Dataset, target: int) -> Iterator[Dataset]:
+    """Runs of small files and parts of large ones, of about the same size."""
+    run: list[Piece] = []
+    for whole in dataset.pieces:
+        for piece in _split(whole, target):
+            if run and (len(run) == MOST_SHARD_FILES or sum(p.size for p in run) >= target * 0.8):
+                yield replace(dataset, pieces=run)
+                run = []
+            run.append(piece)
+    if run:
+        yield replace(dataset, pieces=run)
+
+
+def _split(piece: Piece, target: int) -> list[Piece]:
+    if piece.size <= target or not piece.file.store.has_url(piece.file.path):
+        return [piece]
+    try:
+        with open_parquet(piece.file) as parquet:
+            footer = parquet.metadata
+    except Unsuited:
+        return [piece]
+    groups = footer.num_row_groups
+    if not footer.num_rows:
+        return [piece]
+    step = math.ceil(groups / math.ceil(piece.size / target))
+    pieces, first_row = [], 0
+    for first in range(0, groups, step):
+        part = range(first, min(first + step, groups))
+        rows = range(first_row, first_row + sum(footer.row_group(i).num_rows for i in part))
+        if rows:
+            size = piece.size * len(part) // groups
+            pieces.append(replace(piece, size=size, row_groups=part, rows=rows))
+        first_row = rows.stop
+    return pieces
+
+
+def size_of(dataset: Dataset) -> int:
+    return sum(piece.size for piece in dataset.pieces)
+
+
+def _refuse_forks(executor: Executor | None) -> None:
+    context = getattr(executor, "_mp_context", None)  # a process pool has no public way to ask
+    if context is not None and context.get_start_method() == "fork":
+        raise InputError(
+            "Polars hangs in a forked process; make the pool with "
+            'ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))'
+        )

@@ -1,0 +1,105 @@
+"""Matching the words of a command line to a file's columns."""
+
+import re
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from functools import cache
+
+import polars as pl
+
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.expressions import is_made_by, operands
+from polars_clfmetrics.inputs.checks import check_stored_counts
+from polars_clfmetrics.sources.dataset import check_columns
+
+# With one of these, a word that names no column was meant as SQL, and its errors are SQL's.
+_SIGN_OF_SQL = re.compile(r"""[()<>=+*/"']|\sAS\s""", re.IGNORECASE)
+
+
+def fold(name: str) -> str:
+    """A header as people mean it, whatever its case and spacing."""
+    return "_".join(name.casefold().split())
+
+
+def expr_for(word: str, columns: Container[str]) -> pl.Expr:
+    """The column of this name or, failing that, the word read as SQL."""
+    if word in columns:
+        return pl.col(word)
+    try:
+        expr = pl.sql_expr(word)
+    except pl.exceptions.PolarsError as error:
+        if not _SIGN_OF_SQL.search(word):
+            return pl.col(word)
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{word!r} is not a column of the file, and as SQL: {cause}") from error
+    # SQL would take `true` for a constant, and `true label` for one with a name.
+    is_plain = expr.meta.root_names() and expr.meta.undo_aliases().meta.eq(expr)
+    return expr if is_plain or _SIGN_OF_SQL.search(word) else pl.col(word)
+
+
+def only_folded(words: Sequence[str]) -> set[str]:
+    """The columns whose letter case cannot matter, as these words read them only in one case."""
+
+    def read_as_is(expr: pl.Expr) -> set[str]:
+        if is_made_by(expr, lambda e: e.str.to_lowercase(), lambda e: e.str.to_uppercase()):
+            return set()
+        parts = operands(expr)
+        return set().union(*map(read_as_is, parts)) if parts else {*expr.meta.root_names()}
+
+    exprs = []
+    for word in words:
+        with suppress(InputError):  # then it is a column's name, or is refused later
+            exprs.append(expr_for(word, ()))
+    read = {name for expr in exprs for name in expr.meta.root_names()}
+    return read.difference(*map(read_as_is, exprs))
+
+
+def has_word(header: Sequence[str], word: str) -> bool:
+    """Whether the header has the column of this name, or all those that it reads as SQL."""
+    folded = {*map(fold, header)}
+    try:
+        return fold(word) in folded or folded >= {*map(fold, _names_in(word))}
+    except InputError:
+        return False
+
+
+def columns_for(
+    words: Sequence[str],
+    optional: Sequence[str],
+    header: Sequence[str],
+    file: str,
+    *,
+    exact: bool,
+    hint: str = "",
+) -> dict[str, int]:
+    """For each column that the words name, its place in the header."""
+
+    def places(name: str) -> list[int]:
+        same = [i for i, found in enumerate(header) if found == name]
+        return same if same or exact else [i for i, h in enumerate(header) if fold(h) == fold(name)]
+
+    def names_for(word: str) -> list[str]:
+        if places(word):
+            return [word]
+        read = _names_in(word)
+        return read if _SIGN_OF_SQL.search(word) or all(map(places, read)) else [word]
+
+    names = [name for word in words for name in names_for(word)]
+    absent = [name for name in dict.fromkeys(names) if not places(name)]
+    if any("," in name for name in absent):
+        hint = "; repeat the option for each column"
+    elif any(name not in words for name in absent):
+        hint = "; in SQL, text goes in single quotes"
+    elif len(absent) < len(set(names)):  # the header was found, then
+        hint = ""
+    check_columns(file, header, absent, hint)
+    check_stored_counts([*map(fold, header)], [*map(fold, names)])
+    names += [name for name in optional if places(name)]
+    if twice := [name for name in names if len(places(name)) > 1]:
+        raise InputError(f"{file!r} has more than one column {twice[0]!r}; rename one")
+    return {name: places(name)[0] for name in names}
+
+
+@cache
+def _names_in(word: str) -> list[str]:
+    return expr_for(word, ()).meta.root_names()

@@ -1,0 +1,210 @@
+"""Types for the columns of text files, decided by all of their values."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.expressions import Schema, constants_beside
+from polars_clfmetrics.inputs.classes import is_text
+from polars_clfmetrics.messages import listing, plural
+from polars_clfmetrics.sources.parse import MISSING, Parser, find_parser, parse
+from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined, score_vector
+from polars_clfmetrics.sources.text.spelling import composed, one_spelling, refuse_twins
+
+_DAY_FORMATS = [
+    *(mark.join(["%d", "%m", "%Y"]) for mark in "/-."),
+    *(mark.join(["%m", "%d", "%Y"]) for mark in "/-"),
+    *["%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%Y/%m/%d"],
+]
+_TIME_FORMATS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
+# Text that may be in one of those formats, and text that starts with a date that sorts as text.
+_SPELLED_DAY = r"^\d{4}/|\D\d{4}( \d\d?:.*)?$"
+_ISO_DAY = r"^\d{4}-\d\d-\d\d"
+
+
+@dataclass(frozen=True)
+class Typing:
+    """What the columns are for, and what the user said about reading them."""
+
+    labels: Sequence[str]
+    keys: Sequence[str]
+    numbers: Sequence[str]
+    date_format: str | None
+    label_separator: str | None
+    keep_case: bool
+    keep_label_case: bool
+    # The columns that are read only by way of LOWER or UPPER.
+    folded: Collection[str]
+    nulls: str
+
+    def is_number(self, name: str) -> bool:
+        return name in self.numbers and name not in (*self.labels, *self.keys)
+
+
+def parsers_for(
+    values: Mapping[str, pl.Series], typing: Typing, *, decimal_comma: bool
+) -> dict[str, Parser]:
+    """For delimited text: from the values of each column, a parser if it is not to stay text."""
+    labels = {name: values[name] for name in typing.labels if name in values}
+    lists = label_lists(labels, typing.label_separator)
+    labels = {name: column for name, column in labels.items() if name not in lists}
+    for name, column in labels.items():  # `3,5` would otherwise pass for a decimal number
+        if typing.label_separator is None and column.str.contains(r"^\d+,0*[1-9]\d*$").any():
+            refuse_joined(column, repr(name))
+    found = {n: _parser(v, typing, decimal_comma) for n, v in values.items() if n not in lists}
+    parsers = {name: parser for name, parser in found.items() if parser}
+
+    texts = {name: values[name] for name in found if name not in (*parsers, *labels)}
+    spelling = {}
+    if _share_text(list(labels.values()), [found[name] for name in labels]):
+        spelling = one_spelling(pl.concat(labels.values()).unique())
+        texts |= labels
+    return parsers | lists | _text_parsers(texts, typing, spelling)
+
+
+def parsers_for_typed(
+    values: Mapping[str, pl.Series], typing: Typing, *, is_json: bool
+) -> dict[str, Parser]:
+    """Other formats have types, so their text is text, unless the user says how to read it.
+
+    But JSON has no dates, and is as loosely written as CSV, so it gets the same checks.
+    """
+    labels = {name: values[name] for name in typing.labels if name in values}
+    parsers = label_lists(labels, typing.label_separator) if typing.label_separator else {}
+    for name in values.keys() - labels.keys() if is_json or typing.date_format else ():
+        if parser := _day_parser(values[name], typing.date_format):
+            parsers[name] = parser
+    texts = {name: column for name, column in values.items() if name not in parsers}
+    return parsers | (_text_parsers(texts, typing, {}) if is_json else {})
+
+
+def _text_parsers(
+    texts: Mapping[str, pl.Series], typing: Typing, label_spelling: Mapping[str, str]
+) -> dict[str, Parser]:
+    """For the columns that stay text: merge what is one value, and refuse what would mislead."""
+    parsers: dict[str, Parser] = {}
+    labels = [name for name in texts if name in typing.labels]
+    for names in filter(None, [labels, *([name] for name in texts if name not in labels)]):
+        values, subject = pl.concat(texts[name] for name in names), " and ".join(map(repr, names))
+        spelling = composed(values) | dict(label_spelling if names is labels else {})
+        parsers |= dict.fromkeys(names, partial(_respelled, spelling))
+        values = values.replace(spelling)
+        if names is labels and typing.label_separator is None:
+            refuse_joined(values, subject)
+        is_meant = typing.keep_label_case if names is labels else names[0] in typing.folded
+        if not (typing.keep_case or is_meant):
+            refuse_twins(values, subject)
+    return parsers
+
+
+def _respelled(spelling: Mapping[str, str], text: pl.Expr) -> pl.Expr:
+    return text.replace(spelling) if spelling else text
+
+
+def refuse_dates_as_text(
+    scan: Callable[[], pl.LazyFrame], schema: Schema, where: pl.Expr, flag: str
+) -> None:
+    """As text, 13/01/2018 comes before 2018-01-10."""
+    for name in {name for name in where.meta.root_names() if is_text(schema[name])}:
+        if any(re.match(_ISO_DAY, str(bound)) for bound in constants_beside(name, where)):
+            text = pl.col(name).cast(pl.String)
+            spelled = (
+                scan().select(text).filter(text.str.contains(r"\d"), ~text.str.contains(_ISO_DAY))
+            )
+            for example in spelled.head(1).collect().to_series():
+                raise InputError(
+                    f"{flag} compares column {name!r} with a date, but it is text such as "
+                    f"{example!r}; say how to read it with --date-format, as in %d/%m/%y"
+                )
+
+
+def distinct(name: str, typing: Typing) -> pl.Expr:
+    """A column's values. Scores and weights have too many, so one of each spelling serves."""
+    text = pl.col(name)
+    if not typing.is_number(name):
+        return text.unique()
+    odd = text.filter(_float(text).is_null())
+    spelling = odd.str.replace_all(r"\d{4,}", "0000").str.replace_all("[1-9]", "1")
+    fraction = text.filter(_float(text).is_not_nan() & _integer(text).is_null()).max()
+    return odd.filter(spelling.is_first_distinct()).append(fraction)
+
+
+def as_number(text: pl.Expr) -> pl.Expr:
+    """With a decimal point or a decimal comma; null for other text."""
+    return _float(text.str.replace(",", ".", literal=True))
+
+
+def _integer(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Int64, strict=False)
+
+
+def _float(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Float64, strict=False)
+
+
+def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
+    present = values.filter(~values.is_in(MISSING))
+    if typing.is_number(values.name):
+        odd = present.filter(parse(present, _float).is_null())
+        if odd.is_empty():
+            return _integer if present.is_empty() else _float
+        if present.str.contains(r"(?s)^\[.*\]$").all():
+            return score_vector
+        if _decimal_comma(present) is None:
+            raise InputError(f"column {values.name!r} must hold numbers, but has {listing(odd, 3)}")
+        return as_number
+    if present.is_empty() and not values.is_empty():
+        return None
+    parser = _day_parser(present, typing.date_format) or find_parser(present)
+    if (parser := parser or (_decimal_comma(present) if comma else None)) is None:
+        return None
+    parsed = parse(present, parser)
+    if values.name in typing.keys and parsed.dtype.is_float() and parsed.n_unique() < len(present):
+        return None  # versions 1.1 and 1.10 are two slices
+    return lambda text: parser(pl.when(~text.is_in(MISSING)).then(text))
+
+
+def _decimal_comma(values: pl.Series) -> Parser | None:
+    parser = find_parser(values.str.replace(",", ".", literal=True))
+    if parser is None or values.str.contains(".", literal=True).any():
+        return None
+    marked = values.filter(values.str.contains(",", literal=True))
+    if marked.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$").all():
+        raise InputError(
+            f"column {values.name!r} has values like {marked[0]!r}, where the comma may mark "
+            "decimals or thousands; save it with a decimal point and no thousands separator"
+        )
+    return lambda text: parser(text.str.replace(",", ".", literal=True))
+
+
+def _day_parser(values: pl.Series, given: str | None) -> Parser | None:
+    def parser(form: str) -> Parser:
+        convert = "to_datetime" if "%H" in form or "%I" in form else "to_date"
+        return lambda text: getattr(text.str, convert)(form, strict=False)
+
+    if values.is_empty() or not (given or values.head(20).str.contains(_SPELLED_DAY).all()):
+        return None
+    forms = [given] if given else [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS]
+    fits = [form for form in forms if not parse(values.head(20), parser(form)).has_nulls()]
+    readings = {form: parse(values, parser(form)) for form in fits}
+    fits = [form for form, days in readings.items() if not days.has_nulls()]
+    if any((readings[form] != readings[fits[0]]).any() for form in fits):
+        raise InputError(
+            f"column {values.name!r} has {plural(len(values), 'date')} such as {values[-1]!r}, "
+            "whose day and month could be either way round; "
+            f"pass --date-format {' or '.join(map(shlex.quote, fits))}"
+        )
+    return parser(fits[0]) if fits else None
+
+
+def _share_text(values: Sequence[pl.Series], parsers: Sequence[Parser | None]) -> bool:
+    """Whether the label columns are text together. Words against numbers stay apart, and fail."""
+    text = [column for column, parser in zip(values, parsers, strict=True) if parser is None]
+    if len(text) in (0, len(values)):
+        return bool(text)
+    return all(column.str.contains(r"(?i)^([\d.+-]+|true|false)$").any() for column in text)
