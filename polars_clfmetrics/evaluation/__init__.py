@@ -1,0 +1,1 @@
+"""From reduced rows to the values of metrics in each slice."""

@@ -1,0 +1,175 @@
+"""The calibration slope and intercept: a logistic fit of the truth on the score's log-odds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.evaluation.influence import Influence, variance_of
+from polars_clfmetrics.evaluation.losses import truth_and_score
+from polars_clfmetrics.evaluation.members import Member
+from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, each_row, over_rows
+from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.formulas import apply
+from polars_clfmetrics.metrics.score_kinds import Fit
+
+_MOST_STEPS = 200
+
+
+class _Line(NamedTuple):
+    """In each slice, the log-odds are `level + slope × (x − centre)`."""
+
+    level: Array
+    slope: Array
+    centre: Array
+
+
+class _Sums(NamedTuple):
+    """The log loss of a line, its downhill slopes in `level` and `slope`, and its curvature."""
+
+    loss: Array
+    to_level: Array
+    to_slope: Array
+    level_level: Array
+    level_slope: Array
+    slope_slope: Array
+
+    def inverse(self, *, has_slope: bool) -> Array:
+        """Of the curvature, shaped (2, 2, slice). It is zero for a slope that is held."""
+        if not has_slope:
+            nothing = np.zeros(len(self.loss))
+            return np.array([[divide(nothing + 1, self.level_level), nothing], [nothing, nothing]])
+        a, b, c = self.level_level, self.level_slope, self.slope_slope
+        return divide(np.array([[c, -b], [-b, a]]), a * c - b * b)
+
+
+@dataclass(frozen=True)
+class Fits:
+    units: Units
+    truth: Array
+    # The log-odds of each row's score.
+    x: PerRow
+
+    @classmethod
+    def of(cls, rows: Rows, member: Member) -> "Fits":
+        def log_odds(score: Array) -> Array:
+            chance = score.astype(float).clip(member.smallest, 1 - member.smallest)
+            odds: Array = np.log(chance / (1 - chance))
+            return odds
+
+        truth, score = truth_and_score(rows, member)
+        return cls(rows.units, truth, each_row(log_odds, score))
+
+    def values(self, metrics: Sequence[Metric]) -> list[Array]:
+        return [_value(metric, self._fit(metric)[0]) for metric in metrics]
+
+    def influence(self, metric: Metric) -> Influence:
+        """The sandwich estimate, but never less than the variance that the fit itself promises."""
+        assert isinstance(metric, Fit)
+        units, ids = self.units, self.units.slices.ids
+        line, sums = self._fit(metric)
+        own = int(metric.has_slope)
+        inverse = np.nan_to_num(sums.inverse(has_slope=metric.has_slope)[own], posinf=0, neginf=0)
+
+        def effect(slice_ids: Array, truth: Array, x: Array) -> Array:
+            x, odds = _along(line, slice_ids, x)
+            found: Array = (truth - _chance(odds)) * (
+                inverse[0, slice_ids] + inverse[1, slice_ids] * x
+            )
+            return np.nan_to_num(found)
+
+        def promised(rows: Units, x: Array) -> Array:
+            x, odds = _along(line, rows.slices.ids, x)
+            lever = inverse[0, rows.slices.ids] + inverse[1, rows.slices.ids] * x
+            return rows.total(_chance(odds) * _chance(-odds) * lever**2 * rows.squares)
+
+        effects = each_row(effect, ids, self.truth, self.x)
+        seen = variance_of(units, effects)
+        variance = np.fmax(over_rows(promised, units, self.x), seen)
+        # One surprising row moves the fit by about its variance, and a fit to few is too steep.
+        value = _value(metric, line)
+        bias = own * relative(variance, value + np.sign(value) * np.sqrt(variance))
+        return Influence(units, value, effects, variance, variance, bias, variance - seen)
+
+    def _fit(self, metric: Metric) -> tuple[_Line, _Sums]:
+        """Newton's method, in all the slices at once. A step that does harm is halved."""
+        assert isinstance(metric, Fit)
+        units, has_slope = self.units, metric.has_slope
+        zeros = np.where(self._has_fit(has_slope=has_slope), 0, np.nan)
+        line = _Line(zeros, zeros + 1, zeros)
+        if has_slope:  # measured from the middle, the slope is not lost to rounding
+            total = over_rows(lambda rows, x: rows.total(x * rows.weight), units, self.x)
+            line = _Line(zeros, zeros, divide(total, units.total(units.weight)))
+        sums, damping = self._sums(line), np.ones(len(zeros))
+        for _ in range(_MOST_STEPS):
+            downhill = np.array([sums.to_level, sums.to_slope])
+            with np.errstate(invalid="ignore"):
+                step = (sums.inverse(has_slope=has_slope) * downhill).sum(axis=1)
+                size = (np.abs(step) / (1 + np.abs([line.level, line.slope]))).max(axis=0)
+                step *= damping / (np.maximum(size / 4, 1) if not has_slope else 1)
+            if not (size * damping > 1e-12).any():
+                break
+            tried = line._replace(level=line.level + step[0], slope=line.slope + step[1])
+            found = self._sums(tried)
+            is_better = found.loss <= sums.loss * (1 + 1e-13)
+            line = _Line(*np.where(is_better, tried, line))
+            sums = _Sums(*np.where(is_better, found, sums))
+            damping = np.where(is_better, 1, damping / 2)
+        return line, sums
+
+    def _sums(self, line: _Line) -> _Sums:
+        def sums(rows: Units, truth: Array, x: Array) -> Array:
+            x, odds = _along(line, rows.slices.ids, x)
+            sign = 2.0 * truth - 1
+            missed = _chance(-sign * odds)  # the chance given to the other class
+            error, curvature = sign * missed, missed * (1 - missed)
+            with np.errstate(invalid="ignore"):
+                loss = np.logaddexp(0, -sign * odds)
+            terms = loss, error, error * x, curvature, curvature * x, curvature * x * x
+            return np.array([rows.total(term * rows.weight) for term in terms])
+
+        return _Sums(*over_rows(sums, self.units, self.truth, self.x))
+
+    def _has_fit(self, *, has_slope: bool) -> Array:
+        """A slice needs both classes. Where a score parts them, the best slope is infinite."""
+        (low_negative, low_positive), (high_negative, high_positive) = self._ends
+        if not has_slope:
+            return np.array(np.isfinite(low_negative) & np.isfinite(low_positive))
+        return np.array((high_negative > low_positive) & (high_positive > low_negative))
+
+    @cached_property
+    def _ends(self) -> Array:
+        """The lowest and the highest log-odds, shaped (end, truth, slice)."""
+        size = self.units.slices.size
+
+        def highest(rows: Units, truth: Array, x: Array) -> Array:
+            found, weighs = np.full((2, 2 * size), -np.inf), rows.weight > 0
+            places = (rows.slices.ids + size * truth.astype(np.int64))[weighs]
+            np.maximum.at(found[0], places, -x[weighs])
+            np.maximum.at(found[1], places, x[weighs])
+            return found
+
+        lowest, top = over_rows(highest, self.units, self.truth, self.x, join=np.maximum)
+        return np.array([-lowest, top]).reshape(2, 2, size)
+
+
+def _along(line: _Line, ids: Array, x: Array) -> tuple[Array, Array]:
+    """Each row's distance from its slice's centre, and the log-odds that the line gives it."""
+    x = x - line.centre[ids]
+    return x, line.level[ids] + line.slope[ids] * x
+
+
+def _chance(odds: Array) -> Array:
+    from scipy.special import expit
+
+    chance: Array = expit(odds)
+    return chance
+
+
+def _value(metric: Metric, line: _Line) -> Array:
+    intercept = line.level - line.slope * line.centre
+    return apply({"intercept": intercept, "slope": line.slope}, [metric.formula])[0]

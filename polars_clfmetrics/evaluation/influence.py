@@ -1,0 +1,59 @@
+"""What each unit contributes to a metric. Every interval and test is built from that."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
+from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.metrics.formulas import Counts
+
+
+class Influence(NamedTuple):
+    units: Units
+    # For each slice.
+    value: Array
+    # For each row, how far one more of its weight would move its slice's value.
+    effects: PerRow
+    # For each slice, how far one row could move the value, even if no such row has been seen.
+    down: Array
+    up: Array
+    # How far the value is expected to lie above the truth.
+    bias: Array | float = 0.0
+    # Variance that the effects cannot show, as that of a class with a single row.
+    unseen: Array | float = 0.0
+    # Whether every row tells a little, as scores do. With labels it is the few errors that tell.
+    is_graded: bool = False
+
+
+def of_mean(units: Units, terms: PerRow, mean: Array, low: Array, high: Array) -> Influence:
+    """Of a mean of terms, where a further row could have one as `low` or as `high` as these."""
+    ids, total, weight = units.slices.ids, units.total(units.weight), units.typical()
+    effects = each_row(relative, each_row(np.subtract, terms, mean[ids]), total[ids])
+    share = divide(weight, total + weight)
+    return Influence(units, mean, effects, (mean - low) * share, (high - mean) * share)
+
+
+def variance_of(units: Units, effects: PerRow) -> Array:
+    """In each slice, were the rows independent."""
+    return over_rows(lambda rows, own: rows.total(own**2 * rows.squares), units, effects)
+
+
+def largest(values: Array, ids: Array, size: int) -> Array:
+    """The largest value in each slice that is not NaN, and at least 0."""
+    found = np.zeros(size)
+    np.maximum.at(found, ids, np.where(values > 0, values, 0))
+    return found
+
+
+def slopes_of(formula: Callable[[Counts], Array], sums: Counts) -> Counts:
+    """The derivative in each of the sums, by central differences."""
+    scale = np.max(np.abs([*sums.values()]), axis=0)
+    slopes = {}
+    for name, total in sums.items():
+        step = 1e-4 * np.where(total != 0, np.abs(total), scale)
+        rise = formula(sums | {name: total + step}) - formula(sums | {name: total - step})
+        slopes[name] = relative(rise, 2 * step)
+    return slopes

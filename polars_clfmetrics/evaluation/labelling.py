@@ -1,0 +1,150 @@
+"""Label metrics on units that may be finer than confusion cells, as rows or clusters are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polars_clfmetrics.arrays import Array, compact, divide, sum_by
+from polars_clfmetrics.evaluation.cells import Marks
+from polars_clfmetrics.evaluation.influence import Influence
+from polars_clfmetrics.evaluation.label_influence import Clumps, label_influence
+from polars_clfmetrics.evaluation.moments import Moments, Products, of_classes
+from polars_clfmetrics.evaluation.outcomes import Outcomes
+from polars_clfmetrics.evaluation.rowwise import PerRow
+from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.tally import Tally
+from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.formulas import OUTCOMES
+from polars_clfmetrics.reserved import WEIGHTS
+
+_FEW_CLUSTERS = 30
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """One model's predictions, laid over slices. Influences are those of the cells of `tally`."""
+
+    # With a cell for each unit.
+    unmerged: Tally
+    # Each unit's confusion cell, unless the units are left as they are.
+    cells: Slices | None = None
+
+    @classmethod
+    def merging(cls, unmerged: Tally) -> "Labelling":
+        """Units merge where slice, truth and prediction agree. Sets of labels stay apart."""
+        if unmerged.multilabel:
+            return cls(unmerged)
+        ids, size, width = unmerged.slices.ids, unmerged.slices.size, unmerged.classes.missing + 1
+        for column in (unmerged.truth, unmerged.pred):
+            if size * width > 2**62:
+                present, ids = compact(ids, size)
+                size = len(present)
+            ids, size = ids * width + column.to_numpy(), size * width
+        present, ids = compact(ids, size)
+        return cls(unmerged, Slices(ids.astype(np.min_scalar_type(len(present))), len(present)))
+
+    @property
+    def units(self) -> Units:
+        return self.unmerged.units
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.units.cluster is not None
+
+    @cached_property
+    def tally(self) -> Tally:
+        whole, cells = self.unmerged, self.cells
+        if cells is None:
+            return whole
+        first = np.empty(cells.size, np.int64)
+        first[cells.ids] = np.arange(len(cells.ids))  # any of a cell's units will do
+        apart = replace(self.units, slices=cells)
+        weights = {
+            name: apart.total(apart.measures[name]) for name in WEIGHTS if name in apart.measures
+        }
+        units = Units(
+            replace(whole.slices, ids=whole.slices.ids[first]), {"n": apart.rows(), **weights}
+        )
+        return replace(whole, units=units, truth=whole.truth[first], pred=whole.pred[first])
+
+    def values(self, metrics: Sequence[Metric]) -> dict[Metric, Array]:
+        return self.tally.values(metrics)
+
+    def influence(self, metric: Metric) -> Influence:
+        return label_influence(
+            self.tally, metric, (lambda: self._clumps) if self.is_clustered else None
+        )
+
+    def per_unit(self, values: PerRow) -> Array:
+        """From a value for each cell to one for each unit."""
+        assert isinstance(values, np.ndarray)
+        return values if self.cells is None else values[self.cells.ids]
+
+    def outcomes(self, metric: Metric) -> Outcomes:
+        """The table that the metric's formula reads."""
+        return Outcomes.of(self.tally, metric.view, metric.label)
+
+    def each_class(self) -> Outcomes:
+        """A row for each of the tally's `shown_classes`."""
+        table, units = Outcomes.of(self.tally, "shown"), self.units
+
+        def products(weight: Array) -> Products:
+            matrix = self._by_cluster[weight is not units.weight]
+            totals = matrix @ np.ones(matrix.shape[1])
+            return of_classes(self.tally, matrix, totals, units.over_clusters(totals**2))
+
+        return replace(table, moments=Moments.of(units, products)) if self.is_clustered else table
+
+    def squared_totals(self, values: Array, *, of_squares: bool) -> Array:
+        """The sum over clusters of their total, squared, from a value for each cell."""
+        if not of_squares and (values == 1).all():
+            return self.units.squared_sizes
+        totals = self._by_cluster[of_squares] @ values
+        return self.units.over_clusters(np.multiply(totals, totals, out=totals))
+
+    @cached_property
+    def _clumps(self) -> Clumps:
+        """For the classes that are small enough to lie in few clusters."""
+        from scipy.sparse import csr_array
+
+        tally, units, layout = self.tally, self.units, self.tally.layout
+        counts = tally.counts("classes", tally.units.weight)
+        cluster_weight = divide(units.squared_sizes, tally.units.total(tally.units.weight))
+        is_small = counts["tp"] + counts["fn"] < _FEW_CLUSTERS * cluster_weight[layout.slice]
+        kept = [
+            Marks(*(part[is_small[marks.target]] for part in marks))
+            for marks in (layout.tp, layout.fp, layout.fn)
+        ]
+        cell = np.concatenate([marks.cell for marks in kept])
+        if not len(cell):
+            return Clumps(cell, dict.fromkeys(OUTCOMES, np.zeros(0)))
+        # A column for each class's tp, fp and fn.
+        column = np.concatenate([3 * marks.target + place for place, marks in enumerate(kept)])
+        weights, classes = self._by_cluster[0], len(layout.slice)
+        marked = csr_array((np.ones(len(cell)), (cell, column)), (len(tally.truth), 3 * classes))
+        found = (weights @ marked).tocoo()
+        keys = found.row.astype(np.int64) * classes + found.col // 3
+        entries, entry = compact(keys, units.pairs.size * classes)
+        tp, fp, fn = (
+            sum_by(3 * entry + found.col % 3, found.data, 3 * len(entries)).reshape(-1, 3).T
+        )
+        pair, row = np.divmod(entries, classes)
+        tn = weights.sum(axis=1)[pair] - tp - fp - fn
+        return Clumps(row, {"tp": tp, "fp": fp, "fn": fn, "tn": tn})
+
+    @cached_property
+    def _by_cluster(self) -> tuple[Any, Any]:
+        """Sparse matrices of each cell's weights, and their squares, in each pair of the units."""
+        from scipy.sparse import csr_array
+
+        units, count = self.units, len(self.tally.truth)
+        places, shape = (
+            (units.pairs.ids, self.per_unit(np.arange(count))),
+            (units.pairs.size, count),
+        )
+        weights = csr_array((units.weight.astype(float), places), shape)
+        return weights, csr_array((units.squares, places), shape) if units.has_squares else weights

@@ -1,0 +1,119 @@
+"""Label metrics on a table whose rows are already tp, fp, fn and tn, such as a curve."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.evaluation.moments import Moments
+from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.tally import Tally, computed
+from polars_clfmetrics.evaluation.units import Units, typical
+from polars_clfmetrics.inputs.classes import Classes
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
+from polars_clfmetrics.metrics.metric import View
+from polars_clfmetrics.reserved import WEIGHTS
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    counts: Counts
+    # The same table in squared weights, where there are any.
+    squares: Counts | None
+    zero_division: float | None = None
+    # With clusters.
+    moments: Moments | None = None
+
+    @classmethod
+    def of(cls, tally: Tally, view: View, label: Any = None) -> "Outcomes":
+        units = tally.units
+        squares = tally.counts(view, units.squares, label) if units.has_squares else None
+        return cls(tally.counts(view, units.weight, label), squares, tally.zero_division)
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.moments is not None
+
+    def values(self, metrics: Sequence[Metric]) -> dict[Metric, Array]:
+        direct = [metric for metric in metrics if metric.is_for_one_class]
+        others = [metric for metric in metrics if not metric.is_for_one_class]
+        return computed(direct, self.counts, 0) | (self.tally.values(others) if others else {})
+
+    def outcomes(self, metric: Metric) -> "Outcomes":
+        """The table that the metric's formula reads."""
+        return self if metric.is_for_one_class else Outcomes.of(self.tally, metric.view)
+
+    @cached_property
+    def unseen_weights(self) -> Counts:
+        """What a row of each outcome would weigh, to judge from the other outcomes alone.
+
+        Samples are often drawn at one rate for each true class, or for each predicted class. A
+        false positive then weighs as a true negative does, or as a true positive, and the
+        false negatives show which. With nothing to go by, it takes the heavier.
+        """
+        names = OUTCOMES if "tp" in self.counts else ("right", "wrong")
+        if self.squares is None:
+            return dict.fromkeys(names, np.ones(1))
+        own = {name: divide(self.squares[name], self.counts[name]) for name in names}
+        own = {name: np.where((w > 0) & (w < np.inf), w, np.nan) for name, w in own.items()}
+        heaviest = np.nan_to_num(reduce(np.fmax, own.values()), nan=1)
+        if "tp" not in own:
+            return dict.fromkeys(names, heaviest)
+        found = {}
+        for name, opposite in zip(OUTCOMES, reversed(OUTCOMES), strict=True):
+            first, second = (own[other] for other in OUTCOMES if other not in (name, opposite))
+            lighter, heavier = np.fmin(first, second), np.fmax(first, second)
+            weight = np.fmax(np.fmin(divide(first * second, own[opposite]), heavier), lighter)
+            # Rows that are right are seldom the unseen ones, so their own weight will do.
+            weight = np.where(np.isnan(own[name]) | (name in ("fp", "fn")), weight, own[name])
+            found[name] = np.where(np.isnan(weight), heaviest, weight)
+        return found
+
+    @cached_property
+    def row_weights(self) -> Counts:
+        """What one more row of each outcome would weigh."""
+        if self.squares is None:
+            return self.unseen_weights
+        squares, unseen = self.squares, self.unseen_weights
+        return {name: typical(self.counts[name], squares[name], unseen[name]) for name in unseen}
+
+    def take(self, index: Array | slice) -> "Outcomes":
+        def rows(counts: Counts) -> Counts:
+            return {name: values[index] for name, values in counts.items()}
+
+        squares, moments = self.squares and rows(self.squares), self.moments
+        return Outcomes(
+            rows(self.counts), squares, self.zero_division, moments and moments.take(index)
+        )
+
+    def squared_totals(self, values: Array, *, of_squares: bool) -> Array:
+        """The sum over clusters of their total, squared, from a value for each cell of `tally`."""
+        assert self.moments is not None
+        tally, table = self.tally, np.zeros((2, 2, len(self.counts["tp"])))
+        table[tally.truth.to_numpy(), tally.pred.to_numpy(), tally.slices.ids] = values
+        (tn, fp), (fn, tp) = table
+        counts = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+        return self.moments.squared_totals(counts, of_squares=of_squares)
+
+    @cached_property
+    def tally(self) -> Tally:
+        """A slice of two classes for each row."""
+
+        def stacked(counts: Counts) -> Array:
+            return np.column_stack([counts[name] for name in ("tn", "fp", "fn", "tp")]).ravel()
+
+        weight, size = stacked(self.counts), len(self.counts["tp"])
+        cells = np.flatnonzero(weight)
+        measures = {"n": weight[cells]}
+        if self.squares is not None:
+            weights = weight[cells], stacked(self.squares)[cells]
+            measures.update(zip(WEIGHTS, weights, strict=True))
+        units = Units(Slices(cells // 4, size), measures)
+        truth, pred = pl.Series(cells // 2 % 2), pl.Series(cells % 2)
+        classes, threshold = Classes(pl.Series([0, 1]), ordered=2), self.counts.get("threshold")
+        return Tally(units, truth, pred, classes, self.zero_division, threshold=threshold)

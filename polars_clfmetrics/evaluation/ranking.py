@@ -1,0 +1,164 @@
+"""Ranking metrics, and each row's influence on them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.evaluation.influence import Influence, variance_of
+from polars_clfmetrics.evaluation.members import Member
+from polars_clfmetrics.evaluation.ranked import Classed, Stretch
+from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, each_row, over_rows
+from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
+from polars_clfmetrics.evaluation.units import Units, effective
+from polars_clfmetrics.kernels.sorted_keys import Steps, running_sums
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.formulas import Counts, apply
+from polars_clfmetrics.metrics.score_kinds import Ranking
+
+
+@dataclass(frozen=True)
+class Rankings:
+    rows: AnyRanked
+
+    @classmethod
+    def of(cls, rows: Rows, member: Member) -> "Rankings":
+        return cls(ranked_of(rows, member))
+
+    def values(self, metrics: Sequence[Metric]) -> list[Array]:
+        return _values(metrics, self.rows.stretches(joins_negatives=True))[0]
+
+    def influence(self, metric: Metric) -> Influence:
+        assert isinstance(metric, Ranking)
+        rows, units = self.rows, self.rows.units
+        stretches = rows.stretches(keep_rows=True, whole_slices=bool(metric.onwards))
+        (value,), totals = _values([metric], stretches)
+        sizes = totals
+        if units.has_squares:
+            sizes = effective(sizes, rows.class_totals(units.squares).T[::-1])
+        # Each class's rows are measured from their own mean, which costs it one of them.
+        widening = np.sqrt(np.where(sizes > 1, divide(sizes, sizes - 1), 1))
+        of_slices = dict(zip(["positives", "negatives"], totals, strict=True))
+        of_slices |= dict(zip(["if_positive", "if_negative"], widening, strict=True))
+        carried = {name: np.zeros(len(value)) for name in metric.onwards}
+        sides = zip(metric.effects, ["if_positive", "if_negative"], strict=True)
+        formulas = [effect * pl.col(name) for effect, name in sides]
+        work = partial(effects_in, formulas, of_slices | {"value": value}, metric.onwards, carried)
+        effects = rows.for_each_row(stretches, work)
+
+        size = sizes[0]
+        if metric.is_symmetric:
+            size = np.minimum(size, sizes[1] * metric.negatives_read)
+        down, up = value / (size + 0.5), (1 - value) / (size + 0.5)
+        if units.has_squares and not metric.is_symmetric:
+            # A negative that outweighs the positives could undo many of them at once.
+            positive, negative = relative(totals, sizes)
+            (lowered,), _ = _values([metric], stretches, np.maximum(negative - positive, 0))
+            down = np.maximum(down, value - lowered)
+        # A class's only row could have ranked anywhere.
+        bias, unseen = np.zeros(len(size)), np.where(size < 2, 1 / 12, 0)
+        effects = effects if metric.are_centred else _centred(rows, effects)
+        if metric.out_of is None:
+            # A peak could as well lie a row further on, and noise lifts it by about its own size.
+            unseen = 1 / (size + 1) ** 2
+            bias = np.sqrt(variance_of(units, effects) + unseen)
+        return Influence(units, value, effects, down, up, bias, unseen, is_graded=True)
+
+
+def _values(
+    metrics: Sequence[Metric], stretches: Iterable[Stretch], ahead: Array | None = None
+) -> tuple[list[Array], Array]:
+    """Each metric, and the weight of the positives and of the negatives.
+
+    With `ahead`, as if each slice had so much more weight of negatives at its top.
+    """
+    kinds = [metric for metric in metrics if isinstance(metric, Ranking)]
+    formulas = [metric.formula for metric in kinds]
+    joins = [np.maximum if metric.out_of is None else np.add for metric in kinds]
+
+    def terms(steps: Steps, counts: Counts) -> list[Array]:
+        if ahead is not None:
+            counts["fp"] = counts["fp"] + steps.spread(ahead[steps.slices])
+        pairs = zip(joins, _at_steps(counts, formulas), strict=True)
+        return [join.reduceat(values, steps.starts) for join, values in pairs]
+
+    results = np.zeros((len(kinds), 1))
+    for _, ranks in stretches:
+        results = np.where(ranks.totals.any(axis=0), results, np.nan)
+        runs = ranks.map(terms, below=_reads_below(formulas))
+        for steps, parts in zip(ranks.runs, runs, strict=True):
+            for result, join, part in zip(results, joins, parts, strict=True):
+                result[steps.slices] = join(result[steps.slices], part)
+    totals = dict(zip(["positives", "negatives"], ranks.totals, strict=True))
+    for result, metric in zip(results, kinds, strict=True):
+        if metric.out_of is not None:
+            (points,) = apply(totals, [metric.out_of])
+            result[:] = divide(points - result, points)
+        result.clip(*metric.bounds, out=result)
+    return list(results), ranks.totals
+
+
+def effects_in(
+    formulas: Sequence[pl.Expr],
+    of_slices: Counts,
+    onwards: Mapping[str, pl.Expr],
+    carried: Counts,
+    stretch: Stretch,
+) -> Array:
+    """Each row's effect, from a formula for a positive and one for a negative.
+
+    `carried` has each slice's `onwards` sums over the lower stretches, and gains this one's.
+    """
+    effects = np.empty(len(stretch.truth))
+
+    def fill(steps: Steps, counts: Counts) -> None:
+        assert steps.rows is not None
+        own = {name: each[steps.slices] for name, each in of_slices.items()}
+        if len(steps.slices) > 1:
+            own = {name: steps.spread(each) for name, each in own.items()}
+        sizes = np.diff(steps.starts, append=len(steps.new_tp))
+        terms = _at_steps(counts | own, [*onwards.values()]) if carried else []
+        for name, term in zip(carried, terms, strict=True):
+            own[name] = running_sums(term[::-1], sizes[::-1])[::-1]
+            own[name] += steps.spread(carried[name][steps.slices])
+            carried[name][steps.slices] = own[name][steps.starts]
+        step = slice(None) if steps.step is None else steps.step
+        if_positive, if_negative = (each[step] for each in _at_steps(counts | own, formulas))
+        truth = steps.new_tp if steps.step is None else stretch.truth[steps.rows]
+        effect = np.where(truth, if_positive, if_negative)
+        effects[steps.rows] = np.where(np.isfinite(effect), effect, 0)
+
+    stretch.ranks.map(fill, below=_reads_below([*formulas, *onwards.values()]))
+    return effects
+
+
+def _centred(rows: Classed, effects: PerRow) -> PerRow:
+    """Less the mean of each class in each slice."""
+
+    def sums(units: Units, truth: Array, own: Array) -> Array:
+        return Classed(units, truth).class_totals(own * units.weight)
+
+    totals = over_rows(sums, rows.units, rows.truth, effects)
+    means = relative(totals, rows.class_totals(rows.units.weight))
+    return each_row(np.subtract, effects, means[rows.units.slices.ids, rows.truth])
+
+
+def _read_by(formulas: Sequence[pl.Expr]) -> set[str]:
+    return {name for formula in formulas for name in formula.meta.root_names()}
+
+
+def _reads_below(formulas: Sequence[pl.Expr]) -> bool:
+    return not _read_by(formulas).isdisjoint(["fn", "tn"])
+
+
+def _at_steps(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
+    """An array of one value stands for that value at every step."""
+    read = {name: counts[name].astype(float, copy=False) for name in _read_by(formulas)}
+    length = max(map(len, read.values()))
+    single = {name: float(read.pop(name)[0]) for name in [*read] if len(read[name]) < length}
+    numbered = [formula.alias(str(i)) for i, formula in enumerate(formulas)]
+    plan = pl.DataFrame(read).lazy().with_columns(**single).select(numbered)
+    return [column.to_numpy() for column in plan.collect(engine="in-memory")]
