@@ -1,0 +1,1 @@
+"""Intervals and tests. No other layer knows whether rows are independent."""

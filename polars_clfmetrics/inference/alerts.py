@@ -1,0 +1,126 @@
+"""The range in which a window's value would lie, were it like those of the reference period.
+
+A value varies by the noise of its own rows, and also from one step of time to the next, as days
+do. The reference shows how much.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.inference.clusters import Clustering
+from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.intervals import Estimate, Spread, around
+from polars_clfmetrics.metrics import Metric
+
+LEAST_STEPS = 3
+# With fewer, so little is known of how they vary that only a great change raises an alert.
+FEW_STEPS = 7
+# In a window of several steps, neighbouring ones are taken to be correlated this much.
+_LIKENESS = 0.7
+# With 2, a drift would be normal in the log-odds. Student's t has slack that covers the rest.
+_SKEW = 1.5
+
+
+class Readings(NamedTuple):
+    """A statistic in some windows, with what its noise depends on."""
+
+    value: Array
+    # What the window's rows weigh, and the steps that one more row could make.
+    size: Array
+    down: Array
+    up: Array
+    # Were the rows independent, and how many times larger clusters make it.
+    variance: Array
+    inflation: Array
+    bias: Array
+
+    @classmethod
+    def of(cls, statistic: Statistic) -> "Readings":
+        """For a proportion, the steps are those of a failure and a success, at their longest."""
+        value, size = statistic.value, np.where(statistic.size > 0, statistic.size, np.nan)
+        # A window that is one cluster shows nothing by itself, and the reference has to.
+        inflation = np.nan_to_num(statistic.clustering.inflation, nan=1)
+        if statistic.metric.share is not None:
+            share, nothing = statistic.share, np.zeros(len(value))
+            steps = divide(share.failure, size), divide(share.success, size)
+            return cls(value, size, *steps, nothing, inflation, nothing)
+        own = statistic.independent
+        return cls(value, size, own.down, own.up, own.variance, inflation, own.bias)
+
+
+def expected_range(
+    metric: Metric,
+    windows: Readings,
+    is_reference: Array,
+    lengths: Array,
+    steps: Readings,
+    tail: float,
+) -> Estimate:
+    """Arrays are shaped (slice, window). The `steps` lie in the reference, and do not overlap.
+
+    `lengths` is how many steps each window has. A value passes each limit with the chance `tail`.
+    """
+    of_windows, of_steps = _shares(windows, is_reference), _shares(steps, np.ones(1, bool))
+    expected, level = _mean(windows.value, of_windows), _mean(steps.value, of_steps)
+
+    # What the steps vary by, beyond their own noise (by the method of moments).
+    noise = np.nan_to_num(_noise(metric, steps, level, of_steps).variance)
+    scatter = _mean((steps.value - level) ** 2, of_steps) - _mean(noise * (1 - of_steps), of_steps)
+    crowding = _mean(of_steps, of_steps)
+    between = divide(scatter, 1 - crowding).clip(min=0)
+    enough = (of_steps > 0).sum(axis=1, keepdims=True) >= LEAST_STEPS
+    freedom = np.where(enough, np.maximum(divide(1 - crowding, crowding), 1), np.nan)
+
+    # The expected value is itself uncertain, in both ways.
+    own = _noise(metric, windows, expected, of_windows)
+    drift = between * _kept_share(lengths) * (1 + np.minimum(lengths * crowding, 1))
+    variance = own.variance + _mean(noise * of_steps, of_steps) + drift
+    # Rates drift by factors, as their odds do, and so go further away from the nearer end.
+    ones, (lowest, highest) = np.ones(variance.shape), metric.bounds
+    below, above = (
+        np.where(d > 1e-12, divide(drift, d), 0) for d in (expected - lowest, highest - expected)
+    )
+    lean = _SKEW * (below - above)
+    down, up = own.down - lean.clip(max=0), own.up + lean.clip(min=0)
+    spread = own._replace(variance=variance, down=down, up=up)
+    spread = spread.widened(Clustering(ones, ones, freedom * ones))
+    centre = np.where(enough, expected, np.nan) * ones
+    low, high = np.where(np.isnan(windows.value), np.nan, spread.limits(tail))
+    return around(centre, low, high, metric.bounds)
+
+
+def _shares(readings: Readings, is_counted: Array) -> Array:
+    """Each window's share of the reference."""
+    size = np.where(is_counted & ~np.isnan(readings.value), readings.size, 0)
+    return divide(size, size.sum(axis=1, keepdims=True))
+
+
+def _mean(values: Array, shares: Array) -> Array:
+    mean: Array = (np.where(shares > 0, values, 0) * shares).sum(axis=1, keepdims=True)
+    return mean
+
+
+def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> Spread:
+    """How each window's value would vary by its rows alone, if the truth were at this level."""
+    _, size, down, up, variance, inflation, bias = readings
+    if metric.share is not None:
+        down, up = down * level, up * (1 - level)
+        variance = level * (1 - level) * (down + up)
+    else:
+        # A window with few errors shows too little variance, so it has at least the reference's.
+        variance = np.maximum(variance, divide(_mean(variance * size, shares), size))
+    # A window that is smaller than those of the reference can be more biased than they are.
+    bias = _mean(bias, shares) - bias
+    freedom = np.full(size.shape, np.inf)
+    return Spread(level, variance * inflation, down * inflation, up * inflation, bias, freedom)
+
+
+def _kept_share(steps: Array) -> Array:
+    """The share of one step's variance that the mean of so many has."""
+    alike, n = _LIKENESS, np.maximum(steps, 1)
+    share: Array = ((1 + alike) - 2 * alike * (1 - alike**n) / (n * (1 - alike))) / (
+        n * (1 - alike)
+    )
+    return share

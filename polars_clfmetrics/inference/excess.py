@@ -1,0 +1,191 @@
+"""Testing whether some rows harm a metric more than those around them, for many sets at once.
+
+Rows are sorted into a few kinds by their harm, and a set is known by its sums, shaped
+(measure, set, kind). The measures are the row count and, when weighted, the weights and squares.
+With clusters a fourth is what those add to the squares.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, compact, divide
+from polars_clfmetrics.evaluation.labelling import Labelling
+from polars_clfmetrics.evaluation.losses import BINS, Binned
+from polars_clfmetrics.evaluation.outcomes import Outcomes
+from polars_clfmetrics.evaluation.rowwise import unit_means
+from polars_clfmetrics.evaluation.sample import Sample
+from polars_clfmetrics.evaluation.scores import Scoring
+from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.inference.contrast import Contrast
+from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.significance import log_excess_bound, log_g_test, log_tail
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.reserved import MEASURES
+
+_LEVELS = 16
+_MOST_CELLS = 100
+
+
+class Harm(NamedTuple):
+    # Each unit's kind, and how many there are. A unit past the last kind does not count.
+    kind: Array
+    kinds: int
+    # From inner and outer sums: ln p that the inner rows are worse than the rest of the outer.
+    compare: Callable[[Array, Array], Array]
+
+    def test(self, inner: Array, outer: Array) -> Array:
+        if len(inner) > len(MEASURES):
+            *_, squares, shared = inner.sum(axis=2, keepdims=True)
+            times = np.ones((len(MEASURES), *squares.shape))
+            times[-1] += np.nan_to_num(divide(shared, squares), posinf=0)
+            inner, outer = inner[:-1] * times, outer[:-1] * times
+        return self.compare(inner, outer)
+
+    @classmethod
+    def of(cls, whole: Statistic, most_kinds: int, useful_p: float) -> "Harm":
+        """A p-value above `useful_p` is of no use to the caller, and may be given as larger."""
+        evidence, metric = whole.evidence, whole.metric
+        assert not isinstance(evidence, Outcomes)
+        if metric.share is not None:
+            is_part, counts = whole.labels.tally.shares(metric)
+            kind = np.where(counts, is_part != metric.higher_is_better, 2).astype(np.uint8)
+            assert isinstance(evidence, Labelling)
+            return cls(evidence.per_unit(kind), 2, _fisher)
+        if isinstance(evidence, Scoring) and metric.reads == "bins" and not metric.is_averaged:
+            rows = Binned.of(evidence.rows, *evidence.members(metric))
+            bins, score = (unit_means(rows.units, each) for each in (rows.bins, rows.score))
+            kind, kinds = 2 * bins + rows.truth, 2 * BINS
+            sizes = np.maximum(np.bincount(kind, minlength=kinds), 1)
+            errors = np.bincount(kind, rows.truth - score, kinds) / sizes
+            return cls(kind.astype(np.uint8), kinds, partial(_either_way, errors))
+        effects = unit_means(whole.influence.units, whole.influence.effects)
+        harm = effects * (-1 if metric.higher_is_better else 1)
+        harm = (harm - harm.min()) / (np.ptp(harm) or 1)
+        if isinstance(evidence, Labelling) and len(harm) <= min(most_kinds, _MOST_CELLS):
+            kind = evidence.per_unit(np.arange(len(harm), dtype=np.uint8))
+            return cls(kind, len(harm), partial(_on_cells, whole, harm, useful_p))
+        harm = evidence.per_unit(harm) if isinstance(evidence, Labelling) else harm
+        levels, kind = compact(np.rint(harm * _LEVELS).astype(np.int64), _LEVELS + 1)
+        harms = np.bincount(kind, harm) / np.bincount(kind)
+        return cls(kind.astype(np.uint8), len(levels), partial(_chernoff, harms))
+
+
+def is_worse(split: Sample, metric: Metric, alpha: float) -> bool:
+    """Whether the second slice's own value is significantly worse than that of the first."""
+    sides = Statistic.of(split, metric)
+    if isinstance(sides.evidence, Labelling) and metric.share is None:
+        # Clusters need every unit. Otherwise the cells will do, and are far fewer.
+        found = sides.evidence if sides.is_clustered else Labelling(split.tally)
+        tally = replace(found.unmerged, units=_levelled(found.units))
+        sides = Statistic(replace(found, unmerged=tally), metric)
+    return bool(_log_p_worse(sides)[0] <= np.log(alpha))
+
+
+def _levelled(units: Units) -> Units:
+    """Weights that sum to 1 in each slice, since a user's metric may be a sum, such as a cost."""
+    scale = np.nan_to_num(divide(np.ones(1), units.total(units.weight)), posinf=0)[units.slices.ids]
+    measures = units.n, units.weight * scale, units.squares * scale**2
+    return replace(units, measures=dict(zip(MEASURES, measures, strict=True)))
+
+
+def _log_p_worse(sides: Statistic) -> Array:
+    """One-sided, for each odd slice against the even one before it."""
+    inner = np.arange(1, len(sides.value), 2)
+    gap = sides.value[inner] - sides.value[inner - 1]
+    p = Contrast(sides, inner, sides, inner - 1).p_value() / 2
+    is_bad = (gap < 0 if sides.metric.higher_is_better else gap > 0) & ~np.isnan(p)
+    return np.where(is_bad, np.log(np.maximum(p, 1e-300)), 0)
+
+
+def _on_cells(whole: Statistic, harms: Array, useful_p: float, inner: Array, outer: Array) -> Array:
+    """A set can be worse though its rows do no harm to the whole, as when a class is rare in it.
+
+    So a set also counts if its cells differ from the others' at all, and its own value is worse.
+    """
+    log_p = _chernoff(harms, inner, outer)
+    log_differs = log_g_test(*_effective(inner, outer, harms)[:2])
+    # That takes longer, so it is tried only where the harm tells less than half of the story.
+    likely = np.flatnonzero(log_differs < np.minimum(2 * log_p, np.log(useful_p)))
+    tally = whole.labels.tally
+    for block in blocks(len(likely), BLOCK // len(harms)):
+        sets = likely[block]
+        # Shaped (measure, set, side, cell), the rest first.
+        rest = np.broadcast_to(outer, inner.shape)[:, sets] - inner[:, sets]
+        sums = np.stack([rest.clip(min=0), inner[:, sets]], axis=2).reshape(len(inner), -1)
+        used = np.flatnonzero(sums[0] > 0.5)
+        side, cell = np.divmod(used, len(harms))
+        units = Units(Slices(side, 2 * len(sets)), dict(zip(MEASURES, sums[:, used], strict=False)))
+        sides = replace(
+            tally, units=_levelled(units), truth=tally.truth[cell], pred=tally.pred[cell]
+        )
+        own = np.maximum(log_differs[sets], _log_p_worse(Statistic(Labelling(sides), whole.metric)))
+        log_p[sets] = np.minimum(log_p[sets], own)
+    either: Array = np.minimum(log_p + np.log(2), 0)
+    return either
+
+
+def _fisher(inner: Array, outer: Array) -> Array:
+    """One-sided, on good and bad rows. Slices that are plainly not significant are spared it."""
+    (good, bad), (other_good, other_bad) = (
+        np.rint(side.T) for side in _effective(inner, outer, np.array([0.0, 1.0]))[:2]
+    )
+    size, other_size = good + bad, other_good + other_bad
+    marked, total = bad + other_bad, size + other_size
+    mean = divide(size * marked, total)
+    spread = mean * divide((total - marked) * other_size, total**2)
+    likely = np.flatnonzero((bad > mean) & ((bad - mean) ** 2 > spread / 4))
+    log_p = np.zeros(len(bad))
+    log_p[likely] = log_tail(bad[likely], marked[likely], size[likely], total[likely])
+    return log_p
+
+
+def _either_way(errors: Array, inner: Array, outer: Array) -> Array:
+    """Scores can be too high or too low, so each set's own direction in each bin is the harm."""
+
+    def gaps(sums: Array) -> Array:
+        weights = sums[min(1, len(sums) - 1)]
+        in_bins = (weights * errors).reshape(-1, BINS, 2).sum(axis=2)
+        return divide(in_bins, weights.sum(axis=1, keepdims=True))
+
+    own, rest = gaps(inner), gaps(outer - inner)
+    directions = np.sign(np.nan_to_num(own))
+    log_p = _chernoff(errors * np.repeat(directions, 2, axis=1), inner, outer)
+    # Corrected for every choice of directions that could have been made.
+    log_p += np.log(2) * np.count_nonzero(directions, axis=1)
+    return np.where(np.abs(own).sum(axis=1) > np.abs(rest).sum(axis=1), np.minimum(log_p, 0), 0)
+
+
+def _chernoff(harms: Array, inner: Array, outer: Array) -> Array:
+    own, rest, harms = _effective(inner, outer, harms)
+    worse = np.flatnonzero((own * harms).sum(axis=1) > 0)
+    log_p = np.zeros(len(own))
+    log_p[worse] = log_excess_bound(own[worse], (own + rest)[worse], harms[worse])
+    return log_p
+
+
+def _effective(inner: Array, outer: Array, harms: Array) -> tuple[Array, Array, Array]:
+    """The inner rows and the rest as unweighted rows of each kind, and the harm of one of each.
+
+    A kind's weights set the harm of its rows. A set's weights set only how many rows it has.
+    """
+    is_weighted, shape = len(inner) > 1, inner.shape[1:]
+    outer = np.broadcast_to(outer, inner.shape)
+    rest = np.where(outer - inner > 1e-13 * outer, outer - inner, 0)
+    weights = outer[int(is_weighted)]
+    mean = divide((weights * harms).sum(axis=1, keepdims=True), weights.sum(axis=1, keepdims=True))
+    harms = np.nan_to_num(np.broadcast_to(harms - mean, shape))
+    if not is_weighted:
+        return inner[0], rest[0], harms
+    typical = np.nan_to_num(divide(outer[2], outer[1]), posinf=0)
+
+    def rows(sums: Array) -> Array:
+        _, weight, squares = sums
+        variance, usual = ((each * harms**2).sum(axis=1) for each in (squares, weight * typical))
+        return np.nan_to_num(divide(weight, typical * divide(variance, usual)[:, None]), posinf=0)
+
+    return rows(inner), rows(rest), harms * typical

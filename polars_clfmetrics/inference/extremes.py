@@ -1,0 +1,86 @@
+"""Limits that allow for a pick from the data: of the highest group, the widest gap, a threshold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_clfmetrics.arrays import Array, sum_by
+from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.inference.contrast import Contrast
+from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.intervals import Estimate, around
+
+
+class Gap(NamedTuple):
+    """For each stratum. The ends are the places of two groups, or -1."""
+
+    lowest: Array
+    highest: Array
+    difference: Estimate
+    ratio: Estimate
+
+
+def pairs_among(groups: Array) -> Array:
+    """How many gaps there are to choose from. Dividing a tail by it is Bonferroni's correction."""
+    pairs: Array = np.maximum(groups * (groups - 1) / 2, 1)
+    return pairs
+
+
+def threshold_looks(thresholds: Array, rows: Array) -> Array:
+    """How many separate chances a search over these thresholds has to meet a bound by luck.
+
+    Thresholds that select nearly the same rows succeed or fail together. A new chance comes with
+    about each doubling of the rows selected.
+    """
+    looks: Array = np.minimum(thresholds, np.log2(np.maximum(rows, 2))).clip(min=1)
+    return looks
+
+
+def against_highest(
+    found: Contrast, strata: Slices, allowed: Array, tail: float
+) -> tuple[Estimate, Estimate, Array]:
+    """The difference, the ratio and the p-value, where the reference was picked for being high."""
+    is_rival = allowed & ~np.isnan(found.a.value)
+    groups = sum_by(strata.ids, is_rival.astype(np.int64), strata.size)[strata.ids] + ~is_rival
+    # The pick makes every group look low, so only the upper limits need to be wider.
+    strict = tail / pairs_among(groups)
+    difference = found.difference(tail)._replace(high=found.difference(strict).high)
+    ratio = found.ratio(tail)._replace(high=found.ratio(strict).high)
+    # Correcting over the other groups' rows, as Holm does later, makes this all the pairs.
+    return difference, ratio, np.minimum(found.p_value() * np.maximum(groups / 2, 1), 1)
+
+
+def widest_gap(
+    statistic: Statistic, strata: Slices, usable: Array, tail: float | None, looks: int = 1
+) -> Gap:
+    """Among the `usable` groups of each stratum. It may itself be the widest of so many `looks`."""
+    groups = sum_by(strata.ids, usable.astype(np.int64), strata.size)
+    lowest, highest = (strata.best(sign * statistic.value, usable) for sign in (-1, 1))
+    gap, times = np.where(groups < 2, np.nan, statistic.gap(lowest, statistic, highest))
+    limits = np.full((4, strata.size), np.nan)
+
+    def likely_ends(tails: Array, bottom_by: Array, top_by: Array) -> tuple[Estimate, Estimate]:
+        """The contrasts, shaped (pair, stratum), between the groups that may be the true ends."""
+        bottom, top = strata.best(-bottom_by, usable), strata.best(top_by, usable)
+        bottoms, tops = np.array([lowest, lowest, bottom, bottom]), np.array([highest, top] * 2)
+        is_same = bottoms == tops
+        bottoms, tops = np.where(is_same, lowest, bottoms), np.where(is_same, highest, tops)
+        found = Contrast(statistic, bottoms.ravel(), statistic, tops.ravel())
+        tails = np.tile(tails, 4)
+        both = np.reshape([found.difference(tails), found.ratio(tails)], (2, 3, 4, strata.size))
+        return Estimate(*both[0]), Estimate(*both[1])
+
+    if tail is not None:
+        # The gap is at least any pair's, so that limit has to hold for all the pairs at once.
+        strict = tail / (pairs_among(groups) * looks)
+        _, low, high = statistic.estimate(strict[strata.ids])
+        least, closest = likely_ends(strict, high, low)
+        # It is at most that of the one true pair, so there the usual level will do.
+        _, low, high = statistic.estimate(tail)
+        most, furthest = likely_ends(np.full(strata.size, tail), low, high)
+        gaps = -least.high.min(axis=0), -most.low.min(axis=0)
+        ratios = np.fmin.reduce(furthest.low), np.fmin.reduce(closest.high)
+        unknown = sum_by(strata.ids, (usable & np.isnan(low)).astype(np.int64), strata.size)
+        limits = np.where(unknown > 0, np.nan, [*gaps, *ratios])
+    difference = around(np.abs(gap), limits[0], limits[1], (0, np.inf))
+    return Gap(lowest, highest, difference, around(times, limits[2], limits[3], (0, 1)))

@@ -1,0 +1,123 @@
+"""Significance tests, each over whole arrays of tables at once."""
+
+import numpy as np
+
+from polars_clfmetrics.arrays import Array, divide, relative
+
+# Past this variance the normal curve is as good as the exact sum, which would be long.
+_NORMAL_ENOUGH = 1e6
+
+
+def fisher(hits: Array, trials: Array, other_hits: Array, other_trials: Array) -> Array:
+    """Fisher's two-sided exact test: the chance of a table no likelier than this one."""
+    total, marked = trials + other_trials, hits + other_hits
+    below = hits * total < marked * trials  # by symmetry, look at the upper tail only
+    hits, marked = np.where(below, trials - hits, hits), np.where(below, total - marked, marked)
+    table = (marked, trials, total)
+    bar = _log_mass(hits, *table) + 1e-7 + 1e-14 * total
+    mode = np.floor((trials + 1) * (marked + 1) / (total + 2))
+
+    # Bisect for the last count below the mode that is no likelier.
+    low, high = np.maximum(0, trials + marked - total) - 1, mode
+    while (high - low > 1).any():
+        middle = np.ceil((low + high) / 2)
+        rare = (_log_mass(middle, *table) <= bar) & (middle < high)
+        low, high = np.where(rare, middle, low), np.where(rare, high, middle)
+    tails = np.exp(log_tail(hits, *table)) + np.exp(
+        log_tail(trials - low, total - marked, trials, total)
+    )
+    p = np.where(_log_mass(mode, *table) <= bar, 1, np.minimum(tails, 1))
+    return np.where((trials > 0) & (other_trials > 0), p, np.nan)
+
+
+def log_tail(hits: Array, marked: Array, trials: Array, total: Array) -> Array:
+    """ln P(`hits` or more of `trials` drawn from `total` are `marked`), for hits over the mean."""
+    from scipy.special import log_ndtr
+
+    mean = divide(trials * marked, total)
+    variance = mean * (total - marked) * (total - trials) / np.maximum(total * (total - 1), 1)
+    large = variance > _NORMAL_ENOUGH
+    possible = hits <= np.minimum(marked, trials)
+
+    # Sum the terms relative to the first, a run at a time, until they stop mattering.
+    sums, term, done, run = np.ones(len(hits)), np.ones(len(hits)), 0, 16
+    active = np.flatnonzero(possible & ~large)
+    while len(active):
+        k = hits[active, None] + done + np.arange(run)
+        m, n, t = marked[active, None], trials[active, None], total[active, None]
+        steps = np.maximum(m - k, 0) * np.maximum(n - k, 0) / ((k + 1) * (t - m - n + k + 1))
+        terms = term[active, None] * np.cumprod(steps, axis=1)
+        sums[active] += terms.sum(axis=1)
+        term[active] = terms[:, -1]
+        active, done = active[term[active] > 1e-17 * sums[active]], done + run
+        run = max(16, min(2 * run, 2**22 // max(len(active), 1)))
+
+    exact = _log_mass(np.minimum(hits, np.minimum(marked, trials)), marked, trials, total) + np.log(
+        sums
+    )
+    normal = log_ndtr((mean + 0.5 - hits) / np.sqrt(np.where(large, variance, 1)))
+    return np.where(possible, np.where(large, normal, exact), -np.inf)
+
+
+def log_excess_bound(inner: Array, outer: Array, scores: Array) -> Array:
+    """A Chernoff bound on ln P(a random part of `outer` scores as high as `inner` does).
+
+    They hold counts of each kind of row, and `scores` scores the kinds: all shaped (table, kind).
+    """
+    size = outer.sum(axis=1, keepdims=True)
+    share = relative(inner.sum(axis=1, keepdims=True), size).clip(1e-15, 1 - 1e-15)
+    gaps = scores - relative((outer * scores).sum(axis=1, keepdims=True), size)
+    excess = (inner * gaps).sum(axis=1)
+    # Any tilt gives a valid bound. The best of a ladder of them is close to the tightest.
+    bound = np.zeros(len(inner))
+    spread = (outer * share * (1 - share) * gaps**2).sum(axis=1)
+    normal_tilt = np.nan_to_num(divide(np.maximum(excess, 0), spread), posinf=0)
+    for tilt in np.outer(0.7 ** np.arange(-3, 13), normal_tilt):
+        growth = np.logaddexp(np.log1p(-share), np.log(share) + tilt[:, None] * gaps)
+        bound = np.minimum(bound, (outer * growth).sum(axis=1) - tilt * excess)
+    return bound
+
+
+def log_g_test(first: Array, second: Array) -> Array:
+    """ln p that two sets have the same shares of each kind of row, shaped (table, kind)."""
+    from scipy.special import chdtrc
+
+    both = first + second
+    shares = divide(both, both.sum(axis=1, keepdims=True))
+    g = np.zeros(len(both))
+    for side in (first, second):
+        expected = side.sum(axis=1, keepdims=True) * shares
+        g += 2 * (side * np.log(np.where(side > 0, divide(side, expected), 1))).sum(axis=1)
+    p = chdtrc(np.maximum(np.count_nonzero(both, axis=1) - 1, 1), np.maximum(g, 0))
+    log_p: Array = np.log(np.maximum(p, 1e-300))
+    return log_p
+
+
+def mcnemar(gains: Array, losses: Array) -> Array:
+    """McNemar's exact two-sided test, on the rows where two models disagree."""
+    from scipy.special import betainc
+
+    fewer, more = np.minimum(gains, losses), np.maximum(gains, losses)
+    return np.where(
+        fewer == more, 1, np.minimum(1, 2 * betainc(np.maximum(more, 1), fewer + 1, 0.5))
+    )
+
+
+def holm(p: Array) -> Array:
+    """Holm's correction over the p-values that are not NaN."""
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def _log_mass(hits: Array, marked: Array, trials: Array, total: Array) -> Array:
+    from scipy.special import gammaln
+
+    def log_choose(n: Array, k: Array) -> Array:
+        ways: Array = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+        return ways
+
+    ways = log_choose(marked, hits) + log_choose(total - marked, trials - hits)
+    mass: Array = ways - log_choose(total, trials)
+    return mass
