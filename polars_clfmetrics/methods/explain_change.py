@@ -1,0 +1,123 @@
+"""`explain_change`: how much of a change is a shift in the mix, and how much lies within parts."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, compact, divide, nullable, sum_by
+from polars_clfmetrics.errors import InputError, refusal
+from polars_clfmetrics.evaluation.driver import run
+from polars_clfmetrics.evaluation.plans import for_metrics
+from polars_clfmetrics.evaluation.sample import Sample
+from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.inference.contrast import Contrast
+from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inputs.columns import Model, Roles
+from polars_clfmetrics.inputs.conditions import as_condition, check_comparisons
+from polars_clfmetrics.kernels.codes import to_codes
+from polars_clfmetrics.messages import Example
+from polars_clfmetrics.methods.features import check_features, make_feature
+from polars_clfmetrics.methods.groups import check_group_metrics
+from polars_clfmetrics.methods.layout import wide_table
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.options import Columns, Options, Out
+from polars_clfmetrics.reserved import KEY
+from polars_clfmetrics.sources.frames import Source
+
+_BINS = 10
+_A_CONDITION = Example("pl.col('day') >= date(2024, 3, 1)", "\"day >= DATE '2024-03-01'\"")
+
+
+def explain_change(
+    source: Source[Out],
+    y_true: Columns | None,
+    model: Model,
+    after: pl.Expr | str,
+    features: Columns,
+    options: Options,
+) -> Out:
+    (metric,) = options.metrics_or("selection_rate" if y_true is None else "accuracy")
+    metric.check_is_rate("explain_change")
+    if not metric.is_mean:
+        raise InputError(
+            f"{metric.name!r} on all the rows is no mean of its values on their parts, so its "
+            "change does not split; use a proportion such as 'recall', or a loss such as 'brier'"
+        )
+    when = "after", _condition(source, after)
+    roles = Roles(y_true, [model], features=features, when=when, needs_truth=False)
+    inputs = source.describe(roles, options)
+    check_group_metrics([metric], inputs, "explain_change")
+    check_features(inputs)
+
+    def table(sample: Sample) -> pl.DataFrame:
+        if sample.table["after"].n_unique() == 1:
+            selected = "every row" if sample.table["after"].any() else "no row"
+            raise refusal("{after} selects {}, so there is no change to explain", selected)
+        rows = pl.concat(_parts(sample, key, metric) for key in inputs.features.names)
+        total = pl.col("mix") + pl.col("within")
+        harm = {True: -total, False: total, None: total.abs()}[metric.higher_is_better]
+        # Rounded, so that equal parts keep the order of their features however they were summed.
+        return rows.sort("slice", -harm.round(13), nulls_last=True, maintain_order=True)
+
+    return run(source, inputs, partial(for_metrics, [metric]), table)
+
+
+def _condition(source: Source[Out], after: pl.Expr | str) -> pl.Expr:
+    schema = source.schema()
+    condition = pl.col(after) if isinstance(after, str) and after in schema else as_condition(after)
+    check_comparisons(condition, schema)
+    if (dtype := source.field("after", condition).dtype) != pl.Boolean:
+        raise refusal("{after} is {}; it must be a condition, such as {}", dtype, _A_CONDITION)
+    return condition
+
+
+def _parts(sample: Sample, key: str, metric: Metric) -> pl.DataFrame:
+    """A row for each slice and bin of one feature."""
+    bins, owner, names = _bins(sample, key)
+    sides = Slices(2 * bins + to_codes(sample.table["after"]), 2 * len(owner))
+    statistic, before = Statistic.of(sample.over(sides), metric), np.arange(0, sides.size, 2)
+    change = Contrast(statistic, before + 1, statistic, before).difference(sample.options.tail)
+
+    def in_slice(values: Array) -> Array:
+        return sum_by(owner, values, sample.slices.size)[owner]
+
+    # Each is shaped (period, bin). A bin that one period lacks borrows its rate in the other.
+    sizes, rates = (each.reshape(-1, 2).T for each in (statistic.size, statistic.value))
+    shares = np.array([divide(size, in_slice(size.astype(float))) for size in sizes])
+    known = np.nan_to_num(np.where(np.isnan(rates), rates[::-1], rates))
+    overall = np.mean([in_slice(each) for each in shares * known], axis=0)
+    share = shares.mean(axis=0)
+    columns = {
+        "share_before": shares[0],
+        "share_after": shares[1],
+        "before": rates[0],
+        "after": rates[1],
+        "mix": (shares[1] - shares[0]) * (known.mean(axis=0) - overall) + 0,
+        "within": share * (known[1] - known[0]),
+        "within_low": share * change.low,
+        "within_high": share * change.high,
+    }
+    return wide_table(
+        owner,
+        pl.repeat(key.removeprefix(KEY), len(owner), eager=True).alias("feature"),
+        names,
+        *(nullable(name, values) for name, values in columns.items()),
+    )
+
+
+def _bins(sample: Sample, key: str) -> tuple[Array, Array, pl.Series]:
+    """Each unit's bin, and the slice and the name of each bin. A slice has bins of its own."""
+    cells = sample.table.select(pl.selectors.by_name(key, "n", require_all=False))
+    bins = np.empty(cells.height, np.int64)
+    owner: list[int] = []
+    names: list[str | None] = []
+    for place, units in enumerate(sample.slices.members()):
+        if len(units):
+            own = cells[units]
+            feature = make_feature(own[key], own.get_column("n", default=None), _BINS, 1)
+            present, codes = compact(feature.codes, len(feature.names))
+            bins[units] = codes.astype(np.int64) + len(owner)
+            owner += [place] * len(present)
+            names += [feature.names[code] for code in present]
+    return bins, np.array(owner, np.int64), pl.Series("value", names, pl.String)

@@ -1,0 +1,1 @@
+"""`monitor`: the windows of a time column, and each metric in each of them."""

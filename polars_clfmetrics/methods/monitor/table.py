@@ -1,0 +1,191 @@
+"""`monitor`: each metric in each window, beside the range that the reference period gives it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, nullable
+from polars_clfmetrics.errors import check_limit, notes, refusal
+from polars_clfmetrics.evaluation.driver import run
+from polars_clfmetrics.evaluation.plans import for_metrics
+from polars_clfmetrics.evaluation.sample import Sample
+from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.inference.alerts import FEW_STEPS, LEAST_STEPS, Readings, expected_range
+from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.intervals import Estimate
+from polars_clfmetrics.inputs.columns import Model, Roles
+from polars_clfmetrics.messages import Message, plural
+from polars_clfmetrics.methods.groups import check_group_metrics, check_listed_average
+from polars_clfmetrics.methods.layout import MOST_RESULT_ROWS, bounded, by_slice, wide_table
+from polars_clfmetrics.methods.monitor.windows import Calendar, Duration, Windows
+from polars_clfmetrics.methods.summary import asked_or
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.options import Column, Columns, Options, Out, check_fraction
+from polars_clfmetrics.sources.frames import Source
+
+_FOR_A_CLASS = ("accuracy", "precision", "recall", "selection_rate")
+_FOR_ALL_CLASSES = ("accuracy", "f1_macro")
+
+
+class Watch(NamedTuple):
+    """The arguments that are `monitor`'s own."""
+
+    time: Column
+    every: Duration
+    period: Duration | None
+    reference_period: object
+    alpha: float = 0.05
+
+
+class _Found(NamedTuple):
+    """One metric in some windows. Each array is shaped (slice, window)."""
+
+    n: Array
+    estimate: Estimate
+    readings: Readings
+
+
+def monitor(
+    source: Source[Out], y_true: Columns | None, model: Model, watch: Watch, options: Options
+) -> Out:
+    check_fraction("alpha", watch.alpha, 0.05)
+    calendar = Calendar.of(source.field("time", watch.time), watch.every, watch.period)
+    span = calendar.span(watch.reference_period)
+    roles = Roles(y_true, [model], when=("time", calendar.grain), needs_truth=False)
+    inputs = source.describe(roles, options)
+    planned = asked_or(inputs, ["selection_rate"] if y_true is None else _FOR_ALL_CLASSES)
+    check_group_metrics(planned, inputs, "monitor")
+    # With `margins`, each grouping has an equal share of the chance of a false alert.
+    alpha = watch.alpha / 2 ** (len(inputs.by.names) * options.margins)
+
+    def table(sample: Sample) -> pl.DataFrame:
+        metrics = (
+            asked_or(inputs, _FOR_A_CLASS)
+            if y_true is not None and sample.has_positive
+            else planned
+        )
+        check_listed_average(metrics, sample)
+        return _table(sample, metrics, calendar, span, alpha)
+
+    return run(source, inputs, partial(for_metrics, planned), table)
+
+
+def _table(
+    sample: Sample, metrics: Sequence[Metric], calendar: Calendar, span: pl.Series, alpha: float
+) -> pl.DataFrame:
+    seen = _grains(sample.given).drop_nulls().to_numpy()
+    grains = range(seen.min(), seen.max() + 1) if len(seen) else range(0)
+    windows = calendar.windows(grains, calendar.period)
+    size = sample.slices.size * len(windows.name) * len(metrics)
+    check_limit(size, MOST_RESULT_ROWS, "rows", Message("pass a longer {every}, or fewer slices"))
+    found, is_reference = _in_windows(sample, metrics, windows), windows.within(span)
+
+    # Rolling windows share rows, so the variation over time is taken from the steps between them.
+    steps = windows if windows.depth == 1 else calendar.windows(grains, calendar.every)
+    lengths = np.diff(np.searchsorted(steps.first, [windows.first, windows.stop]), axis=0)
+    steps = steps.take(steps.within(span))
+    if len(sample.table):
+        _check_reference(sample, steps, windows, is_reference)
+    if windows.depth == 1:
+        of_steps = [Readings(*(part[:, is_reference] for part in f.readings)) for f in found]
+    else:
+        of_steps = [each.readings for each in _in_windows(sample, metrics, steps)]
+
+    tested = (np.count_nonzero(~np.isnan(each.estimate.value) & ~is_reference) for each in found)
+    tests = sum(len(_sides(metric)) * n for metric, n in zip(metrics, tested, strict=True))
+    tail = alpha / max(int(tests), 1)
+
+    def rows(metric: Metric, own: _Found, reference: Readings) -> pl.DataFrame:
+        usual = expected_range(metric, own.readings, is_reference, lengths, reference, tail)
+        value = own.estimate.value
+        passes = {"low": value < usual.low - 1e-12, "high": value > usual.high + 1e-12}
+        alert = np.any([passes[side] for side in _sides(metric)], axis=0) & ~is_reference
+        columns = {
+            "n": own.n,
+            **bounded("value", own.estimate),
+            "is_reference": np.broadcast_to(is_reference, value.shape),
+            **bounded("expected", usual),
+            "alert": np.where(np.isnan(usual.low), np.nan, alert),
+        }
+        slice_ids, window = np.indices(value.shape).reshape(2, -1)
+        return wide_table(
+            slice_ids,
+            windows.name.gather(window),
+            pl.repeat(metric.name, value.size, eager=True).alias("metric"),
+            *(nullable(name, values.ravel()) for name, values in columns.items()),
+        ).cast({"alert": pl.Boolean})
+
+    return by_slice([*map(rows, metrics, found, of_steps)])
+
+
+def _sides(metric: Metric) -> list[str]:
+    """The limits whose passing is an alert."""
+    if metric.higher_is_better is None or metric.is_two_sided:
+        return ["low", "high"]
+    return ["low" if metric.higher_is_better else "high"]
+
+
+def _grains(cells: pl.DataFrame) -> pl.Series:
+    return cells["time"].cast(pl.Int64)
+
+
+def _check_reference(sample: Sample, steps: Windows, windows: Windows, is_reference: Array) -> None:
+    grains = _grains(sample.table).unique().sort().to_numpy()
+    filled = int(
+        np.count_nonzero(np.diff(np.searchsorted(grains, [steps.first, steps.stop]), axis=0))
+    )
+    if filled < LEAST_STEPS:
+        raise refusal(
+            "{reference_period} holds {} of data, and needs {} to show how they vary; the data's "
+            "windows run from {} to {}",
+            *(
+                plural(filled, "whole window"),
+                LEAST_STEPS,
+                windows.name.first(),
+                windows.name.last(),
+            ),
+        )
+    if filled < FEW_STEPS:
+        notes.info("the reference has %d windows, so only a great change raises an alert", filled)
+    if not is_reference.any():
+        raise refusal("no whole {period} fits in {reference_period}; lengthen that")
+
+
+def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> list[_Found]:
+    shape = sample.slices.size, len(windows.name)
+    figures = np.zeros((len(metrics), len(Estimate._fields) + len(Readings._fields), *shape))
+    rows = np.zeros((len(metrics), *shape), np.int64)
+    for places, part in _laid_over(sample, windows):
+        for own, n, metric in zip(figures, rows, metrics, strict=True):
+            statistic = Statistic.of(part, metric)
+            found = [*statistic.estimate(sample.options.tail), *Readings.of(statistic)]
+            own[:, :, places] = np.reshape(found, (len(found), shape[0], len(places)))
+            n[:, places] = part.rows_behind(metric).reshape(shape[0], len(places))
+    pairs = zip(rows, figures, strict=True)
+    return [_Found(n, Estimate(*own[:3]), Readings(*own[3:])) for n, own in pairs]
+
+
+def _laid_over(sample: Sample, windows: Windows) -> Iterator[tuple[Array, Sample]]:
+    """Some windows at a time: their places, and the units with a slice for each slice and window.
+
+    A layer is windows that do not overlap. Each unit stands once in each layer.
+    """
+    grain, depth = _grains(sample.table).to_numpy(), windows.depth
+    # Spilled rows cannot be copied, so they stand in one layer at a time.
+    at_once = 1 if sample.rows.spilled else 8 * BLOCK // max(len(grain), 1) + 1
+    for layers in blocks(min(depth, len(windows.name)), at_once):
+        places, units, ids, width = [], [], [], 0
+        for layer in range(layers.start, layers.stop):
+            own = np.arange(layer, len(windows.name), depth)
+            found = np.searchsorted(windows.first[own], grain, "right") - 1
+            inside = np.flatnonzero((found >= 0) & (grain < windows.stop[own][found]))
+            ids.append(found[inside] + width)
+            units.append(inside)
+            places.append(own)
+            width += len(own)
+        part = sample.take(np.concatenate(units))
+        slices = Slices(part.slices.ids * width + np.concatenate(ids), sample.slices.size * width)
+        yield np.concatenate(places), part.over(slices)

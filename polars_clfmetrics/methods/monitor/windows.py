@@ -1,0 +1,183 @@
+"""Windows of time, as `group_by_dynamic` lays them.
+
+Rows are counted by grain: a span of time, such as a day, that no window's edge cuts. Polars lays
+the windows over one moment from each grain, so a window is a run of grains.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from numbers import Integral
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.inputs.fields import Field
+from polars_clfmetrics.messages import Example, Message, Option
+
+Duration: TypeAlias = str | timedelta
+Time: TypeAlias = date | datetime | str | int
+MOST_GRAINS = 10_000_000
+
+_SECOND = 10**9
+_DAY = 86_400 * _SECOND
+# In nanoseconds. A unit of the calendar is some whole days, however long they are.
+_FIXED = {"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND, "m": 60 * _SECOND, "h": 3600 * _SECOND}
+_CALENDAR = ("d", "w", "mo", "q", "y")
+_PART = r"(\d+)(ns|us|ms|mo|[smhdwqyi])"
+# Every time zone lies a multiple of this from UTC.
+_ZONE_STEP = 900 * _SECOND
+
+
+class Windows(NamedTuple):
+    """For each window: its name, its edges, and its run of grains, the last left out."""
+
+    name: pl.Series
+    start: pl.Series
+    end: pl.Series
+    first: Array
+    stop: Array
+
+    @property
+    def depth(self) -> int:
+        """The most windows that one grain is in."""
+        following = np.searchsorted(self.first, self.stop) - np.arange(len(self.first))
+        return int(following.max(initial=1))
+
+    def within(self, span: pl.Series) -> Array:
+        """Which of them lie wholly between these two times."""
+        return ((self.start >= span.head(1)) & (self.end <= span.tail(1))).to_numpy()
+
+    def take(self, is_kept: Array) -> "Windows":
+        name, start, end = (column.filter(is_kept) for column in (self.name, self.start, self.end))
+        return Windows(name, start, end, self.first[is_kept], self.stop[is_kept])
+
+
+@dataclass(frozen=True)
+class Calendar:
+    time: Field
+    every: str
+    period: str
+    # The length of a grain, in the column's own ticks. None stands for a day of the calendar.
+    ticks: int | None
+
+    @classmethod
+    def of(cls, time: Field, every: Duration, period: Duration | None) -> "Calendar":
+        dtype = time.dtype
+        if not (dtype.is_integer() or dtype in (pl.Date, pl.Datetime)):
+            way_out = Example("parse it, as with str.to_datetime", "pass --date-format")
+            fault = "{} is {}, and holds no dates, times or whole numbers; {}"
+            raise refusal(fault, time.subject, dtype, way_out)
+        durations = {"every": every, "period": every if period is None else period}
+        parts = {role: _parts(role, each, time) for role, each in durations.items()}
+        every, period = ("".join(f"{n}{unit}" for n, unit in each) for each in parts.values())
+        both = [*parts["every"], *parts["period"]]
+        if dtype.is_integer():
+            return cls(time, every, period, math.gcd(*(n for n, _ in both)))
+        if not isinstance(dtype, pl.Datetime) or all(unit in _CALENDAR for _, unit in both):
+            return cls(time, every, period, None)
+        lengths = [_DAY if unit in _CALENDAR else n * _FIXED[unit] for n, unit in both]
+        grain = math.gcd(*lengths, _ZONE_STEP if dtype.time_zone else 0)
+        if grain % _FIXED[dtype.time_unit]:
+            raise refusal("{} is {}, which is too coarse for such windows", time.subject, dtype)
+        return cls(time, every, period, grain // _FIXED[dtype.time_unit])
+
+    @property
+    def grain(self) -> pl.Expr:
+        """Each row's grain. What it stores is the grain's number."""
+        expr, dtype, _ = self.time
+        if self.ticks is None:
+            return expr if dtype == pl.Date else expr.dt.date()
+        return expr.cast(pl.Int64) // self.ticks
+
+    def windows(self, grains: range, period: str) -> Windows:
+        way_out = Message("pass a longer {every}, or filter out the stray times")
+        check_limit(len(grains), MOST_GRAINS, "steps of time", way_out)
+        number = pl.int_range(grains.start, grains.stop, eager=True)
+        grid = pl.DataFrame({"time": self._moments(number), "grain": number})
+        laid = grid.group_by_dynamic(
+            "time", every=self.every, period=period, include_boundaries=True
+        )
+        try:
+            found = laid.agg(first=pl.first("grain"), stop=pl.last("grain") + 1)
+        except pl.exceptions.ComputeError as error:
+            raise refusal("cannot lay windows of {every} {!r}: {}", self.every, error) from error
+        return Windows(
+            found["time"].cast(self.time.dtype).alias("window"),
+            found["_lower_boundary"].cast(self._edge_dtype),
+            found["_upper_boundary"].cast(self._edge_dtype),
+            found["first"].to_numpy(),
+            found["stop"].to_numpy(),
+        )
+
+    def span(self, given: object) -> pl.Series:
+        """The two ends of the reference period, to compare with the edges of windows."""
+        if not (isinstance(given, tuple | list) and len(given) == 2):
+            raise refusal("{reference_period} must be a start and an end, got {!r}", given)
+        ends = pl.concat([self._edge(each) for each in given])
+        if not (ends.head(1) < ends.tail(1)).item():
+            raise refusal("{reference_period} must start before it ends, got {!r}", given)
+        return ends
+
+    @property
+    def _edge_dtype(self) -> pl.DataType:
+        dtype = self.time.dtype
+        return pl.Int64() if dtype.is_integer() else pl.Datetime() if dtype == pl.Date else dtype
+
+    def _moments(self, number: pl.Series) -> pl.Series:
+        dtype = self.time.dtype
+        if self.ticks is not None:
+            return (number * self.ticks).cast(self._edge_dtype)
+        if not isinstance(dtype, pl.Datetime):
+            return number.cast(pl.Date)
+        # Clocks can skip midnight. Where they skipped a whole day, it has no grain.
+        noon = number.cast(pl.Date).cast(pl.Datetime(dtype.time_unit)).dt.offset_by("12h")
+        zoned = noon.dt.replace_time_zone(dtype.time_zone, non_existent="null")
+        return zoned.fill_null(strategy="forward")
+
+    def _edge(self, given: object) -> pl.Series:
+        dtype = self._edge_dtype
+        try:
+            if not isinstance(dtype, pl.Datetime):
+                if isinstance(given, str | Integral):
+                    return pl.Series([int(given)], dtype=dtype)
+            elif isinstance(given, str | date | np.datetime64):
+                return _in_zone(datetime.fromisoformat(str(given)), dtype)
+        except (ValueError, OverflowError, pl.exceptions.PolarsError):
+            pass
+        fault = "{reference_period} has {!r}, which is no time that {} of {} can hold"
+        raise refusal(fault, given, self.time.subject, self.time.dtype)
+
+
+def _in_zone(moment: datetime, dtype: pl.Datetime) -> pl.Series:
+    """A time without a zone is one in the column's own."""
+    if moment.tzinfo is None:
+        edge = pl.Series([moment]).dt.replace_time_zone(dtype.time_zone, ambiguous="earliest")
+    elif dtype.time_zone is None:
+        raise ValueError("the column has no zone")
+    else:
+        edge = pl.Series([moment.astimezone(UTC)]).dt.convert_time_zone(dtype.time_zone)
+    return edge.cast(dtype)
+
+
+def _parts(role: str, duration: Duration, time: Field) -> list[tuple[int, str]]:
+    """`1d12h` as its numbers and units, each of which has to suit the column."""
+    parts = []
+    if isinstance(duration, timedelta) and duration > timedelta(0):
+        parts = [(duration.days, "d"), (duration.seconds, "s"), (duration.microseconds, "us")]
+    elif isinstance(duration, str) and re.fullmatch(f"({_PART})+", duration):
+        parts = [(int(n), unit) for n, unit in re.findall(_PART, duration)]
+    parts = [(n, unit) for n, unit in parts if n]
+    units, examples = [*_FIXED, *_CALENDAR], "'1h', '1d' or '1w'"
+    if time.dtype.is_integer():
+        units, examples = ["i"], "'1i' or '100i'"
+    elif time.dtype == pl.Date:
+        units, examples = [*_CALENDAR], "'1d', '1w' or '1mo'"
+    if not parts or any(unit not in units for _, unit in parts):
+        fault = "{} is {!r}, but {} is {}; pass a length such as {}"
+        raise refusal(fault, Option(role), duration, time.subject, time.dtype, examples)
+    return parts
