@@ -1,0 +1,201 @@
+"""`curve`: any metric at each threshold."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, Index, sum_by
+from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.evaluation.driver import run
+from polars_clfmetrics.evaluation.members import Member
+from polars_clfmetrics.evaluation.moments import of_curve
+from polars_clfmetrics.evaluation.outcomes import Outcomes
+from polars_clfmetrics.evaluation.plans import for_bins, for_ranking
+from polars_clfmetrics.evaluation.ranked import Again, Ranked
+from polars_clfmetrics.evaluation.sample import Sample
+from polars_clfmetrics.evaluation.spilled_ranked import ranked_of
+from polars_clfmetrics.inference.estimate import estimates
+from polars_clfmetrics.inputs.columns import Model, Roles
+from polars_clfmetrics.inputs.scores import Scored
+from polars_clfmetrics.messages import Message, Method
+from polars_clfmetrics.methods.layout import (
+    MOST_RESULT_ROWS,
+    for_each_class,
+    metric_columns,
+    wide_table,
+)
+from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
+from polars_clfmetrics.metrics.metric import Given
+from polars_clfmetrics.options import (
+    Columns,
+    Numbers,
+    Options,
+    Out,
+    Scores,
+    as_numbers,
+    check_whole,
+)
+from polars_clfmetrics.sources.frames import Source
+
+Thresholds: TypeAlias = int | Numbers | None
+MOST_THRESHOLDS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Points:
+    """One class's counts at each threshold, falling within each slice."""
+
+    slice: Array
+    # Their counts begin with the `threshold`.
+    outcomes: Outcomes
+
+    def take(self, index: Index) -> "Points":
+        return Points(self.slice[index], self.outcomes.take(index))
+
+    def table(
+        self, metrics: Sequence[Metric], options: Options, looks: Array | float = 1.0
+    ) -> pl.DataFrame:
+        counts = [pl.Series(name, values) for name, values in self.outcomes.counts.items()]
+        others = [metric for metric in metrics if not _is_outcome(metric)]
+        values = metric_columns(estimates(self.outcomes, others, options, looks), options)
+        return wide_table(self.slice, *counts, *values)
+
+
+def curve(
+    source: Source[Out],
+    y_true: Columns,
+    y_score: Scores,
+    thresholds: Thresholds,
+    options: Options,
+) -> Out:
+    metrics = curve_metrics(options)
+
+    def table(parts: Iterable[Points], _: Sample) -> pl.DataFrame:
+        (points,) = parts
+        return points.table(metrics, options)
+
+    return from_points(
+        source, y_true, y_score, thresholds, options, metrics, table, MOST_RESULT_ROWS
+    )
+
+
+def curve_metrics(options: Options) -> list[Metric]:
+    metrics = options.metrics_or("precision", "recall", "fpr")
+    check_curve_metrics(metrics)
+    return metrics
+
+
+def check_curve_metrics(metrics: Sequence[Metric]) -> None:
+    for metric in metrics:
+        if metric.reads_scores:
+            fault = "{!r} takes in every threshold, so it has no value at one; use {}"
+            raise refusal(fault, metric.name, Method("score_summary"))
+        metric.check(Given(predictions=True, thresholds=True))
+
+
+def from_points(
+    source: Source[Out],
+    y_true: Columns,
+    y_score: Scores,
+    thresholds: Thresholds,
+    options: Options,
+    metrics: Sequence[Metric],
+    table: Callable[[Iterable[Points], Sample], pl.DataFrame],
+    most_points: int,
+    *,
+    in_parts: bool = False,
+) -> Out:
+    """`table` gets all the points at once, unless it can take them `in_parts`."""
+    inputs = source.describe(Roles(y_true, [Model.of_scores(y_score)]), options)
+    levels = None if thresholds is None else _levels(thresholds)
+    width = 0 if levels is None else len(levels) * len(inputs.scores["y_pred"].reported())
+    way_out = Message("pass fewer {thresholds}")
+    check_limit(width, most_points, "points", way_out)
+
+    def of_class(sample: Sample, member: Member) -> pl.DataFrame:
+        if levels is None:
+            return table(_at_every_score(sample, member), sample)
+        return table([_at_levels(sample, member, levels)], sample)
+
+    def tabulate(sample: Sample) -> pl.DataFrame:
+        check_limit(sample.slices.size * width, most_points, "points", way_out)
+        return sample.in_runs(width, partial(for_each_class, of_class))
+
+    needs_span = isinstance(thresholds, Integral) or any(m.needs_probabilities for m in metrics)
+    span = (0, 1) if needs_span else None
+    if levels is None:
+        return run(source, inputs, partial(for_ranking, span, may_spill=in_parts), tabulate)
+    plan = partial(for_bins, partial(_bin, levels), span, sum_scores=False)
+    return run(source, inputs, plan, tabulate)
+
+
+def _is_outcome(metric: Metric) -> bool:
+    """Whether it is one of the counts that every curve has already."""
+    return metric.name in OUTCOMES and metric.is_same(*find_metrics(metric.name))
+
+
+def _levels(thresholds: int | Numbers) -> Array:
+    """The thresholds, falling."""
+    if isinstance(thresholds, Integral):
+        check_whole("thresholds", thresholds, least=2, most=MOST_THRESHOLDS)
+        return np.arange(int(thresholds))[::-1] / (int(thresholds) - 1)
+    return np.unique(as_numbers("thresholds", thresholds))[::-1]
+
+
+def _bin(levels: Array, scored: Scored) -> pl.Expr:
+    """How many distinct thresholds the score meets."""
+    edges = pl.Series(np.unique(scored.rounded(levels)))
+    return scored.score.cast(pl.Float64).bin_intervals(edges, labels=False)
+
+
+def _at_levels(sample: Sample, member: Member, levels: Array) -> Points:
+    assert member.place is not None
+    cells, slices, units = sample.table, sample.slices, sample.units
+    edges, place = np.unique(
+        member.scores.scored[member.place].rounded(levels), return_inverse=True
+    )
+    width = len(edges) + 1
+    index = (slices.ids * 2 + cells["truth"].to_numpy()) * width + cells["bin"].to_numpy()
+
+    def counts(weight: Array) -> Counts:
+        bins = sum_by(index, weight, slices.size * 2 * width).reshape(-1, 2, width)
+        below = np.cumsum(bins, axis=2)[:, :, place]
+        above = np.cumsum(bins[:, :, ::-1], axis=2)[:, :, ::-1][:, :, place + 1]
+        sides = above[:, 1], above[:, 0], below[:, 1], below[:, 0]
+        return {outcome: side.ravel() for outcome, side in zip(OUTCOMES, sides, strict=True)}
+
+    squares = counts(units.squares) if units.has_squares else None
+    ids, moments = np.repeat(np.arange(slices.size), len(levels)), None
+    if units.cluster is not None and sample.options.confidence:
+        missed = np.searchsorted(-place, 1 - cells["bin"].to_numpy().astype(np.int64))
+        first = np.where(missed < len(levels), slices.ids * len(levels) + missed, len(ids))
+        moments = of_curve(units, cells["truth"].to_numpy(), first, ids)
+    table = {"threshold": np.tile(levels, slices.size), **counts(units.weight)}
+    return Points(ids, Outcomes(table, squares, sample.options.zero_division, moments))
+
+
+def _at_every_score(sample: Sample, member: Member) -> Iterable[Points]:
+    def parts() -> Iterator[Points]:
+        for ranked, are_right in ranked_of(sample.rows, member).whole_curves():
+            points = _points(sample, ranked.weighty())
+            yield points.take(are_right(points.outcomes.counts["threshold"]))
+
+    return Again(parts) if sample.rows.spilled else list(parts())
+
+
+def _points(sample: Sample, ranked: Ranked) -> Points:
+    squares = None
+    if ranked.units.has_squares:
+        *_, squares = ranked.weighed_by(np.maximum(ranked.units.squares, 1e-300)).curve()
+    is_clustered = ranked.units.cluster is not None and sample.options.confidence
+    first = np.empty(len(ranked.score), np.int64) if is_clustered else None
+    ids, thresholds, counts = ranked.curve(first)
+    moments = None if first is None else of_curve(ranked.units, ranked.truth, first, ids)
+    table = {"threshold": thresholds, **counts}
+    return Points(ids, Outcomes(table, squares, sample.options.zero_division, moments))

@@ -1,0 +1,1 @@
+"""Metrics as scalar aggregations, for any context in which Polars evaluates expressions."""

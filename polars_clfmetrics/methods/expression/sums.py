@@ -1,0 +1,160 @@
+"""Metrics that follow from a few sums in each group. They stream, and slide along a window."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.evaluation.plans import for_metrics
+from polars_clfmetrics.evaluation.tally import computed
+from polars_clfmetrics.inputs.classes import as_classes, choose_positive, find_classes, is_text
+from polars_clfmetrics.inputs.columns import Inputs
+from polars_clfmetrics.inputs.labels import LabelColumns, is_score
+from polars_clfmetrics.methods.expression.totals import Figure, Found, Totals
+from polars_clfmetrics.methods.layout import filled
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, average
+from polars_clfmetrics.values import as_literal, as_series
+
+
+def from_sums(
+    inputs: Inputs,
+    every_row: pl.Expr | None,
+    metric: Metric,
+    dtype: pl.DataType,
+    length: pl.Expr | None = None,
+) -> pl.Expr:
+    totals = Totals(for_metrics([metric], inputs), every_row, length)
+    value = (_mean_loss if metric.reads_scores else _label_metric)(totals, metric)
+    rows, check_values = totals.count(), totals.checks()
+    check_classes = _class_checks(totals, metric, rows)
+
+    def evaluate(found: Found) -> pl.Series:
+        check_values(found)
+        check_classes(found)
+        column = filled(metric.name, value(found), inputs.options.zero_division)
+        return column.cast(dtype).scatter(np.flatnonzero(rows(found) == 0), None)
+
+    return pl.map_batches(totals.exprs, evaluate, dtype, is_elementwise=True)
+
+
+def _mean_loss(totals: Totals, metric: Metric) -> Figure:
+    (loss,) = totals.reduction.sums.values()
+    total, weight = totals.sum(loss), totals.weight()
+
+    def read(found: Found) -> Array:
+        whole = weight(found)
+        return np.where(whole > 0, divide(total(found), whole).clip(*metric.bounds), np.nan)
+
+    return read
+
+
+def _label_metric(totals: Totals, metric: Metric) -> Figure:
+    labels = totals.inputs.labels
+    truth, pred = _comparable(labels)
+
+    def compute(counts: Counts) -> Array:
+        return computed([metric], counts, 0)[metric]
+
+    if metric.view == "rows":
+        is_right = truth.eq_missing(pred)
+        right, wrong = totals.weight(is_right), totals.weight(~is_right)
+        return lambda found: compute({"right": right(found), "wrong": wrong(found)})
+
+    classes = _listed(labels) if metric.is_averaged else [_positive(labels)]
+    outcomes = [
+        _outcomes(totals, *(c.eq_missing(as_literal(label, labels.dtype)) for c in (truth, pred)))
+        for label in classes
+    ]
+
+    def read(found: Found) -> Array:
+        counts = dict(zip(OUTCOMES, np.hstack([each(found) for each in outcomes]), strict=True))
+        groups = len(counts["tp"]) // len(classes)
+        ids = np.tile(np.arange(groups), len(classes))
+        if metric.view == "micro":
+            counts = {name: sum_by(ids, c.astype(float), groups) for name, c in counts.items()}
+        values = compute(counts)
+        if metric.view != "shown":
+            return values
+        support = counts["tp"] + counts["fn"] if metric.is_weighted else None
+        return average(values, ids, groups, labels.options.zero_division, weight=support)
+
+    return read
+
+
+def _outcomes(totals: Totals, true: pl.Expr, said: pl.Expr) -> Figure:
+    """tp, fp, fn and tn of one class, shaped (outcome, group)."""
+    if "weight" in totals.measures:  # a difference of weights could drown light rows
+        flags = true & said, ~true & said, true & ~said, ~true & ~said
+        sums = [totals.weight(flag) for flag in flags]
+        return lambda found: np.array([total(found) for total in sums])
+    counts = [totals.count(flag) for flag in (true & said, said, true, None)]
+
+    def read(found: Found) -> Array:
+        tp, predicted, positives, rows = (count(found) for count in counts)
+        return np.array([tp, predicted - tp, positives - tp, rows - positives - predicted + tp])
+
+    return read
+
+
+def _class_checks(totals: Totals, metric: Metric, rows: Figure) -> Callable[[Found], None]:
+    """Check the classes as the frame method does, on a few that stand for them all."""
+    labels = totals.inputs.labels
+    options, dtype = labels.options, labels.dtype
+    scores = {
+        role: totals.count(is_score(field.expr))
+        for role, field in labels.fields.items()
+        if field.dtype.is_float() or field.dtype.is_decimal()
+    }
+    checks_spelling = is_text(dtype) and options.labels is None and len(labels.roles) > 1
+    columns = _comparable(labels)
+    kept = totals.kept(None)
+    if kept is not None and (options.nulls == "drop" or options.count is not None):
+        columns = [pl.when(kept).then(column) for column in columns]
+
+    # The ends show a second class. With a zero, they tell 0/1 from -1/1 and from anything else.
+    telling = [] if options.positive is None else [_positive(labels)]
+    if metric.is_for_one_class and not telling and dtype != pl.Boolean:
+        telling = [0]
+    having = {
+        label: totals.count(pl.any_horizontal(c == as_literal(label, dtype) for c in columns))
+        for label in telling
+    }
+    ends = [
+        [totals.add(column.min()), totals.add(column.max())]
+        for column in (columns if telling or checks_spelling else [])
+    ]
+    agreeing = totals.count(columns[0] == columns[1]) if checks_spelling else None
+
+    def check(found: Found) -> None:
+        for role, count in scores.items():
+            labels.refuse_scores(role, int(count(found).sum()))
+        seen = [pl.concat([end(found) for end in pair]).unique() for pair in ends]
+        if agreeing is not None and not agreeing(found).any():
+            labels.refuse_near_misses(seen[0], seen[1], "y_pred", int(rows(found).sum()))
+        if telling:
+            present = as_series([label for label in telling if having[label](found).any()], dtype)
+            find_classes([*seen, present], options)[0].code_of()
+
+    return check
+
+
+def _comparable(labels: LabelColumns) -> list[pl.Expr]:
+    """The label columns, in the dtype that they share."""
+
+    def cast(column: pl.Expr, own: pl.DataType) -> pl.Expr:
+        if own == labels.dtype:
+            return column
+        # Not strict, so that an infinite score lives to be reported as one.
+        return (column.cast(pl.String) if is_text(own) else column).cast(labels.dtype, strict=False)
+
+    return [cast(field.expr, field.dtype) for field in labels.fields.values()]
+
+
+def _listed(labels: LabelColumns) -> list[object]:
+    return as_classes("labels", labels.options.labels or [], labels.dtype)
+
+
+def _positive(labels: LabelColumns) -> object:
+    return choose_positive(labels.options.positive, [], _listed(labels), labels.dtype)

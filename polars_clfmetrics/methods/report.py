@@ -1,0 +1,111 @@
+"""`report` and `score_report`: a row for each slice and class."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.evaluation.driver import run
+from polars_clfmetrics.evaluation.members import Member
+from polars_clfmetrics.evaluation.plans import for_metrics
+from polars_clfmetrics.evaluation.sample import Sample
+from polars_clfmetrics.inference.estimate import estimates
+from polars_clfmetrics.inference.intervals import Estimate
+from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
+from polars_clfmetrics.messages import Message
+from polars_clfmetrics.methods.layout import (
+    MOST_RESULT_ROWS,
+    for_each_class,
+    metric_columns,
+    wide_table,
+)
+from polars_clfmetrics.methods.summary import HEADLINE, SCORE_HEADLINE
+from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.options import Columns, Options, Out, Scores
+from polars_clfmetrics.sources.frames import Source
+
+(_SUPPORT,) = find_metrics("support")
+
+
+def report(source: Source[Out], y_true: Columns, model: Model, options: Options) -> Out:
+    inputs = source.describe(Roles(y_true, [model]), options)
+    given = inputs.given(model.name)
+    if given.positive and (given.class_scores or not given.scores):
+        raise refusal(
+            "report does not take {positive}, unless to say which class a lone {y_score} is for: "
+            "it treats every class alike; show a single class with {labels}"
+        )
+    if not given.predictions:
+        return _of_scores(source, inputs, _for_classes(options, ["roc_auc"], "summary"))
+    metrics = _for_classes(options, HEADLINE, "summary")
+    if not any(metric.name == "support" and metric.is_same(_SUPPORT) for metric in metrics):
+        metrics.append(_SUPPORT)
+    of_labels = [metric for metric in metrics if not metric.reads_scores]
+    of_scores = {m: _for_scored_classes(m, inputs) for m in metrics if m.reads_scores}
+    every = [each for of_classes in of_scores.values() for each in of_classes]
+
+    def table(sample: Sample) -> pl.DataFrame:
+        classes, (slice_ids, codes) = sample.tally.classes, sample.tally.shown_classes()
+        found = estimates(sample.labelling.each_class(), of_labels, options)
+        scored = estimates(sample, every, options)
+        for metric, of_classes in of_scores.items():
+            parts = np.full((3, len(codes)), np.nan)  # a class without scores has no value
+            for each in of_classes:
+                rows = codes == classes.code_of(each.label)
+                parts[:, rows] = scored[each].take(slice_ids[rows])
+            found[metric] = Estimate(*parts)
+        columns = metric_columns({metric: found[metric] for metric in metrics}, options)
+        return wide_table(slice_ids, classes.values[codes].alias("label"), *columns)
+
+    plan = partial(for_metrics, [*of_labels, *every])
+    return run(source, inputs, plan, with_every_class(table))
+
+
+def score_report(source: Source[Out], y_true: Columns, y_score: Scores, options: Options) -> Out:
+    metrics = _for_classes(options, SCORE_HEADLINE, "score_summary")
+    inputs = source.describe(Roles(y_true, [Model.of_scores(y_score)]), options)
+    return _of_scores(source, inputs, metrics)
+
+
+def _of_scores(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -> Out:
+    """Without a prediction, the classes shown are those that are scored."""
+    options, places = inputs.options, inputs.scores["y_pred"].reported()
+    by_metric = [_for_scored_classes(metric, inputs) for metric in metrics]
+    by_class = dict(zip(places, zip(*by_metric, strict=True), strict=True))
+
+    def of_class(sample: Sample, member: Member) -> pl.DataFrame:
+        assert member.place is not None
+        columns = metric_columns(estimates(sample, by_class[member.place], options), options)
+        support = pl.Series("support", sample.scoring.support(member))
+        return wide_table(np.arange(len(support)), *columns, support)
+
+    plan = partial(for_metrics, [each for of_classes in by_metric for each in of_classes])
+    return run(source, inputs, plan, partial(for_each_class, of_class, is_labelled=True))
+
+
+def with_every_class(table: Callable[[Sample], pl.DataFrame]) -> Callable[[Sample], pl.DataFrame]:
+    """For a table that shows each class in `labels` in every slice, whether it occurs or not."""
+
+    def tabulate(sample: Sample) -> pl.DataFrame:
+        listed = 0 if sample.classes is None else sample.classes.listed
+        way_out = Message("pass fewer {labels} or slices")
+        check_limit(sample.slices.size * listed, MOST_RESULT_ROWS, "rows", way_out)
+        return replace(sample, has_every_class=True).in_runs(listed, table)
+
+    return tabulate
+
+
+def _for_classes(options: Options, default: Sequence[str], elsewhere: str) -> list[Metric]:
+    metrics = options.metrics_or(*default)
+    for metric in metrics:
+        metric.check_for_one_class(elsewhere)
+    return metrics
+
+
+def _for_scored_classes(metric: Metric, inputs: Inputs) -> list[Metric]:
+    if not inputs.scores:
+        return [metric]  # for its own check to refuse
+    return [metric.of_class(label) for label in inputs.scores["y_pred"].reported_classes()]

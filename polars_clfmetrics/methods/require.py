@@ -1,0 +1,125 @@
+"""`require`: conditions that every row of a table must meet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+
+from polars_clfmetrics.errors import InputError, RequirementError, refusal
+from polars_clfmetrics.expressions import is_row_wise
+from polars_clfmetrics.inputs.conditions import as_condition, kept_by
+from polars_clfmetrics.inputs.spelling import spelled
+from polars_clfmetrics.messages import listing, plural
+from polars_clfmetrics.methods.measures import ROW_NAMES
+from polars_clfmetrics.methods.require_scope import absence, subjects
+from polars_clfmetrics.metrics import is_metric
+
+Condition: TypeAlias = pl.Expr | str
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One condition, checked on one table."""
+
+    condition: Condition
+    where: Condition | None
+    checked: pl.DataFrame
+    failing: pl.DataFrame
+    # Why there was nothing to check, if so. That fails too.
+    absence: str | None = None
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, condition: Condition, where: Condition | None) -> "Verdict":
+        absent = None if table.height else "the table has no rows"
+        if where is not None:
+            selected = _selected(table, where)
+            absent = absent or absence(as_condition(where), table)
+            table = table.filter(selected)
+            absent = absent or (None if table.height else "that selects no row")
+        holds = holds_in(table, condition)
+        for selector in () if absent else subjects(as_condition(condition), table):
+            if missing := absence(selector, table):
+                raise InputError(
+                    f"the condition {spelled(condition)} speaks of rows that are absent: {missing}"
+                )
+        return cls(condition, where, table, table.filter(~holds.fill_null(False)), absent)
+
+    def __str__(self) -> str:
+        where = "" if self.where is None else f" where {spelled(self.where)}"
+        return spelled(self.condition) + where
+
+    def lines(self) -> list[str]:
+        """What went wrong, in words; nothing if the condition is met."""
+        if self.absence:
+            return [f"{self} fails, because {self.absence}"]
+        if self.failing.is_empty():
+            return []
+        more = self.failing.height - _MOST_LISTED
+        return [
+            f"{self} fails in {self.failing.height:,} of {plural(self.checked.height, 'row')}:",
+            *(f"  {_row(row)}" for row in self._telling().iter_rows(named=True)),
+            *([f"  and {more:,} more"] if more > 0 else []),
+        ]
+
+    def _telling(self) -> pl.DataFrame:
+        """The columns that identify a row, and those that the condition reads."""
+        read = as_condition(self.condition).meta.root_names() or self.failing.columns
+        schema = self.failing.schema
+        names = [name for name in schema if name in read or not schema[name].is_float()]
+        return self.failing.select(pl.selectors.by_name(names)).head(_MOST_LISTED)
+
+
+def require(
+    table: pl.DataFrame, conditions: Sequence[Condition], where: Condition | None
+) -> pl.DataFrame:
+    if not conditions:
+        raise InputError("require needs a condition, such as 'recall >= 0.8'")
+    raise_failures([Verdict.of(table, condition, where) for condition in conditions])
+    return table
+
+
+def raise_failures(verdicts: Sequence[Verdict]) -> None:
+    if lines := [line for verdict in verdicts for line in verdict.lines()]:
+        rows = [v.failing.with_columns(failed_condition=pl.lit(str(v))) for v in verdicts]
+        raise RequirementError("\n".join(lines), pl.concat(rows, how="diagonal_relaxed"))
+
+
+def holds_in(table: pl.DataFrame, condition: Condition) -> pl.Series:
+    """For each row: true, false, or null where it is not known."""
+    # Polars holds that NaN >= 0.8, so NaN is made null. Aggregates such as min() skip nulls,
+    # so a condition that aggregates fails if any value that it reads is missing.
+    expr, known = as_condition(condition), table.with_columns(pl.selectors.float().fill_nan(None))
+    if absent := [name for name in expr.meta.root_names() if name not in table.columns]:
+        fault = "the condition {} reads {}, but the table has only {}"
+        fault += "; add it to {metrics}" if is_metric(absent[0]) else ""
+        raise refusal(fault, spelled(condition), listing(absent), listing(table.columns, 30))
+    guarded = kept_by(expr, table.schema)
+    try:
+        verdicts = known.select(expr)
+    except (pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"cannot check the condition {spelled(condition)}: {cause}") from error
+    if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):
+        raise InputError(f"the condition {spelled(condition)} is not true or false; compare it")
+    read = [] if is_row_wise(expr, known.schema) else expr.meta.root_names()
+    holds = pl.all_horizontal(guarded, *(pl.col(name).is_not_null() for name in read))
+    return known.with_columns(holds.alias("holds"))["holds"]
+
+
+def _selected(table: pl.DataFrame, where: Condition) -> pl.Series:
+    # A row without a class, a bin or a threshold stands for a slice that lacks them all.
+    read = [name for name in as_condition(where).meta.root_names() if name in ROW_NAMES]
+    selected = holds_in(table, where)
+    return selected.fill_null(table[read[0]].is_null()) if read else selected
+
+
+def _row(row: dict[str, object]) -> str:
+    def shown(value: object) -> str:
+        if isinstance(value, float):
+            short = f"{value:.4g}"  # in full where rounding would make it look like the limit
+            return short if len(short.strip("-0.")) >= 4 else repr(value)
+        return "null" if value is None else repr(value) if isinstance(value, str) else str(value)
+
+    return ", ".join(f"{name}={shown(value)}" for name, value in row.items())

@@ -1,0 +1,1 @@
+"""`worst_slices`: the search among conditions on features, and its findings."""
