@@ -1,17 +1,38 @@
 """Classifier metrics for Polars. Importing this package registers the `.clf` namespace."""
 
 from polars_clfmetrics.errors import ClfError, InputError, RequirementError
+from polars_clfmetrics.methods.best_threshold import Goal
+from polars_clfmetrics.methods.calibration import Strategy
+from polars_clfmetrics.methods.curve import Thresholds
+from polars_clfmetrics.methods.fairness import Reference
+from polars_clfmetrics.methods.leaderboard import Models
+from polars_clfmetrics.methods.matrix import Normalize
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.metric import Average
 from polars_clfmetrics.namespace.expr import ClfExpr
 from polars_clfmetrics.namespace.frame import Clf
 from polars_clfmetrics.namespace.parquet import count_parquet
+from polars_clfmetrics.options import Column, Columns, Labels, Metrics, Nulls, Scores
 
 __all__ = [
+    "Average",
     "Clf",
     "ClfError",
     "ClfExpr",
+    "Column",
+    "Columns",
+    "Goal",
     "InputError",
+    "Labels",
     "Metric",
+    "Metrics",
+    "Models",
+    "Normalize",
+    "Nulls",
+    "Reference",
     "RequirementError",
+    "Scores",
+    "Strategy",
+    "Thresholds",
     "count_parquet",
 ]

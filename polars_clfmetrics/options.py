@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -11,16 +11,20 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import InputError, check_choice, listing
+from polars_clfmetrics.errors import check_choice, refusal
+from polars_clfmetrics.messages import Option, listing
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.values import exact_value, exact_values
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+# What a source gives back: a frame, eager or lazy.
+Out = TypeVar("Out")
 Column: TypeAlias = str | pl.Expr
 Columns: TypeAlias = Column | Sequence[Column]
 Scores: TypeAlias = Columns | Mapping[Any, Column]
 Metrics: TypeAlias = str | Metric | Sequence[str | Metric]
 Labels: TypeAlias = Iterable[Any]
+Numbers: TypeAlias = Sequence[float] | Array | pl.Series
 Nulls: TypeAlias = Literal["raise", "drop", "wrong"]
 
 
@@ -36,17 +40,19 @@ class Options:
     nulls: Nulls = "raise"
     zero_division: float | None = None
     confidence: float | None = None
+    cluster: Columns | None = None
     seed: int = 0
 
     @classmethod
-    def pick(cls, arguments: Mapping[str, Any]) -> "Options":
-        """The options among a method's `locals()`, so that it cannot forget to pass one on."""
-        given = {
-            field.name: arguments[field.name] for field in fields(cls) if field.name in arguments
-        }
-        if given.get("labels") is not None:
-            given["labels"] = _label_list(given["labels"])
-        return cls(**given | {"positive": exact_value(given.get("positive"))})
+    def of(cls, *, labels: Labels | None = None, positive: Any = None, **others: Any) -> "Options":
+        """From a method's arguments, with the classes that they name as exact values."""
+        if others.get("cluster") is not None and others.get("confidence") is None:
+            raise refusal(
+                "{cluster} changes only intervals and p-values, which need a level; "
+                "pass {confidence}, such as 0.95, or leave it out"
+            )
+        listed = None if labels is None else _label_list(labels)
+        return cls(labels=listed, positive=exact_value(positive), **others)
 
     def __post_init__(self) -> None:
         check_choice("nulls", self.nulls, ["raise", "drop", "wrong"])
@@ -62,7 +68,12 @@ class Options:
         """The confidence level, for a method that always gives intervals."""
         check_fraction("confidence", self.confidence, 0.95)
         assert self.confidence is not None
-        return self.confidence
+        return float(self.confidence)
+
+    @property
+    def tail(self) -> float:
+        """How often the truth may pass each end of an interval."""
+        return (1 - self.level) / 2
 
     def metrics_or(self, *default: str) -> list[Metric]:
         return find_metrics(default if self.metrics is None else self.metrics)
@@ -70,19 +81,21 @@ class Options:
 
 def check_fraction(name: str, value: object, example: float) -> None:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise InputError(f"`{name}` must lie between 0 and 1, such as {example}, got {value!r}")
+        raise refusal(
+            "{} must lie between 0 and 1, such as {}, got {!r}", Option(name), example, value
+        )
 
 
 def check_whole(name: str, value: object, *, least: int, most: float = math.inf) -> None:
     if not (isinstance(value, Integral) and least <= int(value) <= most):
         span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
-        raise InputError(f"`{name}` must be a whole number {span}, got {value!r}")
+        raise refusal("{} must be a whole number {}, got {!r}", Option(name), span, value)
 
 
 def least_rows(min_size: float, rows: Array) -> Array:
     """`min_size` in rows. Below 1 it is a share of `rows`."""
     if not (isinstance(min_size, Real) and min_size >= 0):
-        raise InputError(f"`min_size` must be a number of rows or a share, got {min_size!r}")
+        raise refusal("{min_size} must be a number of rows or a share, got {!r}", min_size)
     # Rounded, so that exactly 7% of the rows meets 0.07.
     return np.round(min_size * rows, 6) if min_size < 1 else np.full(rows.shape, min_size)
 
@@ -92,12 +105,14 @@ def as_numbers(name: str, values: Any) -> Array:
         numbers = np.array(list(values), float)
         if numbers.ndim == 1 and len(numbers) and not np.isnan(numbers).any():
             return numbers
-    raise InputError(f"`{name}` must be a whole number or a list of numbers, got {values!r}")
+    raise refusal("{} must be a whole number or a list of numbers, got {!r}", Option(name), values)
 
 
-def as_list(columns: Columns | None) -> list[Column]:
+def as_list(columns: Scores | None) -> list[Column]:
     if columns is None:
         return []
+    if isinstance(columns, Mapping):
+        return list(columns.values())
     if isinstance(columns, str) or not isinstance(columns, Sequence):
         return [columns]
     return list(columns)
@@ -105,12 +120,12 @@ def as_list(columns: Columns | None) -> list[Column]:
 
 def _label_list(labels: Labels) -> list[Any]:
     if isinstance(labels, str) or not isinstance(labels, Iterable):
-        raise InputError(f"`labels` must be a list of classes, got {labels!r}")
+        raise refusal("{labels} must be a list of classes, got {!r}", labels)
     values = exact_values(labels) if isinstance(labels, pl.Series) else [*map(exact_value, labels)]
     if len({isinstance(v, str) for v in values}) > 1 or not all(
         isinstance(v, Hashable) for v in values
     ):
-        raise InputError(f"`labels` must be plain values of one type, got [{listing(values)}]")
+        raise refusal("{labels} must be plain values of one type, got [{}]", listing(values))
     if not values or None in values or len(set(values)) < len(values):
-        raise InputError(f"`labels` must name each class once, got [{listing(values)}]")
+        raise refusal("{labels} must name each class once, got [{}]", listing(values))
     return values

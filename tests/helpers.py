@@ -14,16 +14,13 @@ from typer.testing import CliRunner
 
 from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.app import app
-from polars_clfmetrics.metrics import TABLE, averages_of
+from polars_clfmetrics.metrics import TABLE
 
 ROOT = Path(__file__).parent.parent
-CLASS_METRICS = [m.name for m in TABLE if m.scope == "class" and not m.needs] + ["f2", "f0.5"]
-SLICE_METRICS = [m.name for m in TABLE if m.scope in ("rows", "matrix")] + [
-    f"{m.name}_{average}"
-    for m in TABLE
-    if m.scope == "class"
-    for average in averages_of(m)
-    if average != "samples"
+OF_LABELS = [m for m in TABLE if m.reads_labels and not m.needs_probabilities]
+CLASS_METRICS = [m.name for m in OF_LABELS if m.is_for_one_class] + ["f2", "f0.5"]
+SLICE_METRICS = [m.name for m in OF_LABELS if not m.has_classes] + [
+    f"{m.name}_{average}" for m in OF_LABELS for average in m.averages if average != "samples"
 ]
 
 

@@ -2,26 +2,27 @@
 
 import inspect
 import logging
-import re
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, NamedTuple
+from types import NoneType
+from typing import Annotated, Any, NamedTuple, get_args
 
 import polars as pl
 import typer
 
-from polars_clfmetrics import Clf, ClfError, RequirementError
+from polars_clfmetrics import Clf, InputError, RequirementError
 from polars_clfmetrics.cli.flags import FILES, FLAGS, given_flags
-from polars_clfmetrics.errors import notes, printable
+from polars_clfmetrics.errors import notes
+from polars_clfmetrics.messages import Example, Method, Option, Part, printable
 
 
 class Command(NamedTuple):
     method: str
     about: str
     examples: list[str]
-    # Whether a table of counts is all that the method needs.
+    # Whether counts of labels and keys can be all that the method needs.
     from_counts: bool = True
     # The method behind --per-class.
     per_class: str = ""
@@ -38,6 +39,7 @@ _READING = (
 )
 _LABELS = "predictions.csv --true diagnosis --pred forest"
 _SCORES = "predictions.csv --true diagnosis --score forest_score --positive malignant"
+_PAYMENTS = "payments.csv --true fraud --pred flagged --count n"
 
 COMMANDS = {
     "report": Command(
@@ -52,7 +54,10 @@ COMMANDS = {
     "summary": Command(
         "summary",
         "Accuracy and averages for each slice.",
-        [f"{_LABELS} --by size --require 'accuracy >= 0.8'"],
+        [
+            f"{_LABELS} --by size --require 'accuracy >= 0.8'",
+            f"{_SCORES} --pred forest --metrics f1,roc_auc,brier",
+        ],
     ),
     "confusion": Command(
         "confusion_matrix",
@@ -114,6 +119,27 @@ COMMANDS = {
         ["predictions.csv --true diagnosis --baseline logistic --candidate forest --by size"],
         from_counts=False,
     ),
+    "leaderboard": Command(
+        "leaderboard",
+        "Many models on the same rows, ranked, and which of them could be the best.",
+        ["predictions.csv --true diagnosis --model logistic --model forest --by size"],
+        from_counts=False,
+    ),
+    "monitor": Command(
+        "monitor",
+        "Metrics over windows of time, with alerts against a reference period.",
+        [
+            f"{_PAYMENTS} --time day --every 1w --reference-period 2024-01-01,2024-03-01",
+            f"{_PAYMENTS} --time day --every 1d --reference-period 2024-01-01,2024-03-01 "
+            "--metrics fpr --require 'NOT alert' --require-where 'window = MAX(window)'",
+        ],
+    ),
+    "explain-change": Command(
+        "explain_change",
+        "How much of a change is a shift in the mix, how much is the model, and where.",
+        [f"{_PAYMENTS} --after \"day >= DATE '2024-03-01'\" --feature channel --metric recall"],
+        from_counts=False,
+    ),
     "audit": Command(
         "html_report",
         "A self-contained HTML report.",
@@ -157,26 +183,26 @@ def flags_of(command: Command) -> dict[str, bool]:
     names |= {"per_class"} if command.per_class else set()
     names |= set() if "path" in parameters else {"format"}
     names |= {"y_score", "threshold", "positive"} if "y_pred" in parameters else set()
-    names |= {"dask"} if command.from_counts else set()
+    names |= {"dask"}
     required = {name for name, p in parameters.items() if p.default is p.empty} - {"y_pred"}
     required |= {"output"} if "path" in parameters else set()
-    required -= {"y_true"} if "groups" in required else set()
+    required -= {"y_true"} if NoneType in get_args(parameters["y_true"].annotation) else set()
     return {name: name in required for name in FLAGS if name in names}
 
 
 def _register(name: str, command: Command) -> None:
     def invoke(files: list[str], **flags: Any) -> None:
-        from polars_clfmetrics.cli.run import run
+        from polars_clfmetrics.cli.run import run_command
 
         try:
             given = given_flags(flags)
             method = command.per_class if given.pop("per_class", False) else command.method
             with _printing_notes():
-                run(method, files, given, from_counts=command.from_counts)
+                run_command(method, files, given, from_counts=command.from_counts)
         except RequirementError as error:
             _fail("requirement failed", str(error), 1)
-        except ClfError as error:
-            _fail("error", _in_flags(str(error).split("\n\n")[0]), 2)  # less what Polars adds
+        except InputError as error:
+            _fail("error", _in_flags(error).split("\n\n")[0], 2)  # less what Polars adds
         except (OSError, pl.exceptions.PolarsError) as error:
             _fail("error", str(error).split("\n\n")[0], 2)
         except KeyboardInterrupt:
@@ -199,14 +225,21 @@ def _register(name: str, command: Command) -> None:
     app.command(name, help=command.about, epilog=f"A COL is a name, or SQL.\n\n{examples}")(invoke)
 
 
-def _in_flags(message: str) -> str:
-    """Respell the library's advice, so that `positive` becomes --positive."""
-    message = re.sub(r'\b(nulls|count|strategy)="(\w+)"', r"--\1 \2", message)
-    message = message.replace("as in pl.col('score') >= 0.5", 'as in "score >= 0.5"')
-    message = re.sub(r"as in \{'(.*)': '(.*)'\}$", r"as in \1=\2", message)
-    for name, command in COMMANDS.items():
-        message = re.sub(rf"\buse `?{command.method}\b`?", f"use `clfmetrics {name}`", message)
-    return re.sub(r"`(\w+)`", lambda m: FLAGS[m[1]].name if m[1] in FLAGS else m[0], message)
+def _in_flags(error: InputError) -> str:
+    """The message, with flags and commands in place of options and methods."""
+    commands = {command.method: name for name, command in COMMANDS.items()}
+
+    def spelled(part: Part) -> str:
+        if isinstance(part, Option) and part.name in FLAGS:
+            flag = FLAGS[part.name].name
+            if part.column is not None:
+                return str(part._replace(name=flag))
+            return flag if part.value is None else f"{flag} {part.value}"
+        if isinstance(part, Method) and part.name in commands:
+            return f"`clfmetrics {commands[part.name]}`"
+        return part.shell if isinstance(part, Example) else str(part)
+
+    return "".join(map(spelled, error.parts))
 
 
 @contextmanager
@@ -218,7 +251,7 @@ def _printing_notes() -> Iterator[None]:
         def emit(self, record: logging.LogRecord) -> None:
             if (message := record.getMessage()) not in said:
                 said.add(message)
-                _say("note", _in_flags(message))
+                _say("note", message)
 
     printer, level = Printer(), notes.level
     notes.addHandler(printer)

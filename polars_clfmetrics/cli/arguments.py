@@ -1,30 +1,44 @@
 """Turning the words of a command line into a method's arguments."""
 
-import csv
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.cli.inputs import COLUMN_ROLES, Input, split_score
-from polars_clfmetrics.counting.classes import choose_positive, is_number, is_text
-from polars_clfmetrics.counting.columns import Selection
-from polars_clfmetrics.counting.parse import find_parser, parse
-from polars_clfmetrics.errors import listing
-from polars_clfmetrics.options import Options
+from polars_clfmetrics.cli.inputs import (
+    COLUMN_ROLES,
+    Input,
+    score_roles,
+    split_list,
+    split_model,
+    split_score,
+)
+from polars_clfmetrics.inputs.classes import choose_positive, is_number, is_text
+from polars_clfmetrics.inputs.fields import Binder
+from polars_clfmetrics.messages import listing
+from polars_clfmetrics.methods.leaderboard import Models
+from polars_clfmetrics.metrics import find_metrics
+from polars_clfmetrics.namespace.frame import Clf
+from polars_clfmetrics.sources.parse import find_parser, parse
+from polars_clfmetrics.sources.text.types import refuse_dates_as_text
 from polars_clfmetrics.values import exact_values
 
 
-def for_method(
-    flags: Mapping[str, Any], source: Input, takes: Mapping[str, inspect.Parameter]
-) -> dict[str, Any]:
+def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str, Any]:
+    takes = inspect.signature(getattr(Clf, method)).parameters
     given: dict[str, Any] = {"y_true": None, **flags}
-    for role in flags.keys() & COLUMN_ROLES - {"y_score"}:
+    for role in flags.keys() & COLUMN_ROLES - {*score_roles(flags), "models"}:
         words = flags[role]
         exprs = [*map(source.expr, [words] if isinstance(words, str) else words)]
         given[role] = exprs if role in ("by", "groups") or len(exprs) > 1 else exprs[0]
+    if "time" in flags and is_text(source.dtype(given["time"])):
+        given["time"] = _as_times(given["time"].cast(pl.String), source)
+    if "after" in flags:
+        refuse_dates_as_text(source.scan, source.schema, given["after"], "--after")
+    if "reference_period" in flags:
+        given["reference_period"] = split_list([flags["reference_period"]])
     if source.count is not None:
         given["count"] = source.count
 
@@ -34,50 +48,70 @@ def for_method(
         return word if isinstance(column, list) else _value(word, source.dtype(column))
 
     if "labels" in flags:
-        given["labels"] = [label(word) for word in _split(flags["labels"])]
+        given["labels"] = [label(word) for word in split_list(flags["labels"])]
     if "positive" in flags:
         given["positive"] = label(flags["positive"])
-    if "y_score" in flags:
-        pairs = [split_score(word) for word in flags["y_score"]]
+    for role in score_roles(flags):
+        pairs = [split_score(word) for word in flags[role]]
         columns = [source.expr(column) for _, column in pairs]
-        names = (
-            [label(name or column) for name, column in pairs]
-            if len(pairs) > 1 or pairs[0][0]
-            else []
-        )
-        given["y_score"] = dict(zip(names, columns, strict=True)) if names else columns[0]
+        # A model's bare columns are in the order of --labels. Those of --score name their class.
+        if any(name for name, _ in pairs) or (role == "y_score" and len(pairs) > 1):
+            names = [label(name or column) for name, column in pairs]
+            given[role] = dict(zip(names, columns, strict=True))
+        else:
+            given[role] = columns if len(columns) > 1 else columns[0]
+    if "models" in flags:
+        given["models"] = _models(flags["models"], source, label)
     if "metrics" in flags:
-        given["metrics"] = _split(flags["metrics"])
+        given["metrics"] = split_list(flags["metrics"])
     if "reference" in flags:
         given["reference"] = _reference(flags["reference"], source)
     if "min_size" in flags and flags["min_size"].is_integer():
         given["min_size"] = int(flags["min_size"])
     for name in flags.keys() & {"thresholds", "bins"}:
-        given[name] = _count_or_list(name, _split(flags[name]))
+        given[name] = _count_or_list(name, split_list(flags[name]))
     if "y_pred" in takes:
-        _predict(given, source, takes)
+        # `report` takes `positive` only to say which class a score is for.
+        _predict(given, source, takes, has_positive="positive" in takes and method != "report")
     return given
 
 
-def _predict(given: dict[str, Any], source: Input, takes: Mapping[str, inspect.Parameter]) -> None:
+def _predict(
+    given: dict[str, Any],
+    source: Input,
+    takes: Mapping[str, inspect.Parameter],
+    *,
+    has_positive: bool,
+) -> None:
     """Put the labels that --score and --threshold predict in place of --pred."""
     threshold = given.pop("threshold", None)
-    score = given.get("y_score") if "y_score" in takes else given.pop("y_score", None)
-    if "y_pred" in given and threshold is None and (score is None or "y_score" in takes):
+    score, takes_scores = given.get("y_score"), "y_score" in takes
+    needs_pred = takes["y_pred"].default is inspect.Parameter.empty
+    has_pred, has_score = "y_pred" in given, score is not None
+    is_whole = has_pred or (has_score and not needs_pred)
+    if threshold is None and is_whole and (takes_scores or not has_score):
         return
-    if "y_pred" in given or threshold is None or not isinstance(score, pl.Expr):
-        raise InputError("give either --pred, or one --score with --threshold")
+    if has_pred or threshold is None or not isinstance(score, pl.Expr):
+        alone = "" if needs_pred else "; for score metrics, give --score alone or beside --pred"
+        raise InputError(f"give either --pred, or one --score with --threshold{alone}")
+    # The page draws the scores. A table reads them only for a score metric.
+    names = given.get("metrics") or [given.get("metric", "accuracy")]
+    if not (takes_scores and (needs_pred or any(m.reads_scores for m in find_metrics(names)))):
+        del given["y_score"]
     if threshold != threshold:
         raise InputError("--threshold must be a number, got nan")
-    selected = Selection(source.empty(), Options()).number("--score", score)[0] >= threshold
+    selected = Binder(source.empty()).number("y_score", score).expr >= threshold
     if isinstance(given["y_true"], list):
         raise InputError("--threshold predicts one class, so give one --true")
     if given["y_true"] is None:
         given["y_pred"] = selected
+        given.pop("y_score", None)
         return
     truth = source.rows().select(given["y_true"].unique()).collect().to_series()
     seen = (truth.fill_nan(None) if truth.dtype.is_float() else truth).drop_nulls().sort().to_list()
-    asked = given.get("positive") if "positive" in takes else given.pop("positive", None)
+    asked = given.get("positive")
+    if "y_score" not in given and not has_positive:
+        given.pop("positive", None)
     positive = choose_positive(asked, seen, given.get("labels", []), truth.dtype)
     others = [
         label for label in dict.fromkeys([*seen, *given.get("labels", [])]) if label != positive
@@ -92,9 +126,24 @@ def _predict(given: dict[str, Any], source: Input, takes: Mapping[str, inspect.P
     ).alias(score.meta.output_name())
 
 
-def _split(words: Sequence[str]) -> list[str]:
-    """Comma-separated values, where quotes protect a comma."""
-    return [part for word in words for part in next(csv.reader([word], skipinitialspace=True))]
+def _models(words: Sequence[str], source: Input, label: Callable[[str], Any]) -> Models:
+    parts = [
+        (name, of_class, source.expr(word)) for name, of_class, word in map(split_model, words)
+    ]
+    if not any(name for name, _, _ in parts):
+        return [column for _, _, column in parts]
+    models: dict[str, dict[Any, pl.Expr]] = {}
+    for name, of_class, column in parts:
+        if name is None or of_class is None:
+            raise InputError("give every --model as MODEL:CLASS=COL, or none")
+        models.setdefault(name, {})[label(of_class)] = column
+    return models
+
+
+def _as_times(text: pl.Expr, source: Input) -> pl.Expr:
+    """JSON has no type for times, and other files can hold them as text too."""
+    parser = find_parser(source.rows().select(text.unique()).collect().to_series())
+    return text if parser is None else parser(text).alias(text.meta.output_name())
 
 
 def _value(word: str, dtype: pl.DataType) -> Any:

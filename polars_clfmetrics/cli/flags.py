@@ -37,7 +37,7 @@ def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     for key, values in given.items():
         if FLAGS[key].is_single:
             if len(values) > 1:
-                raise InputError(f"`{key}` takes one value, and is given {len(values)}")
+                raise InputError(f"{FLAGS[key].name} takes one value, and is given {len(values)}")
             given[key] = values[0].value if isinstance(values[0], StrEnum) else values[0]
     return given
 
@@ -57,20 +57,26 @@ FLAGS = {
     "y_true": _column("--true", "The true labels. Repeat it for indicator columns.", many=True),
     "y_pred": _column("--pred", "The predicted labels, or indicators.", many=True),
     "y_score": _column("--score", "The scores. For many classes, repeat CLASS=COL.", many=True),
-    "baseline": _column("--baseline", "The current model's labels, or scores for roc_auc.",
-                        many=True),
-    "candidate": _column("--candidate", "The new model's labels, or scores for roc_auc.",
-                        many=True),
+    "baseline": _column(
+        "--baseline", "The current model's labels, or scores as in --score.", many=True
+    ),
+    "candidate": _column("--candidate", "The same for the new model.", many=True),
+    "models": _column(
+        "--model", "A model's labels or scores, or MODEL:CLASS=COL. Repeatable.", many=True
+    ),
+    "time": _column("--time", "The date or time of each row."),
+    "after": _option("--after", str, "SQL", "The condition that selects the later rows."),
     "by": _column("--by", "A slice key. Repeatable.", many=True),
     "groups": _column("--group", "A column that defines the groups. Repeatable.", many=True),
-    "features": _column("--feature", "A column to search. Repeatable.", many=True),
+    "features": _column("--feature", "A column that describes the rows. Repeatable.", many=True),
+    "cluster": _column("--cluster", "Rows that share it are not independent.", many=True),
     "weight": _column("--weight", "Sample weights."),
     "count": _column("--count", "How many rows each row stands for, in stored counts."),
 
     "threshold": _option("--threshold", float, "T", "Without --pred: positive if --score >= T."),
     "metrics": _option("--metrics", list[str], "A,B", "The metrics, in the order wanted."),
     "per_class": _option("--per-class", bool, None, "A row for each class too."),
-    "metric": _option("--metric", str, "NAME", "The metric to search on."),
+    "metric": _option("--metric", str, "NAME", "The one metric to examine."),
     "labels": _option("--labels", list[str], "A,B", "The classes to show and average, in order."),
     "positive": _option("--positive", str, "CLASS", "The positive class, if not 1 or true."),
     "margins": _option("--margins", bool, None, "Add every roll-up of the keys."),
@@ -78,14 +84,18 @@ FLAGS = {
                      "For missing values. 'wrong' counts a missing prediction as an error."),
     "zero_division": _option("--zero-division", float, "0|1|nan", "Replaces undefined values."),
     "confidence": _option("--confidence", float, "LEVEL", "The level of the intervals, as 0.95."),
-    "seed": _option("--seed", int, "N", "Seeds the intervals that are resampled."),
+    "seed": _option("--seed", int, "N", "Has no effect: nothing is drawn at random."),
     "normalize": _option("--normalize", Literal["true", "pred", "all"], None, "Show shares."),
     "reference": _option("--reference", list[str], "REF",
                          "largest, highest, overall, or COL=VALUE (repeatable)."),
     "min_size": _option("--min-size", float, "N", "Rows, or a share such as 0.02."),
     "depth": _option("--depth", int, "N", "The most conditions in a slice."),
     "top": _option("--top", int, "N", "The most findings."),
-    "alpha": _option("--alpha", float, "P", "The chance of a false finding."),
+    "alpha": _option("--alpha", float, "P", "The chance of any false finding or alert."),
+    "every": _option("--every", str, "LENGTH", "From one window to the next, as 1d or 1w."),
+    "period": _option("--period", str, "LENGTH", "Of each window, if they roll, as 28d."),
+    "reference_period": _option("--reference-period", str, "START,END",
+                                "The times that are taken as normal. The end is left out."),
     "thresholds": _option("--thresholds", list[str], "N|A,B",
                           "How many thresholds from 0 to 1, or which. By default, every score."),
     "maximize": _option("--maximize", str, "GOAL", "A metric, or SQL over metrics. By default f1."),
@@ -94,6 +104,7 @@ FLAGS = {
     "bins": _option("--bins", list[str], "N|A,B", "How many bins, or their edges."),
     "strategy": _option("--strategy", Literal["uniform", "quantile"], None, "How bins are cut."),
     "title": _option("--title", str, "TEXT", "The page's heading."),
+    "notes": _option("--note", list[str], "TEXT", "A paragraph for the page. Repeatable."),
     "require": _option("--require", list[str], "SQL",
                        "Exit 1 unless every result row meets this. Repeatable."),
     "require_where": _option("--require-where", str, "SQL",
@@ -112,6 +123,6 @@ FLAGS = {
                                "Between several labels in one value. '' keeps values whole."),
     "date_format": _option("--date-format", str, "FORMAT", "Of ambiguous dates, as %d/%m/%Y."),
     "keep_case": _option("--keep-case", bool, None, "Accept values that differ only in spelling."),
-    "dask": _option("--dask", str, "ADDRESS", "Count Parquet on this Dask scheduler."),
+    "dask": _option("--dask", str, "ADDRESS", "Read Parquet on this Dask scheduler."),
 }
 # fmt: on

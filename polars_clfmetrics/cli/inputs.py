@@ -1,6 +1,8 @@
 """Opening a command's files, whatever their format, as one frame of the columns that it names."""
 
+import csv
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -10,31 +12,29 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.cli.delimited import Dialect, ending, open_text
-from polars_clfmetrics.cli.json_rows import scan_json
-from polars_clfmetrics.cli.names import columns_for, expr_for
-from polars_clfmetrics.cli.text_rows import read_texts
-from polars_clfmetrics.cli.text_types import Typing, parsers_for_typed, refuse_dates_as_text
-from polars_clfmetrics.counting.classes import is_text
-from polars_clfmetrics.counting.conditions import as_condition, kept_by
-from polars_clfmetrics.counting.dataset import Dataset, Found, conform, note, unify
-from polars_clfmetrics.counting.files import PARQUET_ENDINGS, File
-from polars_clfmetrics.counting.readers import reading
+from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.inputs.conditions import as_condition, kept
+from polars_clfmetrics.messages import Option
+from polars_clfmetrics.metrics import find_metrics
+from polars_clfmetrics.sources.dataset import Dataset
+from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File
+from polars_clfmetrics.sources.table_formats import Table
+from polars_clfmetrics.sources.text.delimited import Dialect, ending, open_text
+from polars_clfmetrics.sources.text.names import columns_for, expr_for, only_folded
+from polars_clfmetrics.sources.text.rows import read_texts
+from polars_clfmetrics.sources.text.typed import counted_json, parsed, scan_typed
+from polars_clfmetrics.sources.text.types import Typing, refuse_dates_as_text
 
-_LABELS = ("y_true", "y_pred", "baseline", "candidate")
-_KEYS = ("by", "groups")
+_LABELS = ("y_true", "y_pred", "baseline", "candidate", "models")
+_KEYS = ("by", "groups", "cluster", "time")
 _NUMBERS = ("y_score", "weight", "count")
-COLUMN_ROLES = {*_LABELS, *_KEYS, *_NUMBERS, "features"}
+COLUMN_ROLES = {*_LABELS, *_KEYS, *_NUMBERS, "features", "after"}
 
 _FORMATS = {
     **dict.fromkeys([*PARQUET_ENDINGS, ""], "Parquet"),
     **dict.fromkeys([".arrow", ".ipc", ".feather", ".arrows"], "Arrow IPC"),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
     **dict.fromkeys([".xls", ".xlsx", ".ods", ".zip", ".xz", ".7z", ".tar"], "unsupported"),
-}
-_HINTS = {
-    "JSON": "; rows must be whole objects, each field of one type, with null in place of NaN",
-    "Arrow IPC": "; if it is in Arrow's stream format, end its name in .arrows",
 }
 _ROWS = "rows:"
 
@@ -50,17 +50,14 @@ class Input:
 
     def __post_init__(self) -> None:
         if self.where is not None:
-            refuse_dates_as_text(self.scan, self.schema, self.where)
+            refuse_dates_as_text(self.scan, self.schema, self.where, "--where")
 
     @classmethod
     def of(cls, frame: pl.LazyFrame, where: pl.Expr | None, count: str | None = None) -> "Input":
         return cls(frame.collect_schema(), lambda: frame, where, count=count)
 
     def rows(self) -> pl.LazyFrame:
-        rows = self.scan()
-        if self.where is None:
-            return rows
-        return rows.filter(kept_by(self.where, rows.collect_schema()))
+        return kept(self.scan(), self.where)
 
     def empty(self) -> pl.LazyFrame:
         return pl.LazyFrame(schema=self.schema)
@@ -75,9 +72,9 @@ class Input:
 
 
 def read_input(
-    files: Sequence[File], flags: dict[str, Any], scratch: Path, *, from_counts: bool
+    files: Sequence[File] | Table, flags: dict[str, Any], scratch: Path, *, from_counts: bool
 ) -> Input:
-    """Open the files. The flags that concern only reading are taken out of `flags`."""
+    """Open the files, or a table. The flags that concern only reading are taken out of `flags`."""
     filters = flags.pop("filter", [])
     where = reduce(operator.and_, map(as_condition, filters)) if filters else None
     words = _words(flags, *sorted(COLUMN_ROLES)) + [f"({sql})" for sql in filters]
@@ -89,40 +86,52 @@ def read_input(
         label_separator=flags.pop("label_separator", None),
         keep_case=flags.pop("keep_case", False),
         keep_label_case="labels" in flags,
+        folded=only_folded(words),
         nulls=flags.get("nulls", "raise"),
     )
     said = {name: flags.pop(name) for name in vars(Dialect()) if name in flags}
     optional = ["weight_sq"] if {"count", "weight"} <= flags.keys() else []
+    is_reread = bool(typing.label_separator or typing.date_format)
+    if isinstance(files, Table):
+        if said:
+            raise refusal("{} is for CSV and TSV, not for a table", Option(next(iter(said))))
+        names = files.rows.collect_schema().names()
+        columns = columns_for(words, optional, names, files.name, exact=True)
+        frame = files.rows.select(pl.selectors.by_name(*columns))
+        return Input.of(parsed(frame, typing, is_json=False) if is_reread else frame, where)
     formats = {_format(file): file for file in files}
     if len(formats) > 1:
         found = " and ".join(f"{file.name!r} is {kind}" for kind, file in formats.items())
         raise InputError(f"{found}; give files of one format")
 
+    # Where labels and keys are all there is, one pass groups the rows, and only cells are typed.
+    plain = {*typing.labels, *typing.keys}
+    can_group = from_counts and plain >= {*words}
     if "CSV" in formats:
         if said.get("separator") in ("\\t", "tab"):
             said["separator"] = "\t"
         texts = [open_text(file, words, optional, Dialect(**said), scratch) for file in files]
-        plain = {*typing.labels, *typing.keys}
-        # Where labels and keys are all there is, one pass groups the text and only cells are typed.
-        count = _ROWS if from_counts and plain >= {*words} and plain <= {*texts[0].places} else None
+        count = _ROWS if can_group and plain <= {*texts[0].places} else None
         return Input.of(read_texts(texts, typing, count), where, count)
     if said:
-        option = next(iter(said))
-        raise InputError(f"`{option}` is for CSV and TSV, and {files[0].name!r} is neither")
+        option = Option(next(iter(said)))
+        raise refusal("{} is for CSV and TSV, and {!r} is neither", option, files[0].name)
 
-    is_reread = bool(typing.label_separator or typing.date_format)
     if "Parquet" in formats:
         dataset = Dataset.of(files)
         schema = dataset.schema(files[0])
-        needed = list(columns_for(words, optional, list(schema), files[0], exact=True))
+        needed = list(columns_for(words, optional, list(schema), files[0].name, exact=True))
         if not is_reread:
             return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
         frame = dataset.scan(needed)[0]
     else:
-        frame = _scan_typed(files, words, optional, scratch)
+        is_quick = can_group and "JSON" in formats
+        if is_quick and (cells := counted_json(files, words, scratch, _ROWS)) is not None:
+            return Input.of(parsed(cells, typing, is_json=True), where, _ROWS)
+        frame = scan_typed(files, _format(files[0]), words, optional, scratch)
     is_json = "JSON" in formats and "count" not in flags  # stored counts are exact as they stand
     return Input.of(
-        _parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame, where
+        parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame, where
     )
 
 
@@ -132,12 +141,34 @@ def split_score(word: str) -> tuple[str | None, str]:
     return (name, column) if equals and name and name[-1] not in "<>!= " else (None, word)
 
 
+def split_model(word: str) -> tuple[str | None, str | None, str]:
+    """`MODEL:CLASS=COL`, or a column alone."""
+    found = re.fullmatch(r"([\w.-]+):([^:=]+)=(.+)", word)
+    return (found[1], found[2], found[3]) if found else (None, None, word)
+
+
+def score_roles(flags: Mapping[str, Any]) -> list[str]:
+    """The flags that name scores, and so take `CLASS=COL`. In the others `=` is SQL's."""
+    models = [role for role in ("baseline", "candidate") if role in flags]
+    names = split_list(flags.get("metrics", [])) if models else []
+    are_scores = bool(names) and any(metric.reads_scores for metric in find_metrics(names))
+    return [role for role in ("y_score", *(models if are_scores else ())) if role in flags]
+
+
+def split_list(words: Sequence[str]) -> list[str]:
+    """Comma-separated values, where quotes protect a comma."""
+    return [part for word in words for part in next(csv.reader([word], skipinitialspace=True))]
+
+
 def _words(flags: Mapping[str, Any], *roles: str) -> list[str]:
     words: list[str] = []
     for role in roles:
         values = flags.get(role, [])
         values = [values] if isinstance(values, str) else values
-        words += [split_score(value)[1] for value in values] if role == "y_score" else values
+        values = [split_model(value)[2] for value in values] if role == "models" else values
+        words += (
+            [split_score(value)[1] for value in values] if role in score_roles(flags) else values
+        )
     return words
 
 
@@ -148,44 +179,3 @@ def _format(file: File) -> str:
     if file.store.is_remote and kind != "Parquet":
         raise InputError(f"only Parquet is read from object stores, and {file.name!r} is {kind}")
     return kind
-
-
-def _scan_typed(
-    files: Sequence[File], words: Sequence[str], optional: Sequence[str], scratch: Path
-) -> pl.LazyFrame:
-    found: Found = {}
-    frames: list[pl.LazyFrame] = []
-    for file in files:
-        with reading(file, _format(file), _HINTS[_format(file)]):
-            frame = scan_json(file, words, scratch) if _format(file) == "JSON" else _scan_ipc(file)
-            names = frame.collect_schema().names()
-        if names or (file is files[-1] and not frames):  # a table of no rows is `[]` in JSON
-            columns = columns_for(words, optional, names, file, exact=False)
-            frames.append(
-                frame.select(pl.nth(place).alias(name) for name, place in columns.items())
-            )
-            note(found, frames[-1].collect_schema(), file)
-    schema = {
-        name: dtype
-        for name, dtype in unify(found).items()
-        if all(name in f.collect_schema() for f in frames)
-    }
-    return pl.concat([conform(frame, schema) for frame in frames])
-
-
-def _parsed(frame: pl.LazyFrame, typing: Typing, *, is_json: bool) -> pl.LazyFrame:
-    """Parse the columns of text, with the parsers that their values call for."""
-    texts = [name for name, dtype in frame.collect_schema().items() if is_text(dtype)]
-    as_text = pl.selectors.by_name(texts).as_expr().cast(pl.String)
-    survey = frame.select(as_text.unique().implode()).collect() if texts else pl.DataFrame()
-    values = {column.name: column.explode().drop_nulls().sort() for column in survey}
-    parsers = parsers_for_typed(values, typing, is_json=is_json)
-    return frame.with_columns(
-        parser(pl.col(name).cast(pl.String)).alias(name) for name, parser in parsers.items()
-    )
-
-
-def _scan_ipc(file: File) -> pl.LazyFrame:
-    if ending(file) == ".arrows":
-        return pl.read_ipc_stream(file.path).lazy()
-    return pl.scan_ipc(file.path, glob=False)

@@ -13,9 +13,9 @@ import polars as pl
 from rich.cells import cell_len
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.counting.files import File
-from polars_clfmetrics.display.atomic import write_atomically
-from polars_clfmetrics.errors import CONTROL, printable
+from polars_clfmetrics.display.files import write_atomically
+from polars_clfmetrics.messages import CONTROL, printable
+from polars_clfmetrics.sources.files import File
 
 _FORMULA = re.compile(r"\s*(?![+-]?\d+(\.\d+)?$)[=+\-@]")
 
@@ -25,7 +25,9 @@ class Destination:
     path: Path | None
 
     @classmethod
-    def check(cls, name: str | None, inputs: Sequence[File]) -> "Destination":
+    def check(
+        cls, name: str | None, inputs: Sequence[File], tables: Sequence[str]
+    ) -> "Destination":
         """Refuse a bad --output before the work, not after it."""
         if name is None or name == "-":
             return cls(None)
@@ -34,14 +36,12 @@ class Destination:
             raise InputError(f"--output {name!r} must name a file in a folder that exists")
         if path.exists() and any(not f.store.is_remote and path.samefile(f.path) for f in inputs):
             raise InputError(f"--output {name!r} is also an input; write to another file")
+        for table in (Path(each).expanduser().resolve() for each in tables):
+            # A metadata file lies in a folder of its own, beside that of the data.
+            root = table if table.is_dir() else table.parent.parent
+            if path.exists() and path.resolve().is_relative_to(root):
+                raise InputError(f"--output {name!r} lies in the table; write to another file")
         return cls(path)
-
-    def format(self, formats: Sequence[str]) -> str:
-        """What the name ends in. Without an ending, or with .txt, the first of the formats."""
-        suffix = self.path.suffix.lower().removeprefix(".") if self.path else ""
-        if suffix not in ("", "txt", *formats):
-            raise InputError(f"cannot write .{suffix} files; the formats are {', '.join(formats)}")
-        return suffix if suffix in formats else formats[0]
 
     def write(self, content: bytes) -> None:
         if self.path is not None:

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError, printable
+from polars_clfmetrics.display.text import as_text, without_midnights
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.methods.matrix import MISSING, OTHER
+from polars_clfmetrics.methods.measures import ROW_NAMES, is_measure
 from polars_clfmetrics.metrics import find_metrics, is_metric
-from polars_clfmetrics.tables.matrix import MISSING, OTHER
-from polars_clfmetrics.tables.measures import ROW_NAMES, is_measure
 from polars_clfmetrics.values import exact_values
 
 EVERYTHING = "All rows"
 
 # The columns that mark each method's table, tried in order.
 _KINDS = {
+    "leaderboard": ["metric", "model", "could_be_best"],
+    "monitor": ["window", "metric", "alert"],
+    "explain_change": ["feature", "value", "mix", "within"],
     "worst_slices": ["slice", "rest", "p_adjusted"],
     "fairness": ["metric", "is_reference", "ratio"],
     "compare": ["metric", "baseline", "candidate"],
@@ -50,7 +54,7 @@ class Result:
             raise InputError(f"this chart needs the column {absent[0]!r}; add it to `metrics`")
         if table.is_empty() and kind != "worst_slices":
             raise InputError("the table has no rows to draw")
-        return cls(table, _keys(table, kind, metric))
+        return cls(table, [key for key in _keys(table, kind, metric) if key not in needs])
 
     def names(self) -> pl.Series:
         return slice_names(self.table.select(pl.selectors.by_name(self.keys)), self.table.height)
@@ -87,7 +91,7 @@ def _keys(table: pl.DataFrame, kind: str, metric: str | None) -> list[str]:
         own |= {name + end for name in bounded for end in ("", "_low", "_high")}
         own |= {name for name, dtype in table.schema.items() if is_measure(name, dtype)}
     keys = [name for name in table.columns if name not in own]
-    rows = [name for name in _KINDS[kind] if name in ROW_NAMES]
+    rows = [name for name in _KINDS[kind] if name in (*ROW_NAMES, "value")]
 
     def tells_apart(names: Sequence[str]) -> bool:
         return (table.select(*names, *rows).n_unique() if names or rows else 1) == table.height
@@ -103,6 +107,8 @@ def _keys(table: pl.DataFrame, kind: str, metric: str | None) -> list[str]:
     plain = [name for name in keys if name in first or not may_be_measure(table[name])]
     if plain != keys and tells_apart(plain):
         return plain
+    if table.height and kind not in ("calibration", "curve") and not tells_apart(keys):
+        keys = [name for name in table.columns if name in (*first, *keys)]  # as one named `rank`
     # Tied scores give bins one edge, and a curve has too many rows to check.
     if kind not in ("calibration", "curve") and table.height and not tells_apart(keys):
         raise InputError(
@@ -122,9 +128,14 @@ def slice_names(keys: pl.DataFrame, height: int) -> pl.Series:
         parts = (as_text(row[k]) if k == "label" else f"{k} = {as_text(row[k])}" for k in said)
         return ", ".join(parts) or EVERYTHING
 
-    rows = zip(*map(exact_values, keys), strict=True)
+    if not keys.width:
+        return pl.repeat(EVERYTHING, height, eager=True).alias("name")
+    # A table has many rows for each slice, so only the first of each run is named.
+    run = keys.select(pl.struct(pl.all()).rle_id()).to_series()
+    firsts = keys.filter(run.is_first_distinct())
+    rows = zip(*(exact_values(without_midnights(key)) for key in firsts), strict=True)
     names = [name(dict(zip(keys.columns, row, strict=True))) for row in rows]
-    return pl.Series("name", names if keys.width else [EVERYTHING] * height, pl.String)
+    return pl.Series("name", names, pl.String).gather(run)
 
 
 def _groupings(keys: pl.DataFrame) -> dict[object, set[str]]:
@@ -138,10 +149,6 @@ def _groupings(keys: pl.DataFrame) -> dict[object, set[str]]:
             return {}
         groupings[grouping] = {*kept}
     return groupings
-
-
-def as_text(value: object) -> str:
-    return "(null)" if value is None else printable(str(value))
 
 
 def weakness(metric: str) -> pl.Expr:

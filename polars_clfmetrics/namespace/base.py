@@ -3,45 +3,63 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.options import Frame
+from polars_clfmetrics.errors import InputError, refusal
+from polars_clfmetrics.messages import Option
+from polars_clfmetrics.sources.frames import FrameSource, Source
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+# The kind of frame that the methods return.
+AnyFrame = TypeVar("AnyFrame", bound=pl.DataFrame | pl.LazyFrame, covariant=True)
 
 # Why a method goes without one of the shared options.
 REASONS = {
     "by": "it searches the slices itself; filter first, or add the column to `features`",
-    "margins": "it always sets slices beside the whole",
+    "margins": "it sets each slice beside the whole in any case",
     "metrics": "it has fixed columns; `report`, `summary` and `curve` take any metric",
-    "labels": "it reads only the positive class; name that with `positive`",
     "positive": "it treats every class alike; show a single class with `labels`",
     "zero_division": "it leaves undefined values undefined",
     "confidence": "it has no column for an interval; `report`, `summary` and `fairness` do",
+    "cluster": "it has no interval for clusters to widen; to store counts for one, add it to `by`",
     "seed": "it draws nothing at random",
 }
-# Arguments that people bring from scikit-learn and fairlearn.
+# Arguments that people bring from scikit-learn, fairlearn and the command line.
 _ELSEWHERE = {
     "sample_weight": "pass a column as `weight`",
     "pos_label": "pass `positive`",
     "average": "name the average in `metrics`, as in 'f1_macro'",
     "target_names": "rename the classes, as with `replace_strict`",
+    "threshold": "pass a comparison as the prediction, as in pl.col('score') >= 0.5",
     "sensitive_features": "pass columns as `groups`",
 }
 
 
-class Namespace(Generic[Frame]):
-    def __init__(self, frame: Frame) -> None:
-        if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-            raise InputError(
-                f"expected a Polars DataFrame or LazyFrame, got {type(frame).__name__}; "
-                "convert it first, as with pl.from_pandas"
-            )
-        self._frame: Frame = frame
+class ArrowStream(Protocol):
+    """A table of another library, such as pandas, pyarrow or DuckDB."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class Namespace(Generic[AnyFrame]):
+    _source: Source[AnyFrame]
+
+
+def source_of(frame: object) -> Source[Any]:
+    if isinstance(frame, Source):
+        return frame
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return FrameSource[Any](frame)
+    expected = "expected a Polars frame, or a table with Arrow's stream interface"
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise InputError(f"{expected}, got {type(frame).__name__}")
+    try:
+        return FrameSource(pl.DataFrame(frame))
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{expected}; cannot read this {type(frame).__name__}: {error}") from error
 
 
 def explains_refusals(method: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -54,8 +72,8 @@ def explains_refusals(method: Callable[_P, _R]) -> Callable[_P, _R]:
         for option in lacking & kwargs.keys():
             reason = REASONS[option]
             if option == "metrics" and "metric" in takes:
-                reason = "it searches on one metric; name that with `metric`"
-            raise InputError(f"{method.__name__} does not take `{option}`: {reason}")
+                reason = "it takes one metric; name that with `metric`"
+            raise refusal("{} does not take {}: {}", method.__name__, Option(option), reason)
         for option in _ELSEWHERE.keys() & kwargs.keys():
             raise InputError(f"in place of `{option}`, {_ELSEWHERE[option]}")
         return method(*args, **kwargs)

@@ -6,51 +6,56 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_clfmetrics.audit.fairness import Reference
-from polars_clfmetrics.counting.group import collected
-from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.namespace.base import Namespace, explains_refusals
+from polars_clfmetrics.errors import InputError, refusal
+from polars_clfmetrics.methods.fairness import Reference
+from polars_clfmetrics.methods.monitor.table import Watch
+from polars_clfmetrics.methods.monitor.windows import Duration, Time
+from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
 from polars_clfmetrics.options import (
     Column,
     Columns,
-    Frame,
     Labels,
     Nulls,
     Options,
     Scores,
     as_list,
 )
+from polars_clfmetrics.sources.frames import collected
 
 if TYPE_CHECKING:
-    from polars_clfmetrics.display.charts import Plot
+    from polars_clfmetrics.display.charts.plot import Plot
 
 
-class DisplayMethods(Namespace[Frame]):
+class DisplayMethods(Namespace[AnyFrame]):
     @property
     def plot(self) -> "Plot":
         """Altair charts of a result table, as in `table.clf.plot.report()`. Collects."""
         from polars_clfmetrics.display.extra import need
 
         need("altair")
-        from polars_clfmetrics.display.charts import Plot
+        from polars_clfmetrics.display.charts.plot import Plot
 
-        return Plot(collected(self._frame))
+        return Plot(collected(self._source.rows()))
 
     @explains_refusals
     def html_report(
         self,
-        y_true: Columns,
+        y_true: Columns | None,
         y_pred: Columns,
         *,
         y_score: Scores | None = None,
         by: Columns | None = None,
         groups: Columns | None = None,
         features: Columns | None = None,
+        time: Column | None = None,
+        every: Duration | None = None,
+        reference_period: tuple[Time, Time] | None = None,
         require: pl.Expr | str | Sequence[pl.Expr | str] = (),
         require_where: pl.Expr | str | None = None,
-        reference: Reference = "largest",
+        reference: Reference | None = None,
         min_size: float = 0,
         title: str = "Classifier audit",
+        notes: str | Sequence[str] = (),
         path: str | os.PathLike[str] | None = None,
         labels: Labels | None = None,
         positive: Any = None,
@@ -58,27 +63,45 @@ class DisplayMethods(Namespace[Frame]):
         count: Column | None = None,
         nulls: Nulls = "raise",
         confidence: float = 0.95,
+        cluster: Columns | None = None,
         seed: int = 0,
     ) -> str:
-        """One HTML page of aggregates and charts, also written to `path` if given. Collects.
+        """One HTML page for a reviewer, also written to `path` if given. Collects.
+
+        It says whether the requirements were met, what was audited and what is worst, and then
+        gives every table. Conditions in `require` that fail lead the page; they do not raise.
+        `require_where` selects the rows that they are checked on, as `where` does in `require`.
 
         `y_score` adds curves and calibration, `by` slices, `groups` fairness, and `features` a
-        search for worst slices. Conditions in `require` that fail lead the page; they do not raise.
-        `require_where` selects the rows that they are checked on, as `where` does in `require`.
+        search for worst slices. `time`, with `every` and `reference_period`, adds alerts.
+        `notes` are paragraphs of your own. With `y_true=None` it audits selection rates alone.
+        `reference` is by default the largest group, or for selections the highest.
 
         >>> df = pl.DataFrame({"y": [0, 1, 1], "p": [0, 1, 0]})
         >>> "Requirements not met" in df.clf.html_report("y", "p", require="accuracy >= 0.9")
         True
         """
-        options = Options.pick(locals())
-        from polars_clfmetrics.display.findings import Request
-        from polars_clfmetrics.display.html import html_report
-        from polars_clfmetrics.display.requirements import Requirements
+        options = Options.of(
+            by=by, labels=labels, positive=positive, weight=weight, count=count, nulls=nulls,
+            confidence=confidence, cluster=cluster, seed=seed,
+        )  # fmt: skip
+        from polars_clfmetrics.display.page.html import html_report
+        from polars_clfmetrics.display.page.request import Request
+        from polars_clfmetrics.display.page.requirements import Requirements
 
         if require_where is not None and not as_list(require):
             raise InputError("`require_where` chooses the rows for `require`, which is empty")
         requirements = Requirements(as_list(require), require_where)
+        watch = None
+        if time is not None and every is not None and reference_period is not None:
+            watch = Watch(time, every, None, reference_period)
+        elif any(each is not None for each in (time, every, reference_period)):
+            raise refusal("{time}, {every} and {reference_period} go together; give all three")
+        if reference is None:
+            reference = "highest" if y_true is None else "largest"
+        paragraphs = [notes] if isinstance(notes, str) else [*notes]
         request = Request(
-            y_true, y_pred, y_score, groups, features, reference, min_size, requirements, options
-        )
-        return html_report(self._frame, request, title, path)
+            y_true, y_pred, y_score, groups, features, watch, reference, min_size, requirements,
+            options, title, paragraphs,
+        )  # fmt: skip
+        return html_report(self._source.eager(), request, path)

@@ -4,8 +4,8 @@ from typing import Any, TypedDict, Unpack
 
 import polars as pl
 
-from polars_clfmetrics.aggregation.build import aggregation
 from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.methods.expression.build import aggregation
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.options import Column, Labels, Nulls, Options
 
@@ -47,7 +47,7 @@ class ClfExpr:
                 f"{found.name!r} as an expression does not take `{option}`: it is one number for "
                 "each of the query's own groups; the frame methods have slices and intervals"
             )
-        return aggregation(self._y_true, y_pred, found, Options.pick(options))
+        return aggregation(self._y_true, y_pred, found, Options.of(**options))
 
     def accuracy(self, y_pred: Column, **options: Unpack[ExprOptions]) -> pl.Expr:
         """The share of rows predicted exactly."""

@@ -4,45 +4,28 @@ from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics.namespace.base import Namespace, explains_refusals
-from polars_clfmetrics.options import Column, Columns, Frame, Labels, Metrics, Nulls, Options
-from polars_clfmetrics.tables import matrix, report, text
+from polars_clfmetrics.inputs.columns import Model
+from polars_clfmetrics.methods import counts, matrix, report, summary, text_report
+from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
+from polars_clfmetrics.options import (
+    Column,
+    Columns,
+    Labels,
+    Metrics,
+    Nulls,
+    Options,
+    Scores,
+)
 
 
-class LabelMethods(Namespace[Frame]):
+class LabelMethods(Namespace[AnyFrame]):
     @explains_refusals
     def report(
         self,
         y_true: Columns,
-        y_pred: Columns,
+        y_pred: Columns | None = None,
         *,
-        by: Columns | None = None,
-        margins: bool = False,
-        metrics: Metrics | None = None,
-        labels: Labels | None = None,
-        weight: Column | None = None,
-        count: Column | None = None,
-        nulls: Nulls = "raise",
-        zero_division: float | None = None,
-        confidence: float | None = None,
-        seed: int = 0,
-    ) -> Frame:
-        """Per-class metrics, one row for each slice and class.
-
-        Columns: the slice keys, `label`, the metrics (`precision, recall, f1`), `support`.
-
-        >>> df = pl.DataFrame({"y": [0, 1, 1, 1], "p": [0, 0, 1, 1]})
-        >>> df.clf.report("y", "p", metrics=["precision", "tp"]).rows()
-        [(0, 0.5, 1, 1), (1, 1.0, 2, 3)]
-        """
-        return report.report(self._frame, y_true, y_pred, Options.pick(locals()))
-
-    @explains_refusals
-    def summary(
-        self,
-        y_true: Columns,
-        y_pred: Columns,
-        *,
+        y_score: Scores | None = None,
         by: Columns | None = None,
         margins: bool = False,
         metrics: Metrics | None = None,
@@ -53,8 +36,45 @@ class LabelMethods(Namespace[Frame]):
         nulls: Nulls = "raise",
         zero_division: float | None = None,
         confidence: float | None = None,
+        cluster: Columns | None = None,
         seed: int = 0,
-    ) -> Frame:
+    ) -> AnyFrame:
+        """Per-class metrics, one row for each slice and class.
+
+        Columns: the slice keys, `label`, the metrics (`precision, recall, f1`), `support`.
+        A lone `y_score` is for the `positive` class, and score metrics are null for the others.
+
+        >>> df = pl.DataFrame({"y": [0, 1, 1, 1], "p": [0, 0, 1, 1]})
+        >>> df.clf.report("y", "p", metrics=["precision", "tp"]).rows()
+        [(0, 0.5, 1, 1), (1, 1.0, 2, 3)]
+        """
+        options = Options.of(
+            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
+            weight=weight, count=count, nulls=nulls, zero_division=zero_division,
+            confidence=confidence, cluster=cluster, seed=seed,
+        )  # fmt: skip
+        return report.report(self._source, y_true, Model.of(y_pred, y_score), options)
+
+    @explains_refusals
+    def summary(
+        self,
+        y_true: Columns,
+        y_pred: Columns | None = None,
+        *,
+        y_score: Scores | None = None,
+        by: Columns | None = None,
+        margins: bool = False,
+        metrics: Metrics | None = None,
+        labels: Labels | None = None,
+        positive: Any = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+        zero_division: float | None = None,
+        confidence: float | None = None,
+        cluster: Columns | None = None,
+        seed: int = 0,
+    ) -> AnyFrame:
         """Whole-slice metrics and averages, one row for each slice.
 
         Columns: the slice keys, `n`, `accuracy`, and macro and weighted precision, recall and F1.
@@ -64,7 +84,12 @@ class LabelMethods(Namespace[Frame]):
         >>> df.clf.summary("y", "p", by="g", metrics=["accuracy", "recall"]).rows()
         [('a', 2, 0.5, 0.0), ('b', 2, 1.0, 1.0)]
         """
-        return report.summary(self._frame, y_true, y_pred, Options.pick(locals()))
+        options = Options.of(
+            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
+            weight=weight, count=count, nulls=nulls, zero_division=zero_division,
+            confidence=confidence, cluster=cluster, seed=seed,
+        )  # fmt: skip
+        return summary.summary(self._source, y_true, Model.of(y_pred, y_score), options)
 
     @explains_refusals
     def counts(
@@ -78,7 +103,7 @@ class LabelMethods(Namespace[Frame]):
         weight: Column | None = None,
         count: Column | None = None,
         nulls: Nulls = "raise",
-    ) -> Frame:
+    ) -> AnyFrame:
         """Confusion counts, one row for each cell that occurs: store them, merge them, reuse them.
 
         Columns: the slice keys, `y_true, y_pred, n`, and with weights `weight, weight_sq`.
@@ -88,7 +113,10 @@ class LabelMethods(Namespace[Frame]):
         >>> pl.concat([counts, counts]).clf.counts("y_true", "y_pred", count="n").rows()
         [(0, 0, 2), (1, 1, 4)]
         """
-        return report.counts(self._frame, y_true, y_pred, Options.pick(locals()))
+        options = Options.of(
+            by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls
+        )
+        return counts.counts(self._source, y_true, y_pred, options)
 
     @explains_refusals
     def confusion_matrix(
@@ -116,8 +144,11 @@ class LabelMethods(Namespace[Frame]):
         >>> df.clf.confusion_matrix("y", "p").rows()
         [('a', 1, 0), ('b', 1, 1)]
         """
-        options = Options.pick(locals())
-        return matrix.confusion_matrix(self._frame, y_true, y_pred, normalize, options)
+        options = Options.of(
+            by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls,
+            zero_division=zero_division,
+        )  # fmt: skip
+        return matrix.confusion_matrix(self._source, y_true, y_pred, normalize, options)
 
     @explains_refusals
     def text_report(
@@ -140,4 +171,8 @@ class LabelMethods(Namespace[Frame]):
         >>> df.clf.text_report("y", "p").splitlines()[2]
         '           a       0.50      1.00      0.67         1'
         """
-        return text.text_report(self._frame, y_true, y_pred, digits, Options.pick(locals()))
+        options = Options.of(
+            by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls,
+            zero_division=zero_division,
+        )  # fmt: skip
+        return text_report.text_report(self._source, y_true, y_pred, digits, options)

@@ -4,28 +4,28 @@
 positions `labels` names. A row is predicted positive when its score is at least the threshold.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics.namespace.base import Namespace, explains_refusals
+from polars_clfmetrics.methods import best_threshold, calibration, curve, report, summary
+from polars_clfmetrics.methods.best_threshold import Choice, Goal
+from polars_clfmetrics.methods.calibration import Strategy
+from polars_clfmetrics.methods.curve import Thresholds
+from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
 from polars_clfmetrics.options import (
     Column,
     Columns,
-    Frame,
     Labels,
     Metrics,
     Nulls,
+    Numbers,
     Options,
     Scores,
 )
-from polars_clfmetrics.scores import calibration, curve, summary
-from polars_clfmetrics.scores.calibration import Strategy
-from polars_clfmetrics.scores.curve import Goal, Thresholds
 
 
-class ScoreMethods(Namespace[Frame]):
+class ScoreMethods(Namespace[AnyFrame]):
     @explains_refusals
     def score_summary(
         self,
@@ -41,17 +41,22 @@ class ScoreMethods(Namespace[Frame]):
         count: Column | None = None,
         nulls: Nulls = "raise",
         confidence: float | None = None,
-    ) -> Frame:
+        cluster: Columns | None = None,
+    ) -> AnyFrame:
         """Threshold-free metrics, one row for each slice.
 
         Columns: the slice keys, `n, roc_auc, average_precision`, or their `_macro` forms when
-        several classes are scored. `confidence` adds DeLong's interval to ROC AUC.
+        several classes are scored.
 
         >>> df = pl.DataFrame({"y": [1, 0, 0, 0], "s": [0.3] * 4})
         >>> df.clf.score_summary("y", "s").rows()
         [(4, 0.5, 0.25)]
         """
-        return summary.score_summary(self._frame, y_true, y_score, Options.pick(locals()))
+        options = Options.of(
+            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
+            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+        )  # fmt: skip
+        return summary.score_summary(self._source, y_true, y_score, options)
 
     @explains_refusals
     def score_report(
@@ -68,7 +73,8 @@ class ScoreMethods(Namespace[Frame]):
         count: Column | None = None,
         nulls: Nulls = "raise",
         confidence: float | None = None,
-    ) -> Frame:
+        cluster: Columns | None = None,
+    ) -> AnyFrame:
         """Threshold-free metrics of each scored class against the rest, a row for each slice too.
 
         Columns: the slice keys, `label, roc_auc, average_precision, support`.
@@ -77,7 +83,11 @@ class ScoreMethods(Namespace[Frame]):
         >>> df.clf.score_report("y", "s", labels=["a", "b"]).rows()
         [('a', 1.0, 1.0, 1), ('b', 1.0, 1.0, 1)]
         """
-        return summary.score_report(self._frame, y_true, y_score, Options.pick(locals()))
+        options = Options.of(
+            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
+            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+        )  # fmt: skip
+        return report.score_report(self._source, y_true, y_score, options)
 
     @explains_refusals
     def curve(
@@ -96,8 +106,9 @@ class ScoreMethods(Namespace[Frame]):
         nulls: Nulls = "raise",
         zero_division: float | None = None,
         confidence: float | None = None,
+        cluster: Columns | None = None,
         seed: int = 0,
-    ) -> Frame:
+    ) -> AnyFrame:
         """Any label metric at each threshold, from the highest threshold down.
 
         Columns: the slice keys, `label` if several classes are scored, `threshold, tp, fp, fn, tn`,
@@ -108,7 +119,12 @@ class ScoreMethods(Namespace[Frame]):
         >>> df.clf.curve("y", "s", metrics="recall").rows()
         [(0.9, 1, 0, 1, 1, 0.5), (0.6, 2, 1, 0, 0, 1.0)]
         """
-        return curve.curve(self._frame, y_true, y_score, thresholds, Options.pick(locals()))
+        options = Options.of(
+            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
+            weight=weight, count=count, nulls=nulls, zero_division=zero_division,
+            confidence=confidence, cluster=cluster, seed=seed,
+        )  # fmt: skip
+        return curve.curve(self._source, y_true, y_score, thresholds, options)
 
     @explains_refusals
     def best_threshold(
@@ -130,19 +146,28 @@ class ScoreMethods(Namespace[Frame]):
         nulls: Nulls = "raise",
         zero_division: float | None = None,
         confidence: float | None = None,
+        cluster: Columns | None = None,
         seed: int = 0,
-    ) -> Frame:
+    ) -> AnyFrame:
         """The row of `curve` that best meets a goal (by default the highest F1), for each slice.
 
         Columns: those of `curve`, and the metrics that the goal and `where` read. They are metric
         names, expressions or SQL. A slice that cannot meet `where` has a null threshold.
+        Intervals are wider than those of `curve`, so that they still hold after the search.
 
         >>> df = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.6, 0.5, 0.1]})
         >>> df.clf.best_threshold("y", "s", minimize="5 * fn + fp")["threshold"].item()
         0.5
         """
-        options, choice = Options.pick(locals()), curve.Choice.of(maximize, minimize, where)
-        return curve.best_threshold(self._frame, y_true, y_score, choice, thresholds, options)
+        options = Options.of(
+            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
+            weight=weight, count=count, nulls=nulls, zero_division=zero_division,
+            confidence=confidence, cluster=cluster, seed=seed,
+        )  # fmt: skip
+        choice = Choice.of(maximize, minimize, where)
+        return best_threshold.best_threshold(
+            self._source, y_true, y_score, choice, thresholds, options
+        )
 
     @explains_refusals
     def calibration(
@@ -150,7 +175,7 @@ class ScoreMethods(Namespace[Frame]):
         y_true: Columns,
         y_score: Scores,
         *,
-        bins: int | Sequence[float] = 10,
+        bins: int | Numbers = 10,
         strategy: Strategy = "uniform",
         by: Columns | None = None,
         margins: bool = False,
@@ -160,7 +185,8 @@ class ScoreMethods(Namespace[Frame]):
         count: Column | None = None,
         nulls: Nulls = "raise",
         confidence: float | None = None,
-    ) -> Frame:
+        cluster: Columns | None = None,
+    ) -> AnyFrame:
         """Mean score against observed rate, one row for each slice and bin that holds rows.
 
         Columns: the slice keys, `label` if several classes are scored, `bin_low, bin_high, n,
@@ -170,5 +196,8 @@ class ScoreMethods(Namespace[Frame]):
         >>> df.clf.calibration("y", "s", bins=2)["observed"].to_list()
         [0.5, 1.0]
         """
-        options = Options.pick(locals())
-        return calibration.calibration(self._frame, y_true, y_score, bins, strategy, options)
+        options = Options.of(
+            by=by, margins=margins, labels=labels, positive=positive, weight=weight, count=count,
+            nulls=nulls, confidence=confidence, cluster=cluster,
+        )  # fmt: skip
+        return calibration.calibration(self._source, y_true, y_score, bins, strategy, options)

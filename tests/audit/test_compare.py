@@ -58,7 +58,7 @@ def test_any_label_metric(weight):
     assert (same["difference_low"] < same["difference_high"]).all()
 
 
-def test_resampling_agrees_with_the_closed_form():
+def test_the_general_method_agrees_with_mcnemar():
     table = two_models(2, rows=3000).clf.compare("y", "p", "q", metrics=["accuracy", "f1_micro"])
     exact, drawn = table.select("^difference.*$").rows()
     assert drawn == pytest.approx(exact, abs=0.002)

@@ -44,7 +44,7 @@ def test_agrees_with_fairlearn(seed):
         expected = [oracle(y, p, sensitive_features=groups, sample_weight=w) for oracle in oracles]
         assert found == pytest.approx(expected)
     precisions = frame.by_group["precision"]
-    assert gaps.row(3)[3:] == pytest.approx((precisions.min(), precisions.max(), 6, 0))
+    assert gaps.row(3)[3:7] == pytest.approx((precisions.min(), precisions.max(), 6, 0))
 
 
 @pytest.mark.parametrize("most", [4, 30, 2000, 300_000])
@@ -89,7 +89,7 @@ def test_a_group_without_positives_makes_no_gap():
     df = pl.DataFrame({"y": [1, 0, 0, 0], "g": list("uuvv")})
     gaps = df.clf.disparity("y", "y", groups="g")
     assert gaps["difference"].to_list() == [0.5, None, None, None]
-    assert gaps.row(1)[-2:] == (1, 1)
+    assert gaps.select("groups_used", "groups_left_out").row(1) == (1, 1)
     recall = df.clf.fairness("y", "y", groups="g").filter(metric="recall")
     assert recall.select("n", "value", "p_value").rows() == [(1, 1, None), (0, None, None)]
 

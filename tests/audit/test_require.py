@@ -172,3 +172,20 @@ def test_where_does_not_pass_over_a_slice_without_rows(method, condition, where)
     table = getattr(df.clf, method)("y", "p", by="day", nulls="drop")
     with pytest.raises(RequirementError, match="day=2"):
         table.clf.require(condition, where=where)
+
+
+def test_a_name_with_a_dot_is_told_how_to_be_quoted():
+    table = pl.DataFrame({"recall_at_fpr0.1": [0.95]})
+    with pytest.raises(InputError, match=r'double quotes, as "recall_at_fpr0\.1"'):
+        table.clf.require("recall_at_fpr0.1 > 0.9")
+    assert table.clf.require('"recall_at_fpr0.1" > 0.9').height == 1
+
+
+def test_a_date_beside_a_time_with_a_zone_is_refused_with_the_way_out():
+    window = pl.datetime(2024, 3, pl.int_range(20, 23), time_zone="America/New_York")
+    table = pl.select(window=window, alert=pl.Series([False, False, True]))
+    days = "BETWEEN DATE '2024-03-20' AND DATE '2024-03-22'"
+    with pytest.raises(InputError, match=r"CAST\(window AS DATE\)"):
+        table.clf.require("NOT alert", where=f"window {days}")
+    with pytest.raises(RequirementError):
+        table.clf.require("NOT alert", where=f"CAST(window AS DATE) {days}")

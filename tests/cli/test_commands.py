@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.helpers import assert_same, cli, predictions
+from tests.helpers import ROOT, assert_same, cli, predictions
 
 DF = predictions(0, rows=200, classes=3, accuracy=0.7)
 COMMAND = str(Path(sys.executable).with_name("clfmetrics"))
@@ -305,3 +305,54 @@ def test_json_parts_of_one_row_or_with_a_byte_order_mark():
     Path("a.json").write_text('{"y": 1, "p": 1}\n')
     Path("b.json").write_text('{"y": 1, "p": 0}\n{"y": 0, "p": 0}\n', encoding="utf-8-sig")
     assert cli("summary a.json b.json --true y --pred p").rows[0]["n"] == 3
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_compare_takes_a_score_for_each_class(kind):
+    df = pl.DataFrame({"y": [0, 1, 0, 1], "a": [0.9, 0.2, 0.6, 0.7], "b": [0.1, 0.8, 0.4, 0.3]})
+    WRITERS[kind](df, f"s.{kind}")
+    line = f"compare s.{kind} --true y --metrics roc_auc_macro --baseline 1=b --baseline 0=a"
+    for candidate in ("0=b --candidate 1=a", "b --candidate a --labels 0,1"):
+        (row,) = cli(f"{line} --candidate {candidate}").rows
+        assert (row["baseline"], row["candidate"]) == (0.75, 0.25)
+
+
+NIGHTLY = "--true fraud --pred flagged --count n --time day --every 1d --reference-period "
+NIGHTLY += "2024-01-01,2024-03-01 --require 'NOT alert' --require-where 'window = MAX(window)'"
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "ndjson"])
+def test_the_nightly_job_fails_on_an_alert_in_the_latest_window(ending, tmp_path):
+    payments = pl.read_csv(ROOT / "examples/payments.csv", try_parse_dates=True)
+    getattr(payments, f"write_{ending}")(path := tmp_path / f"rows.{ending}")
+    day = "DATE(day)" if ending == "ndjson" else "day"
+    assert cli(f"monitor {path} {NIGHTLY} --where \"{day} < DATE '2024-03-10'\"").code == 0
+    done = cli(f"monitor {path} {NIGHTLY}")
+    assert (done.code, "window=2024-03-31, metric='recall'" in done.err) == (1, True)
+    line = "--true fraud --pred flagged --count n --feature channel --metric recall"
+    done = cli(f"explain-change {path} {line} --after \"{day} >= DATE '2024-03-18'\"")
+    assert done.rows[0]["value"] == "web"
+
+
+def test_a_file_without_dates_is_refused_for_what_it_lacks():
+    explain = "explain-change in.csv --true fraud --pred flagged --feature n"
+    explain += " --after \"day >= DATE '2024-03-18'\""
+    Path("in.csv").write_text("day,fraud,flagged,n\n")
+    for line in [f"monitor in.csv {NIGHTLY}", explain]:
+        done = cli(line)
+        assert (done.code, "the input has no rows" in done.err) == (2, True)
+    Path("in.csv").write_text("day,fraud,flagged,n\n45292,0,1,1\n")
+    assert "'day' is compared with a date, but holds numbers" in cli(explain).err
+
+
+def test_a_leaderboard_of_labels_scores_and_sql():
+    line = f"leaderboard {ROOT}/examples/predictions.csv --true diagnosis --positive malignant"
+    done = cli(f"{line} --model logistic_score --model forest_score --metrics roc_auc")
+    assert [(row["model"], row["could_be_best"]) for row in done.rows] == [
+        ("forest_score", True),
+        ("logistic_score", False),
+    ]
+    low = "\"CASE WHEN forest_score >= 0.4 THEN 'malignant' ELSE 'benign' END AS low\""
+    gate = "--require could_be_best --require-where \"model = 'logistic'\""
+    done = cli(f"{line} --model logistic --model {low} {gate}")
+    assert (done.code, done.rows[0]["model"]) == (1, "low")

@@ -9,6 +9,7 @@ import lzma
 import random
 
 import numpy as np
+import polars as pl
 import pytest
 
 from tests.helpers import cli
@@ -360,3 +361,20 @@ def test_a_random_table_comes_back_whole_or_is_refused(seed, tmp_path):
         assert (done.code, done.out, "Traceback" in done.err) == (2, "", False)
     else:
         assert sum(row["n"] for row in done.rows) == len(rows)
+
+
+@pytest.mark.parametrize(("first", "late"), [(1, 1.5), (1, "x"), (None, 2), ("a", 7)])
+def test_a_type_that_shows_only_late_in_json_lines_is_read_whole(first, late, tmp_path):
+    rows = [{"y": 1, "p": 1, "g": first}] * 500 + [{"y": 1, "p": 0, "g": late}]
+    (path := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    found = cli(f"summary {path} --true y --pred p --by g").rows
+    assert {row["n"]: str(row["g"]) for row in found}[1] == str(late)
+    assert sorted((row["n"], row["accuracy"]) for row in found) == [(1, 0), (500, 1)]
+
+
+@pytest.mark.parametrize("kind", ["csv", "ndjson"])
+def test_answers_that_are_folded_to_one_case_are_not_refused(kind, tmp_path):
+    df = pl.DataFrame({"y": ["no", "no", "yes"], "a": ["NO", "no", "no"]})
+    getattr(df, f"write_{kind}")(path := tmp_path / f"rows.{kind}")
+    assert cli(f"summary {path} --true y --pred 'LOWER(a)'").rows[0]["accuracy"] == 2 / 3
+    assert "letter case" in cli(f"summary {path} --true y --pred 'LOWER(a)' --by a").err

@@ -1,5 +1,7 @@
+import re
 import sys
 from datetime import date
+from html import unescape
 
 import altair as alt
 import polars as pl
@@ -13,6 +15,7 @@ DF = scored(0, 3000).with_columns(
     p=pl.when(g="u", h=1).then(0).otherwise("p"),
     day=date(2024, 1, 1) + pl.duration(days=pl.row_index() % 9),
 )
+WINDOWS = {"time": "day", "every": "1d", "reference_period": ("2024-01-01", "2024-01-06")}
 TABLES = {
     "confusion_matrix": lambda by: DF.clf.confusion_matrix("y", "p", by=by),
     "report": lambda by: DF.clf.report("y", "p", by=by, confidence=0.95),
@@ -23,6 +26,11 @@ TABLES = {
     "fairness": lambda by: DF.clf.fairness("y", "p", groups="h", by=by),
     "worst_slices": lambda by: DF.clf.worst_slices("y", "p", features=["g", "h"]),
     "compare": lambda by: DF.clf.compare("y", "p", pl.col("s") >= 0.5, by=by),
+    "leaderboard": lambda by: DF.clf.leaderboard("y", {"a": "p", "b": pl.col("s") > 0.5}, by=by),
+    "monitor": lambda by: DF.clf.monitor("y", "p", **WINDOWS, metrics="recall", by=by),
+    "explain_change": lambda by: DF.clf.explain_change(
+        "y", "p", after="w > 1", features="h", by=by
+    ),
 }
 
 
@@ -82,7 +90,7 @@ def test_undefined_does_not_look_like_zero():
 def test_long_curves_are_thinned_but_keep_their_ends():
     data = scored(0, 100_000).clf.curve("y", "s").clf.plot.roc().data
     assert data.height < 600
-    assert data.select("fpr", "recall")[[0, -1]].rows() == [(0, 0), (1, 1)]
+    assert data.select("x", "value")[[0, -1]].rows() == [(0, 0), (1, 1)]
 
 
 def test_large_tables_say_what_is_left_out():
@@ -108,10 +116,10 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
 @pytest.mark.parametrize("kind", TABLES)
 @pytest.mark.parametrize("models", [["old", "new"], [1, 2], [0.1, 0.01]])
 def test_a_key_may_stand_anywhere(kind, models):
-    table = pl.concat(TABLES[kind]("g").with_columns(model=pl.lit(model)) for model in models)
-    appended, leading = table, table.select("model", pl.exclude("model"))
+    table = pl.concat(TABLES[kind]("g").with_columns(run=pl.lit(model)) for model in models)
+    appended, leading = table, table.select("run", pl.exclude("run"))
     svg = drawn(getattr(appended.clf.plot, kind)())
-    assert all(f"model = {model}" in svg for model in models)
+    assert all(f"run = {model}" in svg for model in models)
     sizes = [getattr(each.clf.plot, kind)().data.shape for each in (appended, leading)]
     assert sizes[0] == sizes[1]
 
@@ -146,3 +154,84 @@ def test_keys_may_be_numbers():
     assert set(curves.data["name"]) == {"dose = 0.5", "dose = 1.0"}
     matrices = df[:2].with_row_index().clf.confusion_matrix("y", "y", by="index")
     assert set(matrices.clf.plot.confusion_matrix().data["panel"]) == {"index = 0", "index = 1"}
+
+
+def words(chart):
+    return [unescape(text) for text in re.findall(r">([^<]+)</(?:text|tspan)>", drawn(chart))]
+
+
+@pytest.mark.parametrize(
+    ("options", "about"),
+    [
+        ({}, "Numbers of rows"),
+        ({"weight": "w"}, "Sums of weights"),
+        ({"normalize": "true"}, "Shares of each true class"),
+        ({"normalize": "pred"}, "Shares of each predicted class"),
+        ({"normalize": "all"}, "Shares of all rows"),
+    ],
+)
+def test_a_matrix_says_how_it_is_normalised(options, about):
+    chart = DF.clf.confusion_matrix("y", "p", by="g", **options).clf.plot.confusion_matrix()
+    assert chart.title.subtitle[0].startswith(about)
+
+
+def test_errors_that_go_to_a_class_left_out_still_show():
+    df = pl.DataFrame({"y": range(30), "p": [29] * 12 + [*range(12, 30)]})
+    data = df.clf.confusion_matrix("y", "p").clf.plot.confusion_matrix().data
+    assert data.filter(column="(other)")["value"].to_list() == [1] * 12
+
+
+def test_large_and_small_numbers_keep_their_digits_and_fit():
+    df = pl.DataFrame({"y": [0, 0, 1], "p": [0, 1, 1], "n": [123_456_789, 2500, 1]})
+    counts = df.clf.confusion_matrix("y", "p", count="n").clf.plot.confusion_matrix()
+    assert "123,456,789" in words(counts)
+    assert counts.to_dict()["width"]["step"] > 7 * len("123,456,789")
+    shares = df.clf.confusion_matrix("y", "p", count="n", normalize="true")
+    assert {"99.998%", "0.002%"} <= {*words(shares.clf.plot.confusion_matrix())}
+    assert "0.999980" in words(df.clf.summary("y", "p", count="n").clf.plot.summary("accuracy"))
+
+
+@pytest.mark.parametrize("kind", ["report", "summary", "roc", "confusion_matrix"])
+def test_long_names_that_differ_have_labels_that_differ(kind):
+    key = pl.format("{} {} {}", pl.lit("a long start " * 5), "g", pl.lit("and a long end " * 5))
+    labels = {
+        word
+        for word in words(getattr(TABLES[kind](key.alias("k")).clf.plot, kind)())
+        if "…" in word
+    }
+    assert len({label.partition(" · ")[0] for label in labels}) == 3
+
+
+def test_an_axis_does_not_blow_up_a_trifle():
+    table = pl.DataFrame({"g": ["a", "b"], "n": 10, "accuracy": [0.65372, 0.65376]})
+    days = table.with_columns(g=pl.Series([date(2024, 1, 1), date(2024, 1, 2)]))
+    for chart in (table.clf.plot.summary(), days.clf.plot.summary()):
+        ticks = [float(word) for word in words(chart) if re.fullmatch(r"0\.\d+", word)]
+        assert max(ticks) - min(ticks) > 0.03
+
+
+def test_one_day_draws_under_its_own_date():
+    late = pl.datetime(2024, 3, 5, time_zone="Pacific/Auckland").alias("day")
+    chart = DF.clf.summary("y", "p", by=late, confidence=0.95).clf.plot.summary()
+    assert "5 Mar 2024" in words(chart)
+    assert re.search(r'circle[^>]*opacity="1"', drawn(chart))
+
+
+def test_intervals_and_both_fairness_lines_are_drawn():
+    assert any("–" in word for word in words(TABLES["report"]("g").clf.plot.report()))
+    curve = DF.clf.curve(
+        "y", "s", thresholds=21, metrics=["net_benefit", "fpr", "recall"], confidence=0.95
+    )
+    for chart in (curve.clf.plot.roc(), curve.clf.plot.curve("threshold", "net_benefit")):
+        assert "area mark" in drawn(chart)
+    assert {"net_benefit against threshold", "treat all", "treat none"} <= {*words(chart)}
+    assert chart.data.filter(name="treat all", x=0)["value"].item() == pytest.approx(DF["y"].mean())
+    assert drawn(TABLES["fairness"](None).head(1).clf.plot.fairness()).count("4,3") == 2
+    with pytest.raises(InputError, match="add it to `metrics`"):
+        curve.clf.plot.curve("threshold", "f1")
+
+
+def test_an_alert_is_marked():
+    df = DF.with_columns(p=pl.when(day=date(2024, 1, 9)).then(1 - pl.col("y")).otherwise("y"))
+    chart = df.clf.monitor("y", "p", **WINDOWS, metrics="accuracy").clf.plot.monitor()
+    assert drawn(chart).count('fill="#D55E00"') == 1

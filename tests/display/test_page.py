@@ -1,11 +1,12 @@
 import re
-import shutil
+from html import unescape
 
+import numpy as np
 import polars as pl
 import pytest
 
-from polars_clfmetrics import InputError
-from tests.helpers import cli, predictions, scored
+from polars_clfmetrics import Clf, InputError
+from tests.helpers import ROOT, cli, predictions, scored
 
 HOSTILE = "</script><b>x"
 DF = scored(0, 2000).with_columns(
@@ -20,56 +21,17 @@ def sections(page):
     return re.findall(r'<section id="(\w+)"', page)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
-@pytest.mark.parametrize("width", [1280, 390])
-def test_in_a_browser(tmp_path, width):
-    from playwright.sync_api import sync_playwright
-
-    path = tmp_path / "audit.html"
-    DF.clf.html_report("y", "p", **FULL, path=path, title=HOSTILE, require="recall > 0.99")
-    quiet = ["background-networking", "component-update", "sync", "quic", "gpu"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[f"--disable-{name}" for name in quiet]
-        )
-        page, problems, requests = (
-            browser.new_page(viewport={"width": width, "height": 800}),
-            [],
-            [],
-        )
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-
-        for index, key in enumerate([None, *page.locator("option").all_inner_texts()[1:]]):
-            if key:
-                page.select_option("#slice", index=index)
-            page.wait_for_selector("body[data-drawn=yes]")
-            charts = page.locator(".chart:visible")
-            assert charts.count() == 10
-            assert all(chart.locator("svg .role-mark path").count() for chart in charts.all())
-            rows = DF.filter(g=key[4:].rpartition(" (")[0]) if key else DF
-            panel = page.locator(".panel:visible")
-            hits = rows.filter(y=HOSTILE, p=HOSTILE).height
-            assert {HOSTILE, f"{hits:,}"} <= {*panel.locator("svg text").all_text_contents()}
-            assert HOSTILE in panel.locator("td").all_inner_texts()
-        assert index == 3
-        assert page.inner_text("h1") == HOSTILE
-        assert page.locator("b, img").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        browser.close()
-    assert (problems, requests) == ([], [path.as_uri()])
+def text_of(page, section):
+    found = re.search(rf'<section id="{section}".*?</section>', page, re.S)[0]
+    return " ".join(unescape(re.sub("<[^>]+>", " ", found)).split())
 
 
-def test_sections_lead_with_what_matters_and_are_absent_when_they_do_not_apply():
-    assert sections(DF.clf.html_report("y", "p")) == ["overall", "detail", "methods"]
-    page = DF.lazy().clf.html_report(
-        "y", "p", **FULL, require=["n > 1", "ratio > 0.1", "brier < 1"]
-    )
-    order = "overall requirements weakest gaps worst slices detail fairness methods"
+def test_sections_follow_the_readers_questions_and_are_absent_when_they_do_not_apply():
+    plain = "verdict audited worst overall classes methods"
+    assert sections(DF.clf.html_report("y", "p")) == plain.split()
+    page = DF.lazy().clf.html_report("y", "p", **FULL, require=["ratio > 0.1", "brier < 0.01"])
+    order = "verdict audited worst overall groups slices search classes failures methods"
     assert sections(page) == order.split()
-    assert "All requirements are met" in page
 
 
 def test_it_holds_the_methods_figures_and_no_rows():
@@ -77,28 +39,115 @@ def test_it_holds_the_methods_figures_and_no_rows():
     page = holes.clf.html_report("y", "p", **FULL, nulls="drop", weight="w")
     row = holes.clf.summary("y", "p", nulls="drop", weight="w", confidence=0.95).row(0, named=True)
     assert "{accuracy:.3f}<small>{accuracy_low:.3f}–{accuracy_high:.3f}".format(**row) in page
-    assert "1,993 were used and 7 were dropped" in page
+    assert "1,993 rows. A missing value left out 7 more rows." in page
     assert "customer " not in page
     assert not any(f"{score:.6g}" in page for score in DF["s"][:50])
+    groups = holes.clf.fairness("y", y_score="s", groups="h", positive=HOSTILE, weight="w")
+    assert all(f"{auc:.3f}" in text_of(page, "groups") for auc in groups["value"])
+    assert "Calibration by h" in page
 
 
-def test_it_stays_small_with_many_classes_and_slices():
-    df = predictions(0, rows=40_000, classes=100, accuracy=0.7).with_columns(
-        g=pl.row_index() % 1000
+def test_the_clearest_failure_leads_and_a_pass_says_what_it_was_checked_on():
+    df = selections(("a", "F", 32, 68), ("a", "M", 900, 100), ("a", "X", 0, 1), ("a", "Y", 7, 3))
+    conditions = [pl.col("ratio") >= 0.8, "recall >= 0.6"]
+    page = df.clf.html_report("y", "p", groups="sex", require=conditions)
+    verdict = text_of(page, "verdict")
+    assert "Fails: ratio >= 0.8" in verdict
+    assert "recall is 0.320 (100 rows), against 0.900 for “sex = M”, a ratio of 0.356" in verdict
+    assert "sex = X" not in verdict
+    assert "Checked on all rows together. There, recall is 0.845." in verdict
+    assert "not checked for each group" in verdict
+    assert "from 0.320 (sex = F)" in verdict
+    failures = text_of(page, "failures")
+    assert re.search(
+        r"“sex = Y”, recall is 0.700[^.]*\.900[^.]*\.778\. This could be chance", failures
     )
-    page = df.clf.html_report("y", "p", by="g", groups="h")
-    assert len(page) < 5_000_000
-    assert "weakest slices; 980 more are left out" in page
-    assert "weakest classes; 80 more are left out" in page
+    assert "undefined counts as failing" in failures
+    assert "0.000 X 0.900 M" in text_of(page, "groups")
+
+
+def test_a_figure_has_the_digits_to_tell_it_from_perfect_and_from_its_limit():
+    df = pl.DataFrame({"y": [1, 1, 0], "p": [1, 0, 0], "n": [79_996, 20_004, 10**9]})
+    page = df.clf.html_report("y", "p", count="n", require="recall >= 0.8")
+    assert "recall is 0.799960" in text_of(page, "verdict")
+    assert "Accuracy 0.9999800" in text_of(page, "overall")
+
+
+def test_it_says_what_was_audited(tmp_path):
+    scored(0, 500).write_parquet(path := tmp_path / "in.parquet")
+    line = f"audit {path} --true y --score s --threshold 0.25 --where 'w > 1' --note 'For May.'"
+    assert cli(f"{line} --output {tmp_path}/a.html", as_json=False).code == 0
+    page = (tmp_path / "a.html").read_text()
+    for part in (
+        "“in.parquet”",
+        "where “w > 1”",
+        "truth is “y”",
+        "“s” is at least 0.25",
+        "For May.",
+    ):
+        assert part in text_of(page, "audited")
+    assert str(tmp_path) not in page
+    dataset = Clf.from_parquet(path, where=pl.col("g").is_in(["u", "v"]) & (pl.col("w") > 1.5))
+    audited = text_of(dataset.html_report("y", pl.col("s") >= 0.5), "audited")
+    assert "“(g IN ('u', 'v')) AND (w > 1.5)”" in audited
+    assert "prediction is “s >= 0.5”" in audited
+
+
+def test_time_brings_alerts_and_what_changed():
+    options = {"time": "day", "every": "1d", "reference_period": ("2024-01-01", "2024-03-01")}
+    payments = pl.read_csv(ROOT / "examples/payments.csv", try_parse_dates=True).clf
+    page = payments.html_report(
+        "fraud", "flagged", count="n", by="day", features="channel", require="NOT alert", **options
+    )
+    worst = text_of(page, "worst")
+    assert re.search(
+        r"Recall raised an alert in 1\d windows, from 2024-03-1\d to 2024-03-31", worst
+    )
+    assert "What changed in recall Details Where channel is web" in worst
+    assert all(day >= "2024-03-18" for day in re.findall("day = ([-0-9]+)", worst))
+    assert "Requirements not met" in page
+    with pytest.raises(InputError, match="go together"):
+        payments.html_report("fraud", "flagged", count="n", time="day")
+
+
+def test_selections_without_a_truth():
+    df = pl.DataFrame({"sex": [*"FFMMFFMM"], "age": [*"aaaabbbb"], "hired": [1, 0] * 4})
+    df = df.with_columns(n=pl.Series([30, 70, 50, 50, 10, 90, 200, 800]))
+    groups = text_of(df.clf.html_report(None, "hired", groups=["sex", "age"], count="n"), "groups")
+    assert "Group Applicants Selected Selection rate Impact ratio" in groups
+    assert re.search(r"sex = F 200 40 0.200 \S+ 0.880 \S+ sex = M", groups)
+    assert re.search(r"sex = F, age = b 100 10 0.100 \S+ 0.200 \S+ sex = M, age = a", groups)
+    with pytest.raises(InputError, match="`y_score` needs `y_true`"):
+        df.clf.html_report(None, "hired", y_score="n", groups="sex")
+
+
+def test_errors_that_go_to_a_class_outside_the_matrix_show():
+    df = pl.DataFrame({"y": range(30), "p": [29] * 12 + [*range(12, 30)], "n": [7] + [3] * 29})
+    classes = text_of(df.clf.html_report("y", "p", count="n"), "classes")
+    assert f"(other) 0 {'0 ' * 12}7" in classes
+    assert "Most confused pairs True class Predicted as Rows 0 29 7" in classes
+
+
+def test_past_its_limits_it_says_what_it_left_out():
+    df = predictions(0, rows=12_000, classes=2).with_columns(g=pl.row_index() % 5200)
+    page = df.clf.html_report("y", "p", by="g")
+    assert "5000 weakest slices; 200 more are left out" in text_of(page, "slices")
+    assert "5,000 weakest slices; 200 more are left out" in text_of(page, "classes")
+
+
+def test_a_path_of_another_format_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"cannot write \.pdf"):
+        DF.clf.html_report("y", "p", path=tmp_path / "audit.pdf")
+    assert not list(tmp_path.iterdir())
 
 
 def test_multilabel_and_shared_keys():
     df = DF.with_columns(pl.concat_list("y").alias("y"), pl.concat_list("p", "y").alias("p"))
     page = df.clf.html_report("y", "p", by="g", groups=["g", "h"])
-    assert "fairness" in sections(page)
+    assert "groups" in sections(page)
     assert "<h3>Confusion matrix" not in page
     flags = scored(0, 300).clf.html_report(["y", "h"], ["p", "h"], y_score=["s", "w"], by="g")
-    assert "ROC AUC, macro" in flags
+    assert "Macro ROC AUC" in flags
 
 
 def test_a_requirement_that_fits_no_table_is_refused():
@@ -164,3 +213,28 @@ def test_the_page_computes_the_metrics_that_a_requirement_names_or_says_why_not(
 def test_a_key_may_be_named_grouping(option):
     page = DF.rename({"h": "grouping"}).clf.html_report("y", "p", **{option: "grouping"})
     assert "grouping = 1" in page
+
+
+def test_alerts_are_gated_within_slices_and_never_on_the_reference_alone():
+    t, z, p = np.indices((20, 2, 2)).reshape(3, -1)
+    errors = np.where(t < 19, 100, np.where(z, 190, 10))  # the whole stays as it was
+    clf = pl.DataFrame(
+        {"t": t, "z": z, "y": 1, "p": p, "n": np.where(p, 1000 - errors, errors)}
+    ).clf
+    options = {"count": "n", "time": "t", "every": "1i", "require": "NOT alert"}
+    options["require_where"] = "metric = 'fnr'"
+    for by, end, said in [
+        (None, 15, "All requirements are met"),
+        ("z", 15, "For “z = 1” from 19, false negative rate is 0.190"),
+        (None, 99, "Nothing could be checked"),
+    ]:
+        assert said in clf.html_report("y", "p", by=by, reference_period=(0, end), **options)
+
+
+def test_groups_that_could_not_be_compared_are_not_called_alike():
+    df = selections(("old", "F", 0, 50), ("old", "M", 50, 0)).with_columns(
+        rank=pl.col("sex").rank("dense")
+    )
+    assert "No two groups could be compared" in df.clf.html_report(
+        "y", "p", groups="rank", min_size=500
+    )

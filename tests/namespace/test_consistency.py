@@ -3,8 +3,10 @@
 import inspect
 import io
 import multiprocessing
+import runpy
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import duckdb
 import polars as pl
 import pytest
 from mypy import api as mypy
@@ -14,6 +16,7 @@ from polars_clfmetrics.namespace.base import REASONS
 from tests.helpers import ROOT, assert_same, scored
 
 DF = scored(0, 1500).with_columns(p=pl.when(g="u").then(0).otherwise("p"), q=pl.col("s") >= 0.5)
+DF = DF.with_columns(t=pl.row_index() % 6)
 LABELS, SCORES = ("y", "p"), ("y", "s")
 CALLS = {
     "report": (LABELS, {}),
@@ -30,6 +33,9 @@ CALLS = {
     "disparity": (LABELS, {"groups": "g"}),
     "worst_slices": (LABELS, {"features": "g"}),
     "compare": (("y", "p", "q"), {}),
+    "leaderboard": (("y", ["p", "q"]), {}),
+    "monitor": (LABELS, {"time": pl.col("t"), "every": "1i", "reference_period": (0, 4)}),
+    "explain_change": (LABELS, {"after": "t > 2", "features": "g", "metric": "recall"}),
     "html_report": (LABELS, {}),
 }
 every_method = pytest.mark.parametrize("method", CALLS)
@@ -58,10 +64,16 @@ def test_an_option_changes_the_result_or_is_refused_with_a_reason(method):
     }
     for option, value in changes.items():
         if takes(method, option) and (method, option) not in [
+            ("report", "positive"),
             ("compare", "positive"),
+            ("leaderboard", "positive"),
             ("worst_slices", "positive"),
         ]:
             assert not call(DF, method, **{option: value}).equals(plain), option
+    if takes(method, "cluster"):
+        level = {"confidence": 0.9}
+        clustered = call(DF, method, cluster=pl.row_index() % 7, **level)
+        assert not clustered.equals(call(DF, method, **level))
     for option in REASONS:
         if not takes(method, option):
             with pytest.raises(InputError, match=f"{method} does not take `{option}`: it"):
@@ -122,16 +134,33 @@ def test_counts_stored_by_the_first_release_still_open():
     )
 
 
-def test_a_type_checker_sees_eager_and_lazy(monkeypatch):
+def test_a_users_script_passes_a_type_checker_and_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
-    program = """
-from typing import assert_type
-import polars as pl
-from polars_clfmetrics import Clf, ClfExpr
-assert_type(Clf(pl.DataFrame()).report("y", "p"), pl.DataFrame)
-assert_type(Clf(pl.LazyFrame()).curve("y", "s"), pl.LazyFrame)
-assert_type(Clf(pl.LazyFrame()).confusion_matrix("y", "p"), pl.DataFrame)
-assert_type(ClfExpr(pl.col("y")).f1("p", weight="w"), pl.Expr)
-"""
-    report, _, status = mypy.run(["--config-file=", "--follow-imports=silent", "-c", program])
+    script = "tests/namespace/typed_script.py"
+    flags = ["--config-file=", "--follow-imports=silent", "--strict", "--ignore-missing-imports"]
+    report, _, status = mypy.run([*flags, script])
     assert status == 0, report
+    assert runpy.run_path(script)["accuracy"] == 0.75
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.DataFrame.to_pandas,
+        pl.DataFrame.to_arrow,
+        lambda df: df.to_arrow().to_reader(100),
+        lambda df: duckdb.from_arrow(df.to_arrow()),
+    ],
+    ids=["pandas", "pyarrow", "a reader that can be read once", "duckdb"],
+)
+def test_tables_of_other_libraries(convert):
+    holes = DF.with_columns(y=pl.when(pl.col("w") > 0.3).then(pl.col("y").cast(pl.Float64)))
+    clf, options = Clf(convert(holes)), {"by": "g", "nulls": "drop"}
+    assert_same(clf.report("y", "p", **options), holes.clf.report("y", "p", **options))
+    assert_same(clf.curve("y", "s", **options), holes.clf.curve("y", "s", **options))
+
+
+@pytest.mark.parametrize("given", [{"y": [1]}, "rows.csv", DF["y"].to_pandas()])
+def test_what_is_no_table_is_refused(given):
+    with pytest.raises(InputError, match="expected a Polars frame, or a table"):
+        Clf(given)

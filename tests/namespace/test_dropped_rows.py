@@ -11,7 +11,7 @@ import pytest
 from polars_clfmetrics import Clf, RequirementError, count_parquet
 from tests.helpers import assert_same, cli, scored
 
-ALL = scored(0, 240).with_columns(q=pl.col("s") >= 0.5, t=pl.col("s") ** 2)
+ALL = scored(0, 240).with_columns(q=pl.col("s") >= 0.5, t=pl.col("s") ** 2, at=pl.row_index() % 4)
 SCORES = {0: 1 - pl.col("s"), 1: "s"}
 LEVEL = {"confidence": 0.9}
 CALLS = [
@@ -36,8 +36,25 @@ CALLS = [
     ("disparity", ("y", "p"), {"groups": "h"}),
     ("compare", ("y", "p", "q"), {"metrics": ["accuracy", "mcc"]}),
     ("compare", ("y", "s", "t"), {"metrics": "roc_auc"}),
+    ("leaderboard", ("y", ["p", "q"]), {"metrics": ["accuracy", "mcc"]}),
+    (
+        "monitor",
+        ("y", "p"),
+        {"time": "at", "every": "1i", "reference_period": (0, 3), "metrics": "f1"},
+    ),
+    ("explain_change", ("y", "p"), {"after": "at > 1", "features": "h"}),
 ]
-SAYS_WHICH_ROW = {"g", "h", "label", "y_true", "metric", "criterion", "groups_left_out"}
+SAYS_WHICH_ROW = {
+    "g",
+    "h",
+    "label",
+    "y_true",
+    "metric",
+    "criterion",
+    "groups_left_out",
+    "model",
+    "window",
+}
 
 
 @pytest.mark.parametrize("lost", ["u", "w"])
@@ -55,7 +72,9 @@ def test_a_slice_whose_rows_are_all_dropped_keeps_a_row(method, columns, options
     assert table["g"].is_sorted()
     for empty in (table.filter(g=lost), call(holes.filter(g=lost))):
         assert empty.height
-        kept = SAYS_WHICH_ROW | ({"threshold"} if method == "curve" else set())
+        kept = SAYS_WHICH_ROW | {"curve": {"threshold"}, "monitor": {"is_reference"}}.get(
+            method, set()
+        )
         for column in empty.drop(kept, strict=False):
             is_size = column.name.startswith(("n", "support", "weight", "is_", "groups_"))
             assert set(column) == ({0} if is_size else {None}), column.name

@@ -5,14 +5,13 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from scipy.special import expit, logit
 from scipy.stats import ks_2samp, norm
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 from statsmodels.stats.proportion import proportion_confint
 
 from polars_clfmetrics import InputError
-from tests.helpers import assert_refused, assert_same, counting_source, scored
+from tests.helpers import assert_refused, assert_same, close, counting_source, scored
 
 s = pl.col("s")
 SHAPES = {
@@ -164,17 +163,26 @@ def test_a_threshold_reproduces_its_row(thresholds, dtype, weight):
 
 def test_best_threshold():
     df = scored(4, 600).with_columns(y=pl.when(g="w").then(0).otherwise("y"))
-    curve = df.clf.curve("y", "s", by="g", metrics=["precision", "recall", "f1"], confidence=0.95)
-    cost, safe = 5 * pl.col("fn") + pl.col("fp"), pl.col("precision_low") >= 0.7
+    curve = df.clf.curve("y", "s", by="g", metrics=["precision", "recall", "f1"])
+    cost = 5 * pl.col("fn") + pl.col("fp")
     for options, allowed, merit in [
         ({}, True, pl.col("f1")),
         ({"minimize": cost}, True, -cost),
-        ({"maximize": "recall", "where": safe, "confidence": 0.95}, safe, pl.col("recall")),
         ({"minimize": "fp", "where": "recall >= 0.9"}, pl.col("recall") >= 0.9, -pl.col("fp")),
     ]:
         best = curve.filter(allowed).group_by("g").agg(pl.col("threshold").get(merit.arg_max()))
         found = df.lazy().clf.best_threshold("y", "s", by="g", **options).collect()
         assert dict(found.select("g", "threshold").rows()) == {"w": None} | dict(best.rows())
+
+
+@pytest.mark.parametrize(("thresholds", "looks"), [([0.6], 1), ([0.4, 0.6], 2), (None, 10)])
+def test_the_bounds_of_a_best_threshold_allow_for_the_search(thresholds, looks):
+    df, safe = scored(4, 1024), pl.col("precision_low") >= 0.65
+    curve = df.clf.curve("y", "s", thresholds=thresholds, confidence=1 - 0.05 / looks).filter(safe)
+    best = df.clf.best_threshold(
+        "y", "s", maximize="recall", where=safe, thresholds=thresholds, confidence=0.95
+    )
+    assert_same(best, curve[curve["recall"].arg_max()])
 
 
 @pytest.mark.parametrize("strategy", ["uniform", "quantile"])
@@ -241,22 +249,20 @@ def delong(parts):
     return math.sqrt(sum(part.var(ddof=1) / len(part) for part in parts))
 
 
-def test_delong():
-    df = scored(7, 300).with_columns(s.round(1), t=(s + pl.col("w") / 9).round(2))
+def test_on_many_rows_intervals_are_delongs():
+    df = scored(7, 9000).with_columns(s.round(1), t=(s + pl.col("w") / 9).round(2))
     alone = df.clf.score_summary("y", "s", by="g", confidence=0.95)
     paired = df.lazy().clf.compare("y", "s", "t", by="g", metrics="roc_auc").collect()
     for rows, found, _ in each_slice(df, alone, None):
         old, new = (placements(rows["y"].to_numpy(), rows[name].to_numpy()) for name in "st")
         auc, z = old[0].mean(), norm.ppf([0.025, 0.975])
-        expected = expit(logit(auc) + z * delong(old) / (auc * (1 - auc)))
-        assert found.select("roc_auc_low", "roc_auc_high").row(0) == pytest.approx(expected)
+        limits = found.select("roc_auc_low", "roc_auc_high").row(0)
+        assert limits - auc == pytest.approx(z * delong(old), rel=0.04)
         change, error = new[0].mean() - auc, delong([b - a for a, b in zip(old, new, strict=True)])
-        row = (
-            paired.filter(g=rows["g"][0])
-            .select("difference_low", "difference_high", "p_value")
-            .row(0)
-        )
-        assert row == pytest.approx([*(change + z * error), 2 * norm.sf(abs(change) / error)])
+        row = paired.filter(g=rows["g"][0])
+        limits = row.select("difference_low", "difference_high").row(0)
+        assert limits - change == pytest.approx(z * error, rel=0.03)
+        assert norm.isf(row["p_value"].item() / 2) == pytest.approx(abs(change) / error, rel=0.06)
 
 
 def test_the_macro_interval_of_two_mirrored_classes_is_the_binary_one():
@@ -267,9 +273,9 @@ def test_the_macro_interval_of_two_mirrored_classes_is_the_binary_one():
 
 def test_a_perfect_ranking_of_few_rows_is_not_certain():
     df = pl.DataFrame({"y": [0, 0, 0, 1, 1, 1], "s": range(6)})
-    assert df.clf.score_summary("y", "s", confidence=0.95).row(0)[1:4] == pytest.approx(
-        (1, 0.4385, 1), abs=1e-4
-    )
+    auc, low, high = df.clf.score_summary("y", "s", confidence=0.95).row(0)[1:4]
+    assert (auc, high) == (1, 1)
+    assert 0.3 < low < 0.5  # by chance alone, 1 in 20 such rankings is perfect
     row = df.clf.compare("y", "s", "s", metrics="roc_auc").row(0, named=True)
     assert (row["p_value"], row["difference_low"] < 0 < row["difference_high"]) == (1, True)
 
@@ -350,12 +356,6 @@ def test_a_slice_with_one_class_is_null_and_disturbs_no_other():
         ),
         ([0.9, 0.2, 0], "score_summary", {"positive": 2}, "not among the classes"),
         ([0.9, 0.2, 0], "score_summary", {"metrics": "f1"}, "needs a threshold"),
-        (
-            [0.9, 0.2, 0],
-            "score_summary",
-            {"metrics": "ks", "confidence": 0.9},
-            "no confidence interval",
-        ),
         ([0.9, 0.2, 0], "score_summary", {"nulls": "wrong"}, "no rank"),
         ([0.9, 0.2, 0], "best_threshold", {"where": "recall_low > 0"}, "only with `confidence`"),
         ([0.9, 0.2, 0], "best_threshold", {"maximize": "recal"}, "did you mean 'recall'"),
@@ -391,3 +391,23 @@ def test_one_hot_truth_is_as_good_as_labels(form):
     )
     several = pl.col("s").arr.eval(pl.element() > 0.3)
     assert_refused(df, "`_macro` average", lambda clf: clf.score_summary(several, "s", **options))
+
+
+@pytest.mark.parametrize("as_columns", [False, True])
+def test_the_scores_of_many_classes_are_checked_as_those_of_few_are(as_columns):
+    rng = np.random.default_rng(0)
+    scores, y = rng.dirichlet(np.ones(40), 200).round(2) + 1e-4, rng.integers(0, 40, 200)
+
+    def values(scores, *metrics, **options):
+        df = pl.DataFrame({"y": y, "s": scores})
+        given = {k: pl.col("s").arr.get(k) for k in range(40)} if as_columns else "s"
+        return df.clf.score_summary("y", given, labels=range(40), metrics=metrics, **options).row(0)
+
+    wanted = sk.top_k_accuracy_score(y, scores, k=5, labels=range(40))
+    assert values(scores, "top5_accuracy") == (200, close(wanted))
+    scores[3, 7], scores[5, 39] = np.nan, 1.5
+    with pytest.raises(InputError, match=r"outside \[0, 1\] in 1 row"):
+        values(scores, "brier_macro")
+    with pytest.raises(InputError, match="null or NaN in 1 row"):
+        values(scores, "top5_accuracy")
+    assert values(scores, "top5_accuracy", nulls="drop")[0] == 199

@@ -1,1 +1,0 @@
-"""Fairness, worst slices, model comparison and requirements."""

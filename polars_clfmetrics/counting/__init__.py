@@ -1,1 +1,0 @@
-"""From rows to a small table of counts. Nothing here knows a metric."""

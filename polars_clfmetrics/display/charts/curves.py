@@ -1,0 +1,91 @@
+"""Charts of scores: curves over the thresholds, and calibration."""
+
+import polars as pl
+
+from polars_clfmetrics.display.charts import marks
+from polars_clfmetrics.display.charts.marks import Axis
+from polars_clfmetrics.display.charts.style import MOST_LINES, Chart, Heading
+from polars_clfmetrics.display.results import Result, keep
+from polars_clfmetrics.metrics import find_metrics
+from polars_clfmetrics.metrics.formulas import OUTCOMES, fn, fp, tn, tp
+
+_UNIT = [0, 1]
+
+
+def curve(table: pl.DataFrame, x: str, y: str) -> Chart:
+    data, notes = _points(table, x, y)
+    if (x, y) == ("threshold", "net_benefit") and data["name"].n_unique() == 1:
+        data = _with_simple_rules(data)
+    return marks.lines(data, Heading(f"{y} against {x}", notes), Axis(x), Axis(y))
+
+
+def _with_simple_rules(model: pl.DataFrame) -> pl.DataFrame:
+    """A decision curve is read against treating every row, and none. Far below 0 is of no use."""
+    (net_benefit,) = find_metrics("net_benefit")
+    rules = {
+        "treat all": {"tp": tp + fn, "fp": fp + tn, "fn": 0 * fn, "tn": 0 * tn},
+        "treat none": {"tp": 0 * tp, "fp": 0 * fp, "fn": tp + fn, "tn": fp + tn},
+    }
+    others = (
+        model.select("threshold", "x", name=pl.lit(name), **counts).with_columns(
+            value=net_benefit.formula
+        )
+        for name, counts in rules.items()
+    )
+    data = pl.concat([model.with_columns(name=pl.lit("the model")), *others], how="diagonal")
+    floor = -0.25 * pl.col("value").max()
+    return data.with_columns(pl.col("low").clip(floor)).filter(pl.col("value") >= floor)
+
+
+def roc(table: pl.DataFrame) -> Chart:
+    data, notes = _points(table, "fpr", "recall")
+    origins = data.select("name").unique(maintain_order=True).with_columns(x=0.0, value=0.0)
+    axes = Axis("False positive rate", _UNIT), Axis("Recall (true positive rate)", _UNIT)
+    data = pl.concat([origins, data], how="diagonal")
+    return marks.lines(data, Heading("ROC curve", notes), *axes, diagonal=True)
+
+
+def precision_recall(table: pl.DataFrame) -> Chart:
+    data, notes = _points(table, "recall", "precision")
+    axes = Axis("Recall", _UNIT), Axis("Precision", _UNIT)
+    heading = Heading("Precision against recall", notes)
+    return marks.lines(data, heading, *axes, interpolate="step-before")
+
+
+def calibration(table: pl.DataFrame) -> Chart:
+    result = Result.of(table, "calibration")
+    data = table.select("n", x="mean_score", name=result.names(), **result.estimates("observed"))
+    data, notes = keep(data, "name", MOST_LINES, -pl.col("n").sum(), "largest curves")
+    axes = Axis("Mean score", _UNIT), Axis("Observed rate", _UNIT)
+    heading = Heading("Calibration", notes)
+    return marks.lines(_thinned(data), heading, *axes, diagonal=True, points=True)
+
+
+def _points(table: pl.DataFrame, x: str, y: str) -> tuple[pl.DataFrame, list[str]]:
+    result = Result.of(table, "curve", [x, y])
+    names, threshold = result.names(), pl.col("threshold")
+    data = table.select(
+        pl.when(threshold.cast(pl.Float64).is_finite()).then(threshold),
+        *OUTCOMES,
+        name=names,
+        x=result.estimates(x)["value"],
+        **result.estimates(y),
+    ).filter(pl.col("x").is_finite(), pl.col("value").is_finite())
+    undefined = names.n_unique() - data["name"].n_unique()
+    rank = -pl.col("tp").max()
+    data, notes = keep(data, "name", MOST_LINES, rank, "curves with the most positives")
+    if undefined:
+        notes.append(
+            f"Undefined for {undefined:,} of {names.n_unique():,} curves, which lack a class."
+        )
+    return _thinned(data), notes
+
+
+def _thinned(data: pl.DataFrame) -> pl.DataFrame:
+    """Points evenly spaced along each line, and its ends: all that can be seen of it."""
+    most = max(60, 500 // max(data["name"].n_unique(), 1))
+    x, y = ((c.diff().abs() / (c.max() - c.min())).fill_nan(0) for c in map(pl.col, ["x", "value"]))
+    length = (x + y).fill_null(0).cum_sum()
+    stretch = (length / length.last() * most).fill_nan(0).floor()
+    is_last = pl.int_range(pl.len()) == pl.len() - 1
+    return data.filter((stretch.is_first_distinct() | is_last | (pl.len() <= most)).over("name"))

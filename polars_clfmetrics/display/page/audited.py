@@ -1,0 +1,85 @@
+"""What was audited, in sentences: the files, the rows, the columns and the threshold."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+from urllib.parse import urlsplit
+
+from polars_clfmetrics.display.page.request import Findings
+from polars_clfmetrics.display.page.words import series
+from polars_clfmetrics.display.text import as_text
+from polars_clfmetrics.inputs.spelling import spelled
+from polars_clfmetrics.messages import plural
+from polars_clfmetrics.options import Scores, as_list
+
+_MOST_NAMED = 6
+
+
+def rows(found: Findings) -> Iterator[str]:
+    origin, used = found.origin, found.overall["summary"]["n"].item()
+    files = f" from {_some([_file(name) for name in origin.files])}" if origin.files else ""
+    yield f"{plural(used, 'row')}{files}."
+    if origin.filters:
+        conditions = series([_quoted(spelled(each)) for each in origin.filters])
+        yield f"This is a subset: only rows where {conditions} were read."
+    dropped = found.rows - used
+    if dropped:
+        yield f"A missing value left out {plural(dropped, 'more row')}."
+    else:
+        yield "None was dropped."
+    if (
+        "score_summary" in found.overall
+        and (n := found.overall["score_summary"]["n"].sum()) != used
+    ):
+        yield f"The figures on scores use {n:,} rows."
+
+
+def columns(found: Findings) -> Iterator[str]:
+    request, options, threshold = found.request, found.options, found.origin.threshold
+    if found.has_truth:
+        yield f"The truth is {_named(request.y_true)}."
+    else:
+        yield "There is no truth to compare with, so only selection rates are audited."
+    if threshold is not None and request.y_score is not None:
+        score = _named(request.y_score)
+        yield f"A row is predicted positive if {score} is at least {threshold:.15g}."
+    else:
+        scored = "" if request.y_score is None else f", and the score is {_named(request.y_score)}"
+        yield f"The prediction is {_named(request.y_pred)}{scored}."
+    if options.positive is not None:
+        yield f"The positive class is {_quoted(as_text(options.positive))}."
+    if options.labels is not None:
+        yield f"The classes shown are {_some([as_text(label) for label in options.labels])}."
+    roles = {
+        "Groups are set by {}.": found.groups,
+        "Slices are set by {}.": options.by,
+        "Rows are weighted by {}.": options.weight,
+        "Each line of the data stands for {} rows.": options.count,
+        "Rows that share {} are not taken for independent.": options.cluster,
+    }
+    yield from (text.format(_named(given)) for text, given in roles.items() if as_list(given))
+    if options.nulls == "wrong":
+        yield "A missing prediction counts as an error."
+
+
+def _named(given: Scores | None) -> str:
+    return _some([spelled(column) for column in as_list(given)])
+
+
+def _some(names: list[str]) -> str:
+    more = [f"{len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
+    return series([*map(_quoted, names[:_MOST_NAMED]), *more])
+
+
+def _quoted(text: str) -> str:
+    return f"“{as_text(text)}”"
+
+
+def _file(name: str) -> str:
+    """A page gets sent on, so it has no credentials, and of a long path only the end."""
+    url = urlsplit(name)
+    if url.netloc:
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+    path = PurePath(name)
+    return (
+        path.name if path.suffix and "*" not in path.name else PurePath(*path.parts[-2:]).as_posix()
+    )

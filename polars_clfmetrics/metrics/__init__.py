@@ -1,0 +1,7 @@
+"""What each metric is. Every method, expression and command, and the docs, read the table."""
+
+from polars_clfmetrics.metrics.lookup import find_metrics, is_metric, without_bound
+from polars_clfmetrics.metrics.metric import Metric
+from polars_clfmetrics.metrics.table import TABLE
+
+__all__ = ["TABLE", "Metric", "find_metrics", "is_metric", "without_bound"]

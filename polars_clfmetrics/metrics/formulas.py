@@ -1,0 +1,75 @@
+"""Applying formulas to a table of counts, and averaging their values over classes."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, in_threads, sum_by
+
+OUTCOMES = ("tp", "fp", "fn", "tn")
+tp, fp, fn, tn = map(pl.col, OUTCOMES)
+# A table, as named arrays.
+Counts: TypeAlias = dict[str, Array]
+
+
+def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
+    """Formulas over each row, in Float64, since products of counts overflow integers."""
+    read = {name for formula in formulas for name in formula.meta.root_names()}
+    size, names = len(next(iter(counts.values()))), sorted(read or counts)
+    if size <= 4 * BLOCK:
+        columns = [pl.Series(name, counts[name].astype(float, copy=False)) for name in names]
+        numbered = [formula.cast(pl.Float64).alias(str(i)) for i, formula in enumerate(formulas)]
+        table = pl.DataFrame(columns).with_columns(numbered)
+        arrays = (table[str(i)].to_numpy() for i in range(len(formulas)))
+        return [np.where(np.isinf(values), np.nan, values) for values in arrays]
+    # A long table, such as a curve, goes a block at a time, so that its steps stay in cache.
+    results = [np.empty(size) for _ in formulas]
+
+    def fill(rows: slice) -> None:
+        parts = apply({name: counts[name][rows] for name in names}, formulas)
+        for result, part in zip(results, parts, strict=True):
+            result[rows] = part
+
+    in_threads(fill, blocks(size))
+    return results
+
+
+def count_of(counts: Counts, formula: pl.Expr) -> Array:
+    """A sum of counts, exact however large they are."""
+    table = pl.DataFrame({name: counts[name] for name in formula.meta.root_names()})
+    return table.select(formula).to_series().to_numpy()
+
+
+def summands(
+    values: Array, zero_division: float | None, members: Array | int = 1
+) -> tuple[Array, Array]:
+    """The terms of a mean's numerator and denominator, where each value has so many `members`.
+
+    As in scikit-learn, an undefined member counts as 0, or as `zero_division`; NaN leaves it out.
+    """
+    is_defined, filler = ~np.isnan(values), zero_division or 0.0
+    counted = (members * (is_defined | (not math.isnan(filler)))).astype(float)
+    return np.where(is_defined, values, np.nan_to_num(filler)) * counted, counted
+
+
+def average(
+    values: Array,
+    ids: Array,
+    size: int,
+    zero_division: float | None,
+    *,
+    members: Array | int = 1,
+    weight: Array | None = None,
+) -> Array:
+    """The mean in each slice. If nothing has weight, it is the unweighted one."""
+    terms = summands(values, zero_division, members)
+    mean = divide(*(sum_by(ids, each, size) for each in terms))
+    if weight is not None:
+        weighted = divide(*(sum_by(ids, each * weight, size) for each in terms))
+        mean = np.where(np.isnan(weighted), mean, weighted)
+    if zero_division is not None:
+        return mean
+    return np.where(sum_by(ids, members * ~np.isnan(values), size) > 0, mean, np.nan)

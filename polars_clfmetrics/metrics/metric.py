@@ -1,0 +1,304 @@
+"""`Metric`: the kind that users make, a formula for one class. The other kinds override it."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from math import inf
+from numbers import Real
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+import polars as pl
+
+from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.errors import InputError, check_choice, refusal
+from polars_clfmetrics.expressions import dtype_of, is_row_wise
+from polars_clfmetrics.messages import Method, listing
+from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, apply
+
+Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples", "ovo"]
+# What the rows are reduced to: confusion cells, or only their number. For scores: their order,
+# a cut in that order, their losses, their bins, or a fit to them.
+Reads: TypeAlias = Literal["cells", "rows", "ranks", "cuts", "losses", "bins", "fits"]
+# The tables that formulas on cells read. Each has a row for:
+#   class    each slice, for one class           micro    each slice, its classes pooled
+#   shown    each slice and reported class       rows     each slice: right and wrong
+#   classes  each slice and class that occurs    samples  each cell, over its labels
+#   ordered  each cell, with the steps between its true and its predicted class
+#   answers  each slice: the rows with a usable prediction as right, and the others as wrong
+View: TypeAlias = Literal[
+    "class", "micro", "shown", "rows", "answers", "classes", "ordered", "samples"
+]
+
+_VIEWS: dict[Average, View] = {"positive": "class", "micro": "micro", "samples": "samples"}
+
+
+class Given(NamedTuple):
+    """What a call has to compute a metric from."""
+
+    predictions: bool
+    scores: bool = False
+    class_scores: bool = False
+    multilabel: bool = False
+    positive: bool = False
+    thresholds: bool = False
+    drops_rows: bool = False
+
+
+class Details(TypedDict, total=False):
+    """The fields of a `Metric` that a proportion leaves open."""
+
+    about: str
+    aliases: tuple[str, ...]
+    higher_is_better: bool | None
+    average: Average
+    is_two_sided: bool
+    is_checked: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Fraction:
+    """One sum of counts over another, which has a closed-form interval and exact tests."""
+
+    part: pl.Expr
+    whole: pl.Expr
+
+    @cached_property
+    def multiples(self) -> tuple[dict[str, float], dict[str, float]]:
+        """How many times each count stands in the part, and in the rest of the whole."""
+        names = sorted({*self.part.meta.root_names(), *self.whole.meta.root_names()})
+        part, whole = apply(
+            dict(zip(names, np.eye(len(names)), strict=True)), [self.part, self.whole]
+        )
+
+        def named(times: Array) -> dict[str, float]:
+            return {name: float(k) for name, k in zip(names, times, strict=True) if k}
+
+        return named(part), named(whole - part)
+
+    @property
+    def counted(self) -> list[str]:
+        """The counts that stand in the whole."""
+        return sorted({name for side in self.multiples for name in side})
+
+    @property
+    def has_fixed_rows(self) -> bool:
+        """Whether the truth alone decides which rows it is over, each once, as for recall."""
+        is_plain = all(k == 1 for side in self.multiples for k in side.values())
+        is_shared = not self.multiples[0].keys().isdisjoint(self.multiples[1])
+        by_truth = (["fn", "tp"], ["fp", "tn"], sorted(OUTCOMES), ["right", "wrong"])
+        return is_plain and not is_shared and self.counted in by_truth
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A metric: a name, and an expression over the columns `tp`, `fp`, `fn` and `tn`.
+
+    Pass one in `metrics=` wherever a name from the table would go.
+
+    >>> cost = Metric("cost", 5 * pl.col("fn") + pl.col("fp"), higher_is_better=False)
+    >>> df = pl.DataFrame({"y": [1, 1, 0], "p": [0, 1, 1]})
+    >>> df.clf.summary("y", "p", metrics=[cost]).row(0)
+    (3, 6.0)
+    """
+
+    name: str
+    formula: pl.Expr
+    _: KW_ONLY
+    about: str = ""
+    aliases: tuple[str, ...] = ()
+    higher_is_better: bool | None = True
+    bounds: tuple[float, float] = (-inf, inf)
+    average: Average = "positive"
+    # Whether a change either way is worth an alert, though one way may count as better.
+    is_two_sided: bool = field(default=False, repr=False)
+    fraction: Fraction | None = field(default=None, repr=False)
+    # The class that it describes in place of the positive one.
+    label: Any = field(default=None, repr=False)
+    # Checking a formula takes a millisecond, so the tests check those of the table.
+    is_checked: bool = field(default=False, repr=False)
+
+    reads: ClassVar[Reads] = "cells"
+    # The suffixes that its name can take.
+    averages: ClassVar[tuple[Average, ...]] = ("macro", "weighted", "micro", "samples")
+    has_classes: ClassVar[bool] = True
+    is_count: ClassVar[bool] = False
+    is_ratio: ClassVar[bool] = False
+    needs_probabilities: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.is_checked:
+            return
+        if not (isinstance(self.name, str) and self.name):
+            raise InputError(f"a metric's name must be text, got {self.name!r}")
+        check_choice("higher_is_better", self.higher_is_better, [True, False, None])
+        check_choice("average", self.average, ["positive", *self.averages])
+        ends = self.bounds if isinstance(self.bounds, Sequence) else ()
+        if not (len(ends) == 2 and all(isinstance(e, Real) for e in ends) and ends[0] < ends[1]):
+            raise refusal("{bounds} must be (lowest, highest), got {!r}", self.bounds)
+        _check_formula(self.name, self.formula)
+        if self.fraction is not None:
+            _check_fraction(self.name, self.fraction)
+
+    @classmethod
+    def proportion(
+        cls, name: str, part: pl.Expr, whole: pl.Expr, **details: Unpack[Details]
+    ) -> Self:
+        """A metric that is one sum of counts over another, and so has a Wilson interval."""
+        if not (isinstance(part, pl.Expr) and isinstance(whole, pl.Expr)):
+            raise InputError(f"the part and the whole of {name!r} must be Polars expressions")
+        return cls(name, part / whole, fraction=Fraction(part, whole), bounds=(0, 1), **details)
+
+    def of_class(self, label: Any) -> Self:
+        return replace(self, label=label, is_checked=True)
+
+    def is_same(self, other: "Metric") -> bool:
+        """Whether the two compute one thing. A name proves nothing."""
+        is_alike = (self.reads, self.view, self.average) == (other.reads, other.view, other.average)
+        return is_alike and self.formula.meta.eq(other.formula)
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.reads == "cells"
+
+    @property
+    def reads_scores(self) -> bool:
+        return self.reads not in ("cells", "rows")
+
+    @property
+    def span(self) -> float:
+        """The furthest apart that two of its values can lie."""
+        return self.bounds[1] - self.bounds[0]
+
+    @property
+    def is_averaged(self) -> bool:
+        return self.average != "positive"
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether each class counts in its average by its support."""
+        return self.average == "weighted"
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether all the pairs of a row and a class are taken together."""
+        return self.average == "micro"
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether it is averaged over pairs of classes."""
+        return self.average == "ovo"
+
+    @property
+    def is_for_one_class(self) -> bool:
+        return self.has_classes and not self.is_averaged
+
+    @property
+    def view(self) -> View:
+        return _VIEWS.get(self.average, "shown")
+
+    @property
+    def share(self) -> Fraction | None:
+        """Its fraction, if it is one. An average of fractions is not."""
+        return None if self.is_averaged else self.fraction
+
+    @property
+    def is_mean(self) -> bool:
+        """Whether its value on some rows is a weighted mean of its values on their parts."""
+        return self.share is not None
+
+    def is_summed(self, classes: int) -> bool:
+        """Whether a few sums over the rows give it. Each class averaged costs a few more."""
+        return not self.is_averaged or classes <= 30
+
+    def takes_whole_rows(self, given: Given) -> bool:
+        """Whether it is computed from all of a row's scores together, and so has no class."""
+        return False
+
+    @staticmethod
+    def compute(metrics: Sequence["Metric"], counts: Counts, slices: int) -> list[Array]:
+        """Metrics of this kind, on the table of their view."""
+        return apply(counts, [metric.formula for metric in metrics])
+
+    def check(self, given: Given) -> None:
+        """Refuse a call that lacks what the metric is defined on."""
+        if not given.predictions:
+            fault = "{!r} needs a threshold; pass {y_pred} to {}, or use {}"
+            raise refusal(fault, self.name, Method("summary"), Method("curve"))
+        if self.average == "samples":
+            self._check_multilabel(given)
+
+    def check_for_one_class(self, elsewhere: str) -> None:
+        if not self.is_for_one_class:
+            fault = "{!r} describes a slice, not a class; use {}"
+            raise refusal(fault, self.name, Method(elsewhere))
+
+    def check_is_rate(self, method: str) -> None:
+        if self.is_count:
+            fault = f"{self.name!r} is a count, which grows with the rows"
+            raise InputError(f"{fault}; {method} needs a rate")
+
+    def check_has_direction(self, consequence: str) -> None:
+        if self.higher_is_better is None:
+            raise InputError(f"{self.name!r} is neither good nor bad, so {consequence}")
+
+    def check_for_any_size(self) -> None:
+        """Refuse a metric by which slices of different sizes differ, whatever their rows."""
+
+    def check_can_differ(self) -> None:
+        """With one label a row, some averages over all the classes are a constant, 1 / classes."""
+        if self.reads_scores or self.average not in ("macro", "micro"):
+            return
+
+        def value(matrix: Array) -> Array:
+            tp = matrix.diagonal()
+            fp, fn = matrix.sum(axis=0) - tp, matrix.sum(axis=1) - tp
+            counts = {"tp": tp, "fp": fp, "fn": fn, "tn": matrix.sum() - tp - fp - fn}
+            if self.average == "micro":
+                counts = {name: values.sum(keepdims=True) for name, values in counts.items()}
+            return np.array(apply(counts, [self.formula])[0].mean())
+
+        # Two unlike confusion matrices, with as many rows and classes.
+        matrices = np.array([[[9, 1, 2], [3, 7, 1], [1, 5, 2]], [[2, 4, 1], [1, 3, 6], [2, 1, 11]]])
+        if np.isclose(value(matrices[0]), value(matrices[1])):
+            raise refusal(
+                "{!r} is the same in every group, since each row has just one class; ask for it "
+                "without the average, for each class or the {positive} one",
+                self.name,
+            )
+
+    def _check_multilabel(self, given: Given) -> None:
+        if not given.multilabel:
+            raise InputError(
+                f"{self.name!r} needs multilabel columns; "
+                "with one label a row, use 'accuracy' or 'error_rate'"
+            )
+
+
+def _check_formula(name: str, formula: object) -> None:
+    """A formula for one class turns each row of tp, fp, fn and tn into one number."""
+    subject = f"the formula of {name!r}"
+    if not isinstance(formula, pl.Expr):
+        raise InputError(f"{subject} must be a Polars expression")
+    if strays := sorted({*formula.meta.root_names()} - {*OUTCOMES}):
+        raise InputError(f"{subject} reads {listing(strays)}; it may read only {listing(OUTCOMES)}")
+    schema = dict.fromkeys(OUTCOMES, pl.Float64())
+    dtype = dtype_of(formula, pl.LazyFrame(schema=schema))
+    if formula.meta.has_multiple_outputs() or not (
+        dtype and (dtype.is_numeric() or dtype == pl.Boolean)
+    ):
+        raise InputError(f"{subject} must give one number")
+    if not is_row_wise(formula, schema):
+        raise InputError(
+            f"{subject} aggregates, which would mix slices; "
+            "write it for one class, and set `average`"
+        )
+
+
+def _check_fraction(name: str, fraction: Fraction) -> None:
+    one_of_each = pl.DataFrame(np.eye(4), list(OUTCOMES))
+    if not one_of_each.select(fraction.part.is_between(0, fraction.whole).all()).item():
+        raise InputError(
+            f"{name!r} is no proportion, as its part can lie outside its whole; "
+            "use Metric(name, part / whole)"
+        )

@@ -1,1 +1,0 @@
-"""Metrics, curves and calibration for scores."""

@@ -1,1 +1,0 @@
-"""From counts to tables of label metrics."""
