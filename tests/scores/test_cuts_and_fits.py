@@ -1,0 +1,104 @@
+"""Partial AUC, metrics at a cut, the calibration fit and net benefit."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from polars_clfmetrics import InputError
+from tests import oracles
+from tests.helpers import assert_refused, close, scored
+
+ORACLES = {
+    "roc_auc_fpr0.05": partial(roc_auc_score, max_fpr=0.05),
+    "roc_auc_fpr0.5": partial(roc_auc_score, max_fpr=0.5),
+    "roc_auc_fpr1": roc_auc_score,
+    "recall_at_fpr0": partial(oracles.recall_at_fpr, 0),
+    "recall_at_fpr0.25": partial(oracles.recall_at_fpr, 0.25),
+    "recall_at_precision0.75": partial(oracles.recall_at_precision, 0.75),
+    "recall_at_precision1": partial(oracles.recall_at_precision, 1),
+    "precision_at_1": partial(oracles.precision_at, 1),
+    "precision_at_7": partial(oracles.precision_at, 7),
+    "precision_at_5000": partial(oracles.precision_at, 5000),
+    "recall_at_7": partial(oracles.recall_at, 7),
+    "equal_error_rate": oracles.equal_error_rate,
+}
+FITS = ["calibration_slope", "calibration_intercept"]
+
+
+def values(y, s, *metrics):
+    return pl.DataFrame({"y": y, "s": s}).clf.score_summary("y", "s", metrics=metrics).row(0)[1:]
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize(("rows", "digits"), [(60, 1), (200, 9), (700_000, 6)])
+def test_each_slice_agrees_with_the_oracles(rows, digits, weight):
+    df = scored(rows, rows).with_columns(pl.col("s").round(digits)).filter(pl.col("w") > 0)
+    by = "g" if rows < 1000 else "h"
+    for row in df.clf.score_summary("y", "s", by=by, weight=weight, metrics=[*ORACLES]).to_dicts():
+        y, s, w = df.filter(pl.col(by) == row[by]).select("y", "s", w=weight or 1.0).to_numpy().T
+        for name in ORACLES if rows < 1000 else [*ORACLES][::3]:
+            assert row[name] == close(ORACLES[name](y, s, sample_weight=w), 1e-9), name
+
+
+def test_known_answers():
+    tied = [1, 1, 0, 0, 1], [0.9, 0.5, 0.5, 0.5, 0.1]
+    assert values(*tied, "precision_at_2", "recall_at_2") == pytest.approx((2 / 3, 4 / 9))
+    assert values([0, 1], [0.9, 0.1], "recall_at_fpr0.5", "recall_at_precision0.9") == (0, 0)
+    nine_of_ten = [0, *[1] * 9, 0], np.linspace(1, 0, 11)
+    assert values(*nine_of_ten, "recall_at_precision0.9") == (1,)
+    by_chance = values([1, 0], [0.5, 0.5], "equal_error_rate", "roc_auc_fpr0.1")
+    assert by_chance == pytest.approx((0.5, 0.5))
+    perfect = values([1, 1, 0], [0.9, 0.8, 0.1], "roc_auc_fpr0.1", "equal_error_rate")
+    assert perfect == (1, 0)
+
+
+def test_what_a_slice_of_one_class_leaves_undefined():
+    names = "recall_at_fpr0.1", "recall_at_precision0.5", "precision_at_1", "equal_error_rate"
+    assert values([1, 1], [0.2, 0.7], *names, *FITS) == (None, 1, 1, None, None, None)
+    assert values([0, 0], [0.2, 0.7], *names, *FITS) == (None, None, 0, None, None, None)
+
+
+@pytest.mark.parametrize("name", ["roc_auc_fpr0", "recall_at_fpr5", "precision_at_0"])
+def test_a_number_out_of_range_is_no_metric(name):
+    with pytest.raises(InputError, match="unknown metric"):
+        values([0, 1], [0.2, 0.7], name)
+
+
+@pytest.mark.parametrize("distort", [lambda s: s, lambda s: s**9, lambda s: 0.5 + (s - 0.5) / 1e4])
+def test_the_fit_is_that_of_statsmodels(distort):
+    df = scored(3, 3000).with_columns(distort(pl.col("s")).alias("s"))
+    row = df.clf.score_summary("y", "s", weight="w", metrics=FITS).row(0, named=True)
+    y, s, w = df.filter(pl.col("w") > 0).select("y", "s", "w").to_numpy().T
+    for name in FITS:
+        assert row[name] == close(oracles.FROM_SCORES[name](y, s, w), 1e-9)
+
+
+def test_on_many_rows_the_fit_has_the_usual_interval():
+    df = scored(4, 50_000)
+    row = df.clf.score_summary("y", "s", metrics=FITS[0], confidence=0.95).row(0)
+    fit = oracles.logistic_fit(*df.select("y", "s", 1.0).to_numpy().T, has_slope=True)
+    assert row[2:] == pytest.approx(fit.conf_int()[1], abs=2e-3)
+
+
+def test_a_score_that_parts_the_classes_has_no_slope():
+    slope, intercept = values([0, 0, 1, 1], [0.0, 0.5, 0.5, 1.0], *FITS)
+    assert (slope, intercept) == (None, close(0, 1e-9))
+
+
+@pytest.mark.parametrize("thresholds", [None, [0, 0.1, 0.5, 1]])
+def test_net_benefit(thresholds):
+    df = scored(5, 400)
+    options = {"metrics": "net_benefit", "weight": "w", "confidence": 0.95}
+    for row in df.clf.curve("y", "s", thresholds=thresholds, **options).to_dicts():
+        t, (y, s, w) = row["threshold"], df.select("y", "s", "w").to_numpy().T
+        if t == 1:
+            assert row["net_benefit"] is None
+            continue
+        gains = (s >= t) * np.where(y, 1, -t / (1 - t))
+        assert row["net_benefit"] == close(np.average(gains, weights=w), 1e-9)
+        assert row["net_benefit_low"] < row["net_benefit"] < row["net_benefit_high"]
+    logits = df.with_columns(pl.col("s") * 5)
+    assert_refused(logits, "outside", lambda clf: clf.curve("y", "s", metrics="net_benefit"))
