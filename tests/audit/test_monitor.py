@@ -1,0 +1,184 @@
+"""`monitor`."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics as sk
+
+from polars_clfmetrics import Clf, InputError, RequirementError
+from tests.helpers import assert_refused, assert_same, close, counting_source
+
+START, DAILY = date(2024, 3, 1), {"time": "day", "every": "1d"}
+DAILY |= {"reference_period": (START, date(2024, 3, 21))}
+
+
+def days(errors=(0.1,) * 30, rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    day = np.repeat(np.arange(len(errors)), rows)
+    y, wrong = rng.random(len(day)) < 0.3, rng.random(len(day)) < np.array(errors)[day]
+    return pl.DataFrame(
+        {
+            "day": np.datetime64(START) + day.astype("m8[D]"),
+            "y": y,
+            "p": y ^ wrong,
+            "s": ((y ^ wrong) + rng.random(len(day))) / 2,
+            "g": rng.choice(["u", "v"], len(day)),
+            "w": rng.lognormal(0, 0.5, len(day)),
+            "c": rng.integers(0, 500, len(day)),
+        }
+    )
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/London", "Asia/Kathmandu", "America/Sao_Paulo"])
+@pytest.mark.parametrize(
+    ("every", "period"),
+    [
+        *[("1d", None), ("1d", "7d"), ("1w", None), ("1mo", None), ("3d", "1d"), ("1w", "1mo")],
+        *[("6h", None), ("7h", "1d"), ("1d", "36h"), (timedelta(days=2), timedelta(hours=36))],
+    ],
+)
+def test_windows_are_those_of_group_by_dynamic(every, period, zone):
+    # Clocks change in London on 28 October, and in São Paulo skip midnight on 4 November.
+    rng = np.random.default_rng(0)
+    seconds = np.sort(rng.integers(0, 200 * 86_400, 6000))
+    time = pl.Series(np.datetime64("2018-07-03T05:00", "us") + seconds.astype("m8[s]"))
+    time = time if zone is None else time.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    df = pl.DataFrame({"t": time, "y": 1, "p": (rng.random(6000) < 0.8).astype(int)})
+    windows = df.group_by_dynamic("t", every=every, period=period)
+    wanted = windows.agg(n=pl.len().cast(pl.Int64), value=pl.mean("p")).rename({"t": "window"})
+    options = {"every": every, "period": period, "reference_period": ("2018-07-01", "2018-11-01")}
+    found = df.reverse().clf.monitor("y", "p", time="t", metrics="accuracy", **options)
+    assert_same(found.filter(pl.col("n") > 0).select(wanted.columns), wanted)
+
+
+def test_a_drop_raises_an_alert_and_a_rise_does_not():
+    found = days([0.1] * 26 + [0.0, 0.0, 0.3, 0.3]).clf.monitor("y", "p", **DAILY)
+    assert found.columns == [
+        *("window", "metric", "n", "value", "value_low", "value_high", "is_reference"),
+        *("expected", "expected_low", "expected_high", "alert"),
+    ]
+    names = found["metric"].unique(maintain_order=True).to_list()
+    assert names == ["accuracy", "precision", "recall", "selection_rate"]
+    accuracy = found.filter(metric="accuracy")
+    assert accuracy["alert"].to_list() == [False] * 28 + [True] * 2
+    assert accuracy["is_reference"].to_list() == [True] * 20 + [False] * 10
+    assert accuracy["expected"][-1] == close(accuracy["value"][:20].mean())
+    with pytest.raises(RequirementError, match="2024-03-30"):
+        found.clf.require("NOT alert", where="window = MAX(window)")
+
+
+@pytest.mark.parametrize("selected", [0.1, 0.5])
+def test_without_a_truth_the_selection_rate_alerts_both_ways(selected):
+    df = days().with_columns(
+        p=pl.when(day=date(2024, 3, 30)).then(pl.row_index() % 10 < 10 * selected).otherwise("y")
+    )
+    found = df.clf.monitor(None, "p", **DAILY)
+    assert found.filter("alert").select("window", "metric", "value").rows() == [
+        (date(2024, 3, 30), "selection_rate", selected)
+    ]
+
+
+def test_an_outage_has_a_row_and_fails_a_gate():
+    lost = (pl.col("day") == date(2024, 3, 25)) | (
+        (pl.col("day") == date(2024, 3, 30)) & (pl.col("g") == "v")
+    )
+    df = days().with_columns(p=pl.when(~lost).then("p"))
+    for found in (
+        df.drop_nulls().clf.monitor("y", "p", by="g", metrics="accuracy", **DAILY),
+        df.clf.monitor("y", "p", by="g", metrics="accuracy", nulls="drop", **DAILY),
+    ):
+        empty = found.filter(n=0).select("g", pl.col("window").dt.day(), "value", "alert")
+        assert empty.rows() == [("u", 25, None, None), ("v", 25, None, None), ("v", 30, None, None)]
+        with pytest.raises(RequirementError):
+            found.clf.require("NOT alert")
+    unlabelled = days().with_columns(y=pl.when(pl.col("day") < date(2024, 3, 30)).then("y"))
+    assert unlabelled.clf.monitor("y", "p", nulls="drop", **DAILY)["n"][-1] == 0
+
+
+@pytest.mark.parametrize("period", [None, "5d"])
+@pytest.mark.parametrize("more", [{}, {"weight": "w", "cluster": "c"}])
+def test_values_and_intervals_are_those_of_the_windows_rows(period, more, tmp_path):
+    df = days([0.1] * 25 + [0.4] * 5, rows=600)
+    more = more | {"y_score": "s", "metrics": ["recall", "f1_macro", "roc_auc", "brier"], "by": "g"}
+    found = df.clf.monitor("y", "p", period=period, **DAILY, **more)
+    rows = df.filter(
+        pl.col("day").is_between(date(2024, 3, 26), date(2024, 3, 30 if period else 26))
+    )
+    wanted = rows.clf.summary("y", "p", confidence=0.95, **more).drop("g", "n").to_numpy().ravel()
+    window = found.filter(window=date(2024, 3, 26))
+    assert window.select("^value.*$").to_numpy().ravel() == pytest.approx(wanted)
+    assert window["alert"].sum() >= 4
+    df.write_parquet(tmp_path / "rows.parquet")
+    for clf in (df.lazy().clf, Clf.from_parquet(tmp_path)):
+        assert_same(clf.monitor("y", "p", period=period, **DAILY, **more), found)
+
+
+def test_rolling_windows_read_the_rows_once_and_counts_will_do():
+    df = days()
+    lazy, reads = counting_source(df)
+    found = lazy.clf.monitor("y", "p", period="7d", **DAILY).collect()
+    assert len(reads) == 1
+    assert found.filter("is_reference")["window"].max() == date(2024, 3, 14)
+    counts = df.clf.counts("y", "p", by="day")
+    assert_same(counts.clf.monitor("y_true", "y_pred", count="n", period="7d", **DAILY), found)
+
+
+def test_many_classes_and_numbered_batches():
+    df = days().with_columns(y=pl.col("c") % 3, p=pl.col("c") % 4, batch=pl.row_index())
+    found = df.clf.monitor("y", "p", time="batch", every="1000i", reference_period=(0, 5000))
+    assert found["metric"].unique(maintain_order=True).to_list() == ["accuracy", "f1_macro"]
+    last = found.row(-1, named=True)
+    assert (last["window"], last["n"], found.schema["window"]) == (11_000, 1000, pl.UInt32)
+    assert last["value"] == close(sk.f1_score(*df[-1000:].select("y", "p"), average="macro"))
+
+
+def test_a_slice_without_a_reference_has_no_verdict():
+    df = days().filter((pl.col("g") == "u") | (pl.col("day") > date(2024, 3, 18)))
+    found = df.clf.monitor("y", "p", by="g", margins=True, **DAILY)
+    assert found.filter(g="v")["alert"].is_null().all()
+    assert found.filter(pl.col("g").ne_missing("v"))["alert"].eq(False).all(ignore_nulls=False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"reference_period": (START, date(2024, 3, 3))}, "holds 2 whole windows of data"),
+        ({"reference_period": ("2023-01-01", "2023-02-01")}, "from 2024-03-01 to 2024-03-30"),
+        ({"reference_period": (date(2024, 4, 1), START)}, "must start before it ends"),
+        ({"reference_period": START}, "must be a start and an end"),
+        ({"reference_period": (0, 20)}, "no time that time column 'day' of Date can hold"),
+        ({"reference_period": (START, datetime(2024, 4, 1, tzinfo=UTC))}, "is no time"),
+        ({"period": "25d"}, "no whole `period` fits"),
+        ({"every": "0d"}, "pass a length such as '1d'"),
+        ({"every": "12h"}, "is Date; pass a length"),
+        ({"every": "1mo2d"}, "cannot lay windows of `every` '1mo2d'"),
+        ({"every": "daily"}, "pass a length"),
+        ({"time": "g"}, "holds no dates"),
+        ({"time": pl.when(pl.col("w") > 1).then("day")}, "time column 'day' is null"),
+        ({"alpha": 5}, "between 0 and 1"),
+        ({"metrics": "fp"}, "is a count"),
+    ],
+)
+def test_refusals(changes, message):
+    assert_refused(days(), message, lambda clf: clf.monitor("y", "p", **DAILY | changes))
+
+
+def test_no_rows_give_no_rows_and_a_stray_time_is_refused_quickly():
+    df = days()
+    assert_same(
+        df.clear().clf.monitor("y", "p", **DAILY), df.clf.monitor("y", "p", **DAILY).clear()
+    )
+    with pytest.raises(InputError, match="stray times"):
+        df.clf.monitor(
+            "y", "p", **DAILY | {"time": pl.col("day").cast(pl.Datetime), "every": "1ms"}
+        )
+
+
+def test_windows_with_few_or_no_rows_raise_no_warning():
+    df = days(rows=3).filter(pl.col("day") != date(2024, 3, 25))
+    metrics = ["log_loss", "precision_at_10", "calibration_slope", "diagnostic_odds_ratio"]
+    found = df.clf.monitor("y", "p", y_score="s", metrics=metrics, cluster="c", weight="w", **DAILY)
+    assert found.filter(n=0)["alert"].to_list() == [None] * 4
+    assert df[:1].clf.monitor("y", "p", count=pl.lit(0), **DAILY)["n"].sum() == 0
