@@ -1,0 +1,58 @@
+"""A seeded part of the simulation: intervals cover, and tests and searches keep their level."""
+
+import pytest
+
+from benchmarks.simulation.harness import measure
+
+SETTINGS = [
+    ("equal_classes", "100 rows, accuracy 0.97, 5 classes"),
+    ("long_tails", "100 Zipf classes, 1000 rows, errors by share"),
+    ("few_positives", "10 positives, recall 0.85"),
+    ("multilabel", "20 labels, 100 rows"),
+    ("weights", "errors weighted × 3, 300 rows"),
+    ("weights", "case-control, 1 false positives"),
+    ("weights", "checked by prediction, 4 misses"),
+    ("equal_models", "4 gains weighted × 30"),
+    ("rankings", "10 positives, AUC 0.97, spread 2"),
+    ("ratios", "100 rows, recall 0.9, specificity 0.95"),
+    ("cuts", "1100 rows, prevalence 0.1, AUC 0.9"),
+    ("calibration_fits", "200 rows, prevalence 0.05, log-odds × 2"),
+    ("probabilities", "100 rows, prevalence 0.01, calibrated"),
+    ("class_scores", "3 Zipf classes, 60 rows"),
+    ("equal_scorers", "5 positives, likeness 0.3"),
+    ("chosen_thresholds", "1000 rows, precision levelling off at 0.899"),
+    ("highest_reference", "50 groups of 100, rate 0.1"),
+    ("widest_gaps", "six groups of 30 to 5,000, gap 0"),
+    ("widest_gaps", "ten groups of 2,000, gap 0.2"),
+    ("equal_groups", "shares (0.8, 0.15, 0.05), against largest"),
+    ("cluster_labels", "10 clusters of about 20, correlation 0.3, errors 0.15"),
+    ("cluster_labels", "100 clusters of about 20, correlation 0.3, errors 0.03"),
+    ("cluster_labels", "100 clusters of about 20, correlation 0, errors 0.15"),
+    ("cluster_scores", "30 clusters of 10, correlation 0.5, one class each"),
+    ("cluster_tests", "30 clusters of about 20, correlation 0.5"),
+    ("cluster_tests", "30 clusters of about 20, correlation 0.5, in one model only"),
+    ("cluster_tails", "20 Zipf classes, 100 clusters of 10"),
+    ("equal_groups", "100 Zipf classes, listed, 100 rows against 2,000"),
+    ("equal_groups", "lognormal weights of spread 1.5, against overall"),
+    ("equal_models", "2 gains in a stratum weighted × 30"),
+    ("rankings", "case-control, 400 rows, negatives weighted × 500"),
+    ("leaderboards", "10 models 0 apart, accuracy, clusters of 1"),
+    ("leaderboards", "3 models 0 apart, roc_auc, clusters of 1"),
+    ("alerts", "90 windows, day effects 0.1, autocorrelation 0"),
+]
+SEARCHES = [
+    ("searches_in_noise", "errors weighted × 3"),
+    ("searches_in_noise", "100 clusters of 20, correlation 0.1"),
+    ("planted_slices", "50,000 rows, roc_auc"),
+    ("planted_slices", "2,500 clusters of 20, correlation 0.1, features of each cluster"),
+    ("planted_slices", "2,500 clusters of 20, correlation 0.3, features of each row"),
+    ("planted_slices", "a slice that differs in prevalence alone"),
+    ("alerts", "errors rise to 14%, 60 windows, day effects 0.1"),
+]
+
+
+@pytest.mark.parametrize(("family", "setting"), SETTINGS + SEARCHES)
+def test_the_targets_are_met(family, setting):
+    figures = measure(family, setting, 100 if (family, setting) in SEARCHES else 1000)
+    assert figures
+    assert [figure for figure in figures if not figure.is_met] == []
