@@ -10,7 +10,8 @@ from importlib import metadata
 import polars_clfmetrics
 from benchmarks.harness import CASES
 
-MODULES = ["core", "parquet", "audits", "scores", "page", "width"]
+MODULES = ["large_scores", "core", "parquet", "audits", "intervals", "scores"]
+MODULES += ["decisions", "page", "width"]
 PACKAGES = """polars numpy pyarrow duckdb scikit-learn fairlearn polars-ds polarbearings rapidstats
 scors sliceline divexplorer""".split()  # noqa: SIM905
 
@@ -24,7 +25,7 @@ def main():
     arguments = parser.parse_args()
     groups = {name: case.__module__.rpartition(".")[2] for name, case in CASES.items()}
     if arguments.list:
-        print("\n".join(f"{group:10}{name}" for name, group in groups.items()))
+        print("\n".join(f"{group:14}{name}" for name, group in groups.items()))
         return
     if unknown := set(arguments.names) - {*groups, *groups.values()}:
         parser.error(f"no such case: {', '.join(unknown)}; see --list")

@@ -1,4 +1,4 @@
-"""Fairness, intervals and the slice search."""
+"""Fairness and the slice search."""
 
 import fairlearn.metrics
 import polars as pl
@@ -8,7 +8,7 @@ from sliceline import Slicefinder
 
 import polars_clfmetrics  # noqa: F401
 from benchmarks import data
-from benchmarks.harness import best_times, case, duration, race, row
+from benchmarks.harness import case, race
 
 
 @case
@@ -34,31 +34,6 @@ def fairness():
         {"fairlearn, no intervals": peer},
         agree=lambda ours, theirs: (ours["value"], theirs.to_numpy().ravel()),
         faster=300,
-    )
-
-
-@case
-def intervals():
-    small = data.predictions(slices=10)
-    for df in (small, pl.concat([small] * 10)):
-        calls = {
-            level: lambda df=df, level=level: df.clf.summary(
-                "y", "p", by="g", metrics=["f1_macro", "mcc"], confidence=level
-            )
-            for level in (0.95, None)
-        }
-        ours, bare = best_times(calls, rounds=11).values()
-        work = f"Intervals on macro F1 and MCC, 10 slices, {len(df) // 10**6} million rows"
-        extra, beside = ours - bare, f"without {duration(bare)}"
-        yield row(work, duration(ours), beside, f"{duration(extra)} more", "≤ 100 ms", extra <= 0.1)
-
-    df = data.predictions(classes=2, slices=100_000)
-    yield race(
-        "Report with intervals, 100,000 slices",
-        lambda: df.clf.report("y", "p", by="g", confidence=0.95),
-        {"without": lambda: df.clf.report("y", "p", by="g")},
-        agree=lambda ours, bare: (ours["f1"], bare["f1"]),
-        within=1.5,
     )
 
 

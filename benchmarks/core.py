@@ -40,10 +40,12 @@ def beside_sklearn(work, df, **target):
 def sliced():
     df = data.predictions()
     for kind, frame in {"integers": df, "Enum": data.as_enum(df)}.items():
-        yield beside_bare_count(f"Report, 10 classes × 100 slices, {kind}", frame, frame, faster=2)
+        yield beside_bare_count(f"Report, 10 classes × 100 slices, {kind}", frame, frame, faster=3)
     text = data.as_text(df)
-    yield beside_bare_count("The same, String", text, text, duckdb=False, within=1.15)
-    yield beside_bare_count("The same, integers, lazy", df, df.lazy(), duckdb=False, within=1.15)
+    yield beside_bare_count("The same, text of up to 12 bytes", text, text, duckdb=False, faster=2)
+    text = data.as_text(df, "a long and descriptive name for class number {}")
+    yield beside_bare_count("The same, longer text", text, text, duckdb=False, within=1.1)
+    yield beside_bare_count("The same, integers, lazy", df, df.lazy(), duckdb=False, within=1.1)
 
 
 @case
@@ -82,7 +84,7 @@ def binary():
             ),
         },
         agree=same_prf,
-        faster=30,
+        faster=20,
     )
     for kind, dtype in {"0/1 integers": pl.Int64, "Boolean": pl.Boolean}.items():
         yield _binary_unsliced(kind, df.cast({"y": dtype, "p": dtype}), df, ds)

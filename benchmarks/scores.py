@@ -1,5 +1,6 @@
 """Scores, multilabel and expressions."""
 
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 import polars_ds
 import rapidstats.metrics
 import scors
+from sklearn import metrics as sk
 from sklearn.metrics import classification_report
 from sklearn.preprocessing import MultiLabelBinarizer
 
@@ -170,3 +172,84 @@ def expressions():
         agree=same_prf,
         faster=3,
     )
+
+
+def wide_scores(rows=50_000, classes=1000):
+    rng = np.random.default_rng(0)
+    y, scores = rng.integers(0, classes, rows), rng.random((rows, classes), np.float32)
+    scores[np.arange(rows), y] += 0.3
+    scores /= scores.sum(axis=1, keepdims=True)
+    return y, scores
+
+
+@case
+def many_scores():
+    y, scores = wide_scores()
+    clf = pl.DataFrame({"y": y, "s": scores}).clf
+    for metric, peer, faster in [
+        ("top5_accuracy", partial(sk.top_k_accuracy_score, k=5), 20),
+        ("log_loss", sk.log_loss, 3),
+        ("roc_auc_macro", partial(sk.roc_auc_score, multi_class="ovr"), 10),
+    ]:
+        yield race(
+            f"{metric} on 50,000 × 1,000 Float32 scores",
+            partial(clf.score_summary, "y", "s", labels=range(1000), metrics=metric),
+            {"scikit-learn": partial(peer, y, scores)},
+            agree=lambda ours, theirs, metric=metric: (ours[metric], theirs),
+            faster=faster,
+            tolerance=1e-5,
+        )
+        (extra,) = python(
+            "from benchmarks.scores import *\n"
+            "y, s = wide_scores(); df = pl.DataFrame({'y': y, 's': s}); before = peak()\n"
+            f"df.clf.score_summary('y', 's', labels=range(1000), metrics='{metric}')\n"
+            "print(peak() - before)"
+        )
+        beside, is_met = f"the input {scores.nbytes / 1e6:.0f} MB", extra < 2e-6 * scores.nbytes
+        yield row("The same, memory", f"{extra:.0f} MB", beside, "above it", "< 2× it", is_met)
+
+
+@case
+def losses():
+    df = data.scored()
+    peers = {
+        "brier": {"polarbearings": polarbearings.brier_score("y", "s")},
+        "log_loss": {
+            "polarbearings": polarbearings.log_loss("y", "s"),
+            "polars-ds": polars_ds.query_log_loss("y", "s"),
+        },
+    }
+    for metric, exprs in peers.items():
+        ours = {
+            "eager": partial(df.clf.score_summary, "y", "s", metrics=metric),
+            "lazy": lambda m=metric: df.lazy().clf.score_summary("y", "s", metrics=m).collect(),
+            "expression": lambda m=metric: (
+                df.lazy().select(pl.col("y").clf.metric(m, "s")).collect()
+            ),
+        }
+        for interface, call in ours.items():
+            yield race(
+                f"{metric}, {interface}",
+                call,
+                {name: df.lazy().select(expr).collect for name, expr in exprs.items()},
+                agree=lambda ours, theirs: (ours.to_series(-1), theirs.to_series()),
+                **{"faster": 1.5} if interface == "eager" else {"within": 1.2},
+            )
+
+
+@case
+def auc_lazy():
+    with TemporaryDirectory() as folder:
+        data.scored().write_parquet(path := f"{folder}/rows.parquet")
+        eager = partial(pl.read_parquet, path, columns=["y", "s"])
+        yield race(
+            "Exact ROC AUC, lazy on Parquet",
+            lambda: pl.scan_parquet(path).clf.score_summary("y", "s", metrics="roc_auc").collect(),
+            {
+                "reading, then the eager call": lambda: eager().clf.score_summary(
+                    "y", "s", metrics="roc_auc"
+                )
+            },
+            agree=lambda ours, theirs: (ours["roc_auc"], theirs["roc_auc"]),
+            within=1.2,
+        )

@@ -1,6 +1,8 @@
 """Every method, interface and awkward shape. The table gets the worst of each group of timings,
 and standard error gets them all."""
 
+import json
+import re
 import subprocess
 import sys
 from functools import partial
@@ -10,11 +12,13 @@ import numpy as np
 import polarbearings
 import polars as pl
 import polars_ds
+from sklearn import metrics as sk
 
 from benchmarks import data
-from benchmarks.harness import best_times, case, duration, row
+from benchmarks.harness import best_times, case, duration, race, row
 from benchmarks.parquet import COMMAND
 from polars_clfmetrics import count_parquet
+from polars_clfmetrics.metrics import find_metrics
 
 SIZES = {"1,000": 1000, "1 million": 10**6, "10 million": 10**7, "100 million": 10**8}
 
@@ -46,6 +50,45 @@ def run(frame, method, *columns, **options):
     return result.collect() if isinstance(result, pl.LazyFrame) else result
 
 
+def check(method, ours, cells):
+    """Our answer against that of the bare count, on a figure that the method has."""
+    right = cells.filter(pl.col("y") == pl.col("p"))["n"].sum()
+    positives = cells.filter(p=1)
+    selected = positives.group_by("g").agg(pl.sum("n")).sort("g")["n"]
+    rates = (
+        selected
+        / cells.filter(pl.col("g").is_in(positives["g"].implode()))
+        .group_by("g")
+        .agg(pl.sum("n"))
+        .sort("g")["n"]
+    )
+
+    def weighed(rows, column):
+        return (rows[column] * rows["n"]).sum()
+
+    found, wanted = {
+        "report": lambda: data.same_recalls(ours, cells),
+        "summary": lambda: (weighed(ours, "accuracy"), right),
+        "counts": lambda: (ours["n"].sort(), cells["n"].sort()),
+        "confusion_matrix": lambda: (ours["1"].sum(), selected.sum()),
+        "text_report": lambda: (
+            sum(map(int, re.findall(r"macro avg.* (\d+)", ours))),
+            cells["n"].sum(),
+        ),
+        "fairness": lambda: (ours.filter(metric="selection_rate")["value"].max(), rates.max()),
+        "disparity": lambda: (ours["highest"][0], rates.max()),
+        "compare": lambda: (weighed(ours, "baseline"), right),
+        "leaderboard": lambda: (weighed(ours.filter(model="p"), "value"), right),
+        "monitor": lambda: (weighed(ours.filter(metric="accuracy"), "value"), right),
+        "explain_change": lambda: (
+            ours.select((pl.col("share_after") * pl.col("after")).sum()).item(),
+            (late := cells.filter(pl.col("g") >= 50)).filter(pl.col("y") == pl.col("p"))["n"].sum()
+            / late["n"].sum(),
+        ),
+    }[method]()
+    np.testing.assert_allclose(found, wanted, err_msg=method)
+
+
 def repeated(make, rows):
     return pl.concat([make(min(rows, data.ROWS))] * max(1, rows // data.ROWS))
 
@@ -62,6 +105,9 @@ def label_methods():
             for name in ("report", "summary", "counts", "confusion_matrix", "text_report")
         }
         calls |= {"fairness": groups, "disparity": groups, "compare": {"by": "g"}}
+        calls["leaderboard"] = {"by": "g"}
+        calls["monitor"] = {"time": "g", "every": "1i", "reference_period": (0, 30)}
+        calls["explain_change"] = {"after": "g >= 50", "features": "g"}
         with TemporaryDirectory() as folder:
             df.write_parquet(path := f"{folder}/rows.parquet")
             for interface, frame in {
@@ -71,13 +117,13 @@ def label_methods():
             }.items():
                 races = {}
                 for method, options in calls.items():
-                    extra = ["q"] if method == "compare" else []
+                    extra = ["q"] if method in ("compare", "leaderboard") else []
+                    columns = ["y", ["p", "q"]] if method == "leaderboard" else ["y", "p", *extra]
                     bare = {"its bare count": partial(data.polars_count, frame, ["g", *extra])}
                     if rows < 10**8 or method in ("report", "fairness"):
-                        races[method] = (
-                            partial(run, frame, method, "y", "p", *extra, **options),
-                            bare,
-                        )
+                        ours = partial(run, frame, method, *columns, **options)
+                        check(method, ours(), data.polars_count(frame))
+                        races[method] = ours, bare
                 yield worst(f"Label methods, {size} rows, {interface}", races, rows > 1000 and 1.5)
 
 
@@ -130,6 +176,55 @@ def awkward_shapes():
 def select(frame, expr, by=None):
     plan = frame.lazy().group_by(by).agg(expr).sort(by) if by else frame.lazy().select(expr)
     return plan.collect()
+
+
+def best_f1(curve):
+    tp, fp, fn = (curve[name] for name in ("tp", "fp", "fn"))
+    return (2 * tp / (2 * tp + fp + fn)).max()
+
+
+SAME = {
+    "curve": lambda ours, peer: (best_f1(ours), best_f1(peer)),
+    "best_threshold": lambda ours, peer: (best_f1(ours), best_f1(peer)),
+    "calibration": lambda ours, peer: (ours["observed"], peer["prob_true"].drop_nulls()),
+}
+FROM_SKLEARN = {
+    "accuracy": sk.accuracy_score,
+    "precision": sk.precision_score,
+    "recall": sk.recall_score,
+    "f1": sk.f1_score,
+    "jaccard": sk.jaccard_score,
+    "balanced_accuracy": sk.balanced_accuracy_score,
+    "mcc": sk.matthews_corrcoef,
+    "kappa": sk.cohen_kappa_score,
+    "roc_auc": sk.roc_auc_score,
+    "average_precision": sk.average_precision_score,
+    "log_loss": sk.log_loss,
+    "brier": sk.brier_score_loss,
+}
+
+
+@case
+def small_inputs():
+    df = data.scored(1000)
+    for metric, function in FROM_SKLEARN.items():
+        method, column = (
+            ("score_summary", "s") if find_metrics(metric)[0].reads_scores else ("summary", "p")
+        )
+        peer = partial(function, df["y"].to_numpy(), df[column].to_numpy())
+        ours = {
+            "method": partial(run, df, method, "y", column, metrics=metric),
+            "expression": lambda m=metric, c=column: df.select(pl.col("y").clf.metric(m, c)),
+        }
+        for interface, call in ours.items():
+            yield race(
+                f"{metric}, 1,000 rows, {interface}",
+                call,
+                {"scikit-learn": peer},
+                agree=lambda ours, theirs: (ours.to_series(-1), theirs),
+                faster=2,
+                rounds=100,
+            )
 
 
 @case
@@ -187,7 +282,9 @@ def other_methods():
                 "best_threshold": curves,
                 "calibration": bins,
             }.items():
-                races[interface][method] = partial(run, frame, method, "y", "s"), theirs
+                ours, peer = partial(run, frame, method, "y", "s"), theirs["polarbearings"]()
+                np.testing.assert_allclose(*SAME[method](ours(), peer))
+                races[interface][method] = ours, theirs
         for interface, group in races.items():
             yield worst(
                 f"Metrics that peers have, {size} rows, {interface}",
@@ -196,19 +293,59 @@ def other_methods():
             )
 
 
+start = partial(subprocess.run, check=True, capture_output=True)
+
+
+def bare_script(kind, path, keys):
+    script = f"import polars; print(polars.scan_{kind}({path!r}).group_by({keys}).len().collect()"
+    return partial(start, [sys.executable, "-c", script + ".write_json())"])
+
+
 @case
 def command_line():
+    def same_recalls(ours, theirs):
+        report, cells = (pl.DataFrame(json.loads(done.stdout)) for done in (ours, theirs))
+        return data.same_recalls(report, cells.rename({"len": "n"}))
+
     for size in ("1 million", "10 million"):
-        df, races = data.as_text(data.predictions(SIZES[size])), {}
+        df = data.as_text(data.predictions(SIZES[size]))
         with TemporaryDirectory() as folder:
             for kind in ("csv", "parquet", "ipc", "ndjson"):
                 getattr(df, f"write_{kind}")(path := f"{folder}/rows.{kind}")
-                ours = [COMMAND, "report", path, "--true", "y", "--pred", "p", "--by", "g"]
-                script = f"import polars; polars.scan_{kind}({path!r})"
-                script += ".group_by('g', 'y', 'p').len().collect()"
-                start = partial(subprocess.run, check=True, capture_output=True)
-                races[kind] = (
-                    partial(start, ours),
-                    {"a bare-count script": partial(start, [sys.executable, "-c", script])},
+                line = f"report {path} --true y --pred p --by g --format json"
+                yield race(
+                    f"The command on {kind}, {size} rows",
+                    partial(start, [COMMAND, *line.split()]),
+                    {"a bare-count script": bare_script(kind, path, ["g", "y", "p"])},
+                    agree=same_recalls,
+                    within=1.5,
+                    rounds=3,
                 )
-            yield worst(f"Command line, four formats, {size} rows", races, 1.5)
+
+
+LINES = {
+    **dict.fromkeys(["report", "summary", "confusion", "counts"], "--pred p --by g"),
+    **dict.fromkeys(["scores", "best-threshold", "calibration"], "--score s --by g"),
+    **dict.fromkeys(["fairness", "disparity"], "--pred p --group g"),
+    "curve": "--score s --thresholds 101",
+    "worst-slices": "--pred p --feature g",
+    "compare": "--baseline p --candidate q --by g",
+    "leaderboard": "--model p --model q --by g",
+    "monitor": "--pred p --time g --every 1i --reference-period 0,30",
+    "explain-change": "--pred p --after g>=50 --feature g",
+}
+
+
+@case
+def every_command():
+    """They have no peer, so they stand beside the time that it takes to count the file."""
+    df = data.scored(10**6).with_columns(q=(pl.col("s") > 0.5).cast(pl.Int64))
+    with TemporaryDirectory() as folder:
+        for kind in ("csv", "parquet"):
+            getattr(df, f"write_{kind}")(path := f"{folder}/rows.{kind}")
+            bare = {"a bare-count script": bare_script(kind, path, ["g", "y", "p"])}
+            races = {
+                name: (partial(start, [COMMAND, name, path, "--true", "y", *line.split()]), bare)
+                for name, line in LINES.items()
+            }
+            yield worst(f"Every command, 1 million rows, {kind}", races, None)
