@@ -1,13 +1,20 @@
 """Reading the user's conditions."""
 
 import re
+from functools import partial
 
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.expressions import Schema, dtype_of, operands
+from polars_clfmetrics.expressions import Schema, dtype_of, is_made_by, operands
 from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.messages import listing
+
+_CASTS = [
+    partial(pl.Expr.cast, dtype=dtype, strict=strict)
+    for dtype in (pl.Date, pl.Time, pl.Datetime("us"))
+    for strict in (True, False)
+]
 
 
 def as_condition(condition: pl.Expr | str) -> pl.Expr:
@@ -28,23 +35,34 @@ def as_condition(condition: pl.Expr | str) -> pl.Expr:
 
 def check_comparisons(condition: pl.Expr, schema: Schema) -> None:
     """In SQL `day > 2024-01-31` subtracts, and Polars would compare the date with 1992."""
+    check_casts(condition, schema)
+    _check_operands(condition, pl.LazyFrame(schema=schema))
+
+
+def check_casts(expr: pl.Expr, schema: Schema) -> None:
+    """A cast gives the date and the clock in UTC, whatever the time's own zone."""
+    zoned = {name for name in expr.meta.root_names() if is_zoned(schema.get(name))}
+    for part in operands(expr) if zoned else ():
+        if is_made_by(expr, *_CASTS) and is_zoned(dtype_of(part, pl.LazyFrame(schema=schema))):
+            raise _zone_refusal(part, "a cast would give its date and time in UTC")
+        check_casts(part, schema)
+
+
+def _check_operands(condition: pl.Expr, rows: pl.LazyFrame) -> None:
     parts = operands(condition)
-    dtypes = [dtype_of(part, pl.LazyFrame(schema=schema)) for part in parts]
+    dtypes = [dtype_of(part, rows) for part in parts]
     has_date = any(dtype in (pl.Date, pl.Datetime) for dtype in dtypes)
+    lacks_zone = any(dtype in (pl.Date, pl.Datetime(time_zone=None)) for dtype in dtypes)
     for part, dtype in zip(parts, dtypes, strict=True) if has_date else ():
-        is_zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC")
-        if is_zoned and pl.Date in dtypes and (names := part.meta.root_names()):
+        names = part.meta.root_names()
+        if is_zoned(dtype) and lacks_zone and names:
+            raise _zone_refusal(part, "the date or time beside it has none")
+        if dtype == pl.String and names:
             raise InputError(
-                f"{listing(names)} has a time zone, and Polars would take the date beside it for "
-                f"midnight in UTC; compare its own date, as with CAST({names[0]} AS DATE) in SQL, "
-                "or .dt.date()"
+                f"{listing(names)} is compared with a date, but holds text; in SQL, write "
+                f"DATE({names[0]}), or TIMESTAMP({names[0]}) if it has a time of day"
             )
-        if dtype == pl.String and (names := part.meta.root_names()):
-            raise InputError(
-                f"{listing(names)} is compared with a date, but holds text; "
-                f"in SQL, write DATE({names[0]})"
-            )
-        if dtype and dtype.is_numeric() and (names := part.meta.root_names()):
+        if dtype and dtype.is_numeric() and names:
             raise InputError(
                 f"{listing(names)} is compared with a date, but holds numbers; "
                 "store it as dates, or compare it with a number"
@@ -56,7 +74,20 @@ def check_comparisons(condition: pl.Expr, schema: Schema) -> None:
             )
     for part, dtype in zip(parts, dtypes, strict=True):
         if dtype in (pl.Boolean, None):
-            check_comparisons(part, schema)
+            _check_operands(part, rows)
+
+
+def is_zoned(dtype: pl.DataType | None) -> bool:
+    """Whether its clock differs from that of UTC."""
+    return isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC")
+
+
+def _zone_refusal(time: pl.Expr, hazard: str) -> InputError:
+    name = next(iter(time.meta.root_names()), "the time")
+    return InputError(
+        f"{name!r} has a time zone, and {hazard}; for its own date, use .dt.date(), or in SQL "
+        f"the text STRFTIME({name}, '%F'), as in STRFTIME({name}, '%F') >= '2024-01-31'"
+    )
 
 
 def kept_by(where: pl.Expr, schema: Schema) -> pl.Expr:

@@ -12,6 +12,7 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.inputs.columns import Inputs
+from polars_clfmetrics.inputs.conditions import is_zoned
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.reserved import KEY
 
@@ -82,18 +83,14 @@ def _by_value(column: pl.Series, name: str, n: pl.Series | None, least: float) -
 
 def _by_range(column: pl.Series, name: str, n: pl.Series | None, bins: int) -> _Bins:
     """Bins of about equal size, and a condition for every run of neighbouring bins."""
-    table = column.to_frame()
     if column.dtype == pl.Datetime:
-        by_day = column.dt.date().n_unique() >= bins
-        name = f"CAST({name} AS {'DATE' if by_day else 'TIMESTAMP'})"
-        column = table.select(pl.sql_expr(name)).to_series()
+        name = _on_its_clock(column, name, by_day=column.dt.date().n_unique() >= bins)
+        column = column.to_frame().select(pl.sql_expr(name)).to_series()
     values, exact = _edges(column, n, bins)
     edges = [_literal(value) for value in values]
     # The bins come from the very comparisons that are reported, so the two cannot disagree.
-    above = [pl.sql_expr(f"{name} >= {edge}").cast(pl.UInt8) for edge in edges[1:]]
-    codes = table.with_columns(
-        pl.sum_horizontal(pl.lit(0, pl.UInt8), *above).alias(table.columns[0])
-    )
+    above = [pl.sql_expr(f"x >= {edge}").cast(pl.UInt8) for edge in edges[1:]]
+    codes = column.to_frame("x").with_columns(x=pl.sum_horizontal(pl.lit(0, pl.UInt8), *above))
 
     def condition(start: int, stop: int) -> str:
         if exact and stop == start + 1:
@@ -114,6 +111,13 @@ def _by_range(column: pl.Series, name: str, n: pl.Series | None, bins: int) -> _
         {condition(*run): range(*run) for run in runs},
         [*map(bin_name, range(len(values)))] or ["(other)"],
     )
+
+
+def _on_its_clock(times: pl.Series, name: str, *, by_day: bool) -> str:
+    """SQL for the date or the time. A cast would give those in UTC, so a zone's are text."""
+    if is_zoned(times.dtype):
+        return f"STRFTIME({name}, '{'%F' if by_day else '%F %T%.f'}')"
+    return f"CAST({name} AS {'DATE' if by_day else 'TIMESTAMP'})"
 
 
 def _edges(column: pl.Series, n: pl.Series | None, bins: int) -> tuple[list[Any], bool]:

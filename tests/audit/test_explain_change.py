@@ -102,3 +102,12 @@ def test_a_slice_with_one_period_has_no_change():
 def test_refusals(changes, message):
     options = {"after": "new", "features": "g", "y_score": "s"} | changes
     assert_refused(periods(), message, lambda clf: clf.explain_change("y", "p", **options))
+
+
+def test_times_with_a_zone_are_binned_by_their_own_days():
+    hour = pl.int_range(240)
+    ts = pl.datetime(2024, 3, 1 + hour // 24, hour % 24, time_zone="Asia/Tokyo")
+    df = pl.select(ts=ts, y=1, late=hour % 2 == 1)
+    table = df.clf.explain_change("y", "y", after="late", features="ts")
+    assert sorted(table["value"]) == [f"2024-03-{day:02}" for day in range(1, 11)]
+    assert table["share_after"].to_list() == [0.1] * 10

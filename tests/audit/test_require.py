@@ -181,11 +181,23 @@ def test_a_name_with_a_dot_is_told_how_to_be_quoted():
     assert table.clf.require('"recall_at_fpr0.1" > 0.9').height == 1
 
 
-def test_a_date_beside_a_time_with_a_zone_is_refused_with_the_way_out():
-    window = pl.datetime(2024, 3, pl.int_range(20, 23), time_zone="America/New_York")
-    table = pl.select(window=window, alert=pl.Series([False, False, True]))
-    days = "BETWEEN DATE '2024-03-20' AND DATE '2024-03-22'"
-    with pytest.raises(InputError, match=r"CAST\(window AS DATE\)"):
-        table.clf.require("NOT alert", where=f"window {days}")
-    with pytest.raises(RequirementError):
-        table.clf.require("NOT alert", where=f"CAST(window AS DATE) {days}")
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin"])
+@pytest.mark.parametrize(
+    "where",
+    [
+        "window = DATE '2024-03-21'",
+        "window >= TIMESTAMP '2024-03-21 00:00:00'",
+        "CAST(window AS DATE) = DATE '2024-03-21'",
+        "CAST(window AS TIMESTAMP) >= TIMESTAMP '2024-03-21 00:00:00'",
+        "EXTRACT(day FROM TRY_CAST(window AS DATE)) = 21",
+        pl.col("window").cast(pl.Date) == pl.date(2024, 3, 21),
+    ],
+)
+def test_a_time_with_a_zone_is_never_taken_for_its_date_in_utc(zone, where):
+    window = pl.datetime(2024, 3, pl.int_range(20, 23), time_zone=zone)
+    table = pl.select(window=window, alert=pl.Series([False, True, False]))
+    with pytest.raises(InputError, match=r"STRFTIME\(window, '%F'\)"):
+        table.clf.require("NOT alert", where=where)
+    for own in ["STRFTIME(window, '%F') = '2024-03-21'", pl.col("window").dt.day() == 21]:
+        with pytest.raises(RequirementError, match="window=2024-03-21"):
+            table.clf.require("NOT alert", where=own)

@@ -356,3 +356,12 @@ def test_a_leaderboard_of_labels_scores_and_sql():
     gate = "--require could_be_best --require-where \"model = 'logistic'\""
     done = cli(f"{line} --model logistic --model {low} {gate}")
     assert (done.code, done.rows[0]["model"]) == (1, "low")
+
+
+def test_days_are_those_of_the_times_own_zone():
+    ts = pl.datetime(2024, 3, 21, pl.int_range(24), time_zone="Asia/Tokyo")
+    pl.select(ts=ts, y=1).write_parquet("a.parquet")
+    line = "summary a.parquet --true y --pred y --by "
+    assert "STRFTIME(ts, '%F')" in cli(line + "'CAST(ts AS DATE)'").err
+    rows = cli(line + "\"STRFTIME(ts, '%F')\"").rows
+    assert [(row["ts"], row["n"]) for row in rows] == [("2024-03-21", 24)]
