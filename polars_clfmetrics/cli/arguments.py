@@ -22,7 +22,7 @@ from polars_clfmetrics.methods.leaderboard import Models
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.namespace.frame import Clf
 from polars_clfmetrics.sources.parse import find_parser, parse
-from polars_clfmetrics.sources.text.types import refuse_dates_as_text
+from polars_clfmetrics.sources.text.times import refuse_dates_as_text
 from polars_clfmetrics.values import exact_values
 
 

@@ -22,8 +22,9 @@ from polars_clfmetrics.sources.table_formats import Table
 from polars_clfmetrics.sources.text.delimited import Dialect, ending, open_text
 from polars_clfmetrics.sources.text.names import columns_for, expr_for, only_folded
 from polars_clfmetrics.sources.text.rows import read_texts
+from polars_clfmetrics.sources.text.times import refuse_dates_as_text
 from polars_clfmetrics.sources.text.typed import counted_json, parsed, scan_typed
-from polars_clfmetrics.sources.text.types import Typing, refuse_dates_as_text
+from polars_clfmetrics.sources.text.types import Typing
 
 _LABELS = ("y_true", "y_pred", "baseline", "candidate", "models")
 _KEYS = ("by", "groups", "cluster", "time")

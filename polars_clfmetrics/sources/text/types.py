@@ -1,30 +1,17 @@
 """Types for the columns of text files, decided by all of their values."""
 
-import re
-import shlex
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.expressions import Schema, constants_beside
-from polars_clfmetrics.inputs.classes import is_text
-from polars_clfmetrics.messages import listing, plural
+from polars_clfmetrics.messages import listing
 from polars_clfmetrics.sources.parse import MISSING, Parser, find_parser, parse
 from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined, score_vector
 from polars_clfmetrics.sources.text.spelling import composed, one_spelling, refuse_twins
-
-_DAY_FORMATS = [
-    *(mark.join(["%d", "%m", "%Y"]) for mark in "/-."),
-    *(mark.join(["%m", "%d", "%Y"]) for mark in "/-"),
-    *["%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%Y/%m/%d"],
-]
-_TIME_FORMATS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
-# Text that may be in one of those formats, and text that starts with a date that sorts as text.
-_SPELLED_DAY = r"^\d{4}/|\D\d{4}( \d\d?:.*)?$"
-_ISO_DAY = r"^\d{4}-\d\d-\d\d"
+from polars_clfmetrics.sources.text.times import day_parser
 
 
 @dataclass(frozen=True)
@@ -77,7 +64,7 @@ def parsers_for_typed(
     labels = {name: values[name] for name in typing.labels if name in values}
     parsers = label_lists(labels, typing.label_separator) if typing.label_separator else {}
     for name in values.keys() - labels.keys() if is_json or typing.date_format else ():
-        if parser := _day_parser(values[name], typing.date_format):
+        if parser := day_parser(values[name], typing.date_format):
             parsers[name] = parser
     texts = {name: column for name, column in values.items() if name not in parsers}
     return parsers | (_text_parsers(texts, typing, {}) if is_json else {})
@@ -104,23 +91,6 @@ def _text_parsers(
 
 def _respelled(spelling: Mapping[str, str], text: pl.Expr) -> pl.Expr:
     return text.replace(spelling) if spelling else text
-
-
-def refuse_dates_as_text(
-    scan: Callable[[], pl.LazyFrame], schema: Schema, where: pl.Expr, flag: str
-) -> None:
-    """As text, 13/01/2018 comes before 2018-01-10."""
-    for name in {name for name in where.meta.root_names() if is_text(schema[name])}:
-        if any(re.match(_ISO_DAY, str(bound)) for bound in constants_beside(name, where)):
-            text = pl.col(name).cast(pl.String)
-            spelled = (
-                scan().select(text).filter(text.str.contains(r"\d"), ~text.str.contains(_ISO_DAY))
-            )
-            for example in spelled.head(1).collect().to_series():
-                raise InputError(
-                    f"{flag} compares column {name!r} with a date, but it is text such as "
-                    f"{example!r}; say how to read it with --date-format, as in %d/%m/%y"
-                )
 
 
 def distinct(name: str, typing: Typing) -> pl.Expr:
@@ -160,7 +130,7 @@ def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
         return as_number
     if present.is_empty() and not values.is_empty():
         return None
-    parser = _day_parser(present, typing.date_format) or find_parser(present)
+    parser = day_parser(present, typing.date_format) or find_parser(present)
     if (parser := parser or (_decimal_comma(present) if comma else None)) is None:
         return None
     parsed = parse(present, parser)
@@ -180,26 +150,6 @@ def _decimal_comma(values: pl.Series) -> Parser | None:
             "decimals or thousands; save it with a decimal point and no thousands separator"
         )
     return lambda text: parser(text.str.replace(",", ".", literal=True))
-
-
-def _day_parser(values: pl.Series, given: str | None) -> Parser | None:
-    def parser(form: str) -> Parser:
-        convert = "to_datetime" if "%H" in form or "%I" in form else "to_date"
-        return lambda text: getattr(text.str, convert)(form, strict=False)
-
-    if values.is_empty() or not (given or values.head(20).str.contains(_SPELLED_DAY).all()):
-        return None
-    forms = [given] if given else [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS]
-    fits = [form for form in forms if not parse(values.head(20), parser(form)).has_nulls()]
-    readings = {form: parse(values, parser(form)) for form in fits}
-    fits = [form for form, days in readings.items() if not days.has_nulls()]
-    if any((readings[form] != readings[fits[0]]).any() for form in fits):
-        raise InputError(
-            f"column {values.name!r} has {plural(len(values), 'date')} such as {values[-1]!r}, "
-            "whose day and month could be either way round; "
-            f"pass --date-format {' or '.join(map(shlex.quote, fits))}"
-        )
-    return parser(fits[0]) if fits else None
 
 
 def _share_text(values: Sequence[pl.Series], parsers: Sequence[Parser | None]) -> bool:

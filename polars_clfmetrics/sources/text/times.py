@@ -1,0 +1,60 @@
+"""Dates and times that are written as text."""
+
+import re
+import shlex
+from collections.abc import Callable
+
+import polars as pl
+
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.expressions import Schema, constants_beside
+from polars_clfmetrics.inputs.classes import is_text
+from polars_clfmetrics.messages import plural
+from polars_clfmetrics.sources.parse import Parser, parse
+
+_DAY_FORMATS = [
+    *(mark.join(["%d", "%m", "%Y"]) for mark in "/-."),
+    *(mark.join(["%m", "%d", "%Y"]) for mark in "/-"),
+    *["%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%Y/%m/%d"],
+]
+_TIME_FORMATS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
+# Text that may be in one of those formats, and text that starts with a date that sorts as text.
+_SPELLED_DAY = r"^\d{4}/|\D\d{4}( \d\d?:.*)?$"
+_ISO_DAY = r"^\d{4}-\d\d-\d\d"
+
+
+def day_parser(values: pl.Series, given: str | None) -> Parser | None:
+    def parser(form: str) -> Parser:
+        convert = "to_datetime" if "%H" in form or "%I" in form else "to_date"
+        return lambda text: getattr(text.str, convert)(form, strict=False)
+
+    if values.is_empty() or not (given or values.head(20).str.contains(_SPELLED_DAY).all()):
+        return None
+    forms = [given] if given else [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS]
+    fits = [form for form in forms if not parse(values.head(20), parser(form)).has_nulls()]
+    readings = {form: parse(values, parser(form)) for form in fits}
+    fits = [form for form, days in readings.items() if not days.has_nulls()]
+    if any((readings[form] != readings[fits[0]]).any() for form in fits):
+        raise InputError(
+            f"column {values.name!r} has {plural(len(values), 'date')} such as {values[-1]!r}, "
+            "whose day and month could be either way round; "
+            f"pass --date-format {' or '.join(map(shlex.quote, fits))}"
+        )
+    return parser(fits[0]) if fits else None
+
+
+def refuse_dates_as_text(
+    scan: Callable[[], pl.LazyFrame], schema: Schema, where: pl.Expr, flag: str
+) -> None:
+    """As text, 13/01/2018 comes before 2018-01-10."""
+    for name in {name for name in where.meta.root_names() if is_text(schema[name])}:
+        if any(re.match(_ISO_DAY, str(bound)) for bound in constants_beside(name, where)):
+            text = pl.col(name).cast(pl.String)
+            spelled = (
+                scan().select(text).filter(text.str.contains(r"\d"), ~text.str.contains(_ISO_DAY))
+            )
+            for example in spelled.head(1).collect().to_series():
+                raise InputError(
+                    f"{flag} compares column {name!r} with a date, but it is text such as "
+                    f"{example!r}; say how to read it with --date-format, as in %d/%m/%y"
+                )
