@@ -365,3 +365,14 @@ def test_days_are_those_of_the_times_own_zone():
     assert "STRFTIME(ts, '%F')" in cli(line + "'CAST(ts AS DATE)'").err
     rows = cli(line + "\"STRFTIME(ts, '%F')\"").rows
     assert [(row["ts"], row["n"]) for row in rows] == [("2024-03-21", 24)]
+
+
+HOURS = pl.select(ts=pl.datetime(2024, 2, 8 + pl.int_range(48) // 24, pl.int_range(48) % 24), y=1)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %T", "%d/%m/%Y %R", "%d/%m/%Y %k h %M", "%s"])
+def test_a_date_format_keeps_the_time_of_day(form):
+    HOURS.with_columns(pl.col("ts").dt.to_string(form)).write_csv("a.csv")
+    where = "ts >= TIMESTAMP '2024-02-09 20:00:00'"
+    done = cli(f"summary a.csv --true y --pred y --date-format '{form}' --where \"{where}\"")
+    assert done.rows[0]["n"] == 4

@@ -25,7 +25,7 @@ _ISO_DAY = r"^\d{4}-\d\d-\d\d"
 
 def day_parser(values: pl.Series, given: str | None) -> Parser | None:
     def parser(form: str) -> Parser:
-        convert = "to_datetime" if "%H" in form or "%I" in form else "to_date"
+        convert = "to_datetime" if _has_clock(form) else "to_date"
         return lambda text: getattr(text.str, convert)(form, strict=False)
 
     if values.is_empty() or not (given or values.head(20).str.contains(_SPELLED_DAY).all()):
@@ -41,6 +41,15 @@ def day_parser(values: pl.Series, given: str | None) -> Parser | None:
             f"pass --date-format {' or '.join(map(shlex.quote, fits))}"
         )
     return parser(fits[0]) if fits else None
+
+
+def _has_clock(form: str) -> bool:
+    """Whether the format tells two times of one day apart."""
+    times = pl.Series([0, 50_000_000]).cast(pl.Datetime("ms", "UTC"))
+    try:
+        return times.dt.to_string(form).n_unique() > 1
+    except pl.exceptions.PolarsError:  # it is only for reading, as %#z is, or is no format
+        return True
 
 
 def refuse_dates_as_text(
