@@ -376,3 +376,15 @@ def test_a_date_format_keeps_the_time_of_day(form):
     where = "ts >= TIMESTAMP '2024-02-09 20:00:00'"
     done = cli(f"summary a.csv --true y --pred y --date-format '{form}' --where \"{where}\"")
     assert done.rows[0]["n"] == 4
+
+
+def test_times_in_json_are_not_compared_with_text_of_another_form():
+    HOURS.with_columns(pl.col("ts").dt.to_string("%FT%T")).write_json("a.json")
+    line = "summary a.json --true y --pred y --where "
+    for where in ["ts >= '2024-02-09 20:00:00'", "ts >= TIMESTAMP '2024-02-09 20:00:00'"]:
+        assert "TIMESTAMP(ts)" in cli(f'{line} "{where}"').err
+    for where in [
+        "ts >= '2024-02-09T20:00:00'",
+        "TIMESTAMP(ts) >= TIMESTAMP '2024-02-09 20:00:00'",
+    ]:
+        assert cli(f'{line} "{where}"').rows[0]["n"] == 4

@@ -55,15 +55,18 @@ def _has_clock(form: str) -> bool:
 def refuse_dates_as_text(
     scan: Callable[[], pl.LazyFrame], schema: Schema, where: pl.Expr, flag: str
 ) -> None:
-    """As text, 13/01/2018 comes before 2018-01-10."""
+    """As text, 13/01/2018 comes before 2018-01-10, and 2018-01-10T09:00 after 2018-01-10 12:00."""
     for name in {name for name in where.meta.root_names() if is_text(schema[name])}:
-        if any(re.match(_ISO_DAY, str(bound)) for bound in constants_beside(name, where)):
-            text = pl.col(name).cast(pl.String)
-            spelled = (
-                scan().select(text).filter(text.str.contains(r"\d"), ~text.str.contains(_ISO_DAY))
-            )
-            for example in spelled.head(1).collect().to_series():
+        text = pl.col(name).cast(pl.String)
+        for bound in {str(each) for each in constants_beside(name, where)}:
+            if not re.match(_ISO_DAY, bound):
+                continue
+            like_bound = _ISO_DAY + pl.escape_regex(bound[10:11])  # with its mark before the time
+            unlike = text.str.contains(r"\d") & ~text.str.contains(f"{like_bound}|{_ISO_DAY}$")
+            for example in scan().select(text).filter(unlike).head(1).collect().to_series():
+                way_out = "say how to read it with --date-format, as in %d/%m/%y"
                 raise InputError(
-                    f"{flag} compares column {name!r} with a date, but it is text such as "
-                    f"{example!r}; say how to read it with --date-format, as in %d/%m/%y"
+                    f"{flag} compares column {name!r} with {bound!r}, but it is text such as "
+                    f"{example!r}; "
+                    + (f"write TIMESTAMP({name})" if re.match(_ISO_DAY, example) else way_out)
                 )
