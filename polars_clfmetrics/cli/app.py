@@ -35,6 +35,7 @@ _READING = (
     "quotes",
     "label_separator",
     "date_format",
+    "time_zone",
     "keep_case",
 )
 _LABELS = "predictions.csv --true diagnosis --pred forest"

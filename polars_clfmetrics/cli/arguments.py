@@ -22,7 +22,7 @@ from polars_clfmetrics.methods.leaderboard import Models
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.namespace.frame import Clf
 from polars_clfmetrics.sources.parse import find_parser, parse
-from polars_clfmetrics.sources.text.times import refuse_dates_as_text
+from polars_clfmetrics.sources.text.times import as_times, refuse_dates_as_text
 from polars_clfmetrics.values import exact_values
 
 
@@ -34,7 +34,7 @@ def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str
         exprs = [*map(source.expr, [words] if isinstance(words, str) else words)]
         given[role] = exprs if role in ("by", "groups") or len(exprs) > 1 else exprs[0]
     if "time" in flags and is_text(source.dtype(given["time"])):
-        given["time"] = _as_times(given["time"].cast(pl.String), source)
+        given["time"] = as_times(given["time"].cast(pl.String), source.rows(), source.time_zone)
     if "after" in flags:
         refuse_dates_as_text(source.scan, source.schema, given["after"], "--after")
     if "reference_period" in flags:
@@ -138,12 +138,6 @@ def _models(words: Sequence[str], source: Input, label: Callable[[str], Any]) ->
             raise InputError("give every --model as MODEL:CLASS=COL, or none")
         models.setdefault(name, {})[label(of_class)] = column
     return models
-
-
-def _as_times(text: pl.Expr, source: Input) -> pl.Expr:
-    """JSON has no type for times, and other files can hold them as text too."""
-    parser = find_parser(source.rows().select(text.unique()).collect().to_series())
-    return text if parser is None else parser(text).alias(text.meta.output_name())
 
 
 def _value(word: str, dtype: pl.DataType) -> Any:

@@ -122,6 +122,8 @@ FLAGS = {
     "label_separator": _option("--label-separator", str, "TEXT",
                                "Between several labels in one value. '' keeps values whole."),
     "date_format": _option("--date-format", str, "FORMAT", "Of ambiguous dates, as %d/%m/%Y."),
+    "time_zone": _option("--time-zone", str, "ZONE",
+                         "Whose days to use for times with an offset or a zone, as Europe/Paris."),
     "keep_case": _option("--keep-case", bool, None, "Accept values that differ only in spelling."),
     "dask": _option("--dask", str, "ADDRESS", "Read Parquet on this Dask scheduler."),
 }

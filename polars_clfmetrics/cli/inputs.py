@@ -20,9 +20,9 @@ from polars_clfmetrics.sources.dataset import Dataset
 from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File
 from polars_clfmetrics.sources.table_formats import Table
 from polars_clfmetrics.sources.text.delimited import Dialect, ending, open_text
-from polars_clfmetrics.sources.text.names import columns_for, expr_for, only_folded
+from polars_clfmetrics.sources.text.names import columns_for, expr_for, only_folded, read_as_sql
 from polars_clfmetrics.sources.text.rows import read_texts
-from polars_clfmetrics.sources.text.times import refuse_dates_as_text
+from polars_clfmetrics.sources.text.times import in_zone, refuse_dates_as_text
 from polars_clfmetrics.sources.text.typed import counted_json, parsed, scan_typed
 from polars_clfmetrics.sources.text.types import Typing
 
@@ -48,14 +48,11 @@ class Input:
     dataset: Dataset | None = None
     # The column that holds row counts, when the rows were grouped as they were read.
     count: str | None = None
+    time_zone: str | None = None
 
     def __post_init__(self) -> None:
         if self.where is not None:
             refuse_dates_as_text(self.scan, self.schema, self.where, "--where")
-
-    @classmethod
-    def of(cls, frame: pl.LazyFrame, where: pl.Expr | None, count: str | None = None) -> "Input":
-        return cls(frame.collect_schema(), lambda: frame, where, count=count)
 
     def rows(self) -> pl.LazyFrame:
         return kept(self.scan(), self.where)
@@ -80,6 +77,7 @@ def read_input(
     filters = flags.pop("filter", [])
     where = reduce(operator.and_, map(as_condition, filters)) if filters else None
     words = _words(flags, *sorted(COLUMN_ROLES)) + [f"({sql})" for sql in filters]
+    zone = flags.pop("time_zone", None)
     typing = Typing(
         labels=_words(flags, *_LABELS),
         keys=_words(flags, *_KEYS),
@@ -89,18 +87,24 @@ def read_input(
         keep_case=flags.pop("keep_case", False),
         keep_label_case="labels" in flags,
         folded=only_folded(words),
+        unzoned=() if zone else read_as_sql(words) | {*_words(flags, "time", "features")},
         nulls=flags.get("nulls", "raise"),
     )
     said = {name: flags.pop(name) for name in vars(Dialect()) if name in flags}
     optional = ["weight_sq"] if {"count", "weight"} <= flags.keys() else []
     is_reread = bool(typing.label_separator or typing.date_format)
+
+    def opened(frame: pl.LazyFrame, count: str | None = None) -> Input:
+        rows = in_zone(frame, zone)
+        return Input(rows.collect_schema(), lambda: rows, where, count=count, time_zone=zone)
+
     if isinstance(files, Table):
         if said:
             raise refusal("{} is for CSV and TSV, not for a table", Option(next(iter(said))))
         names = files.rows.collect_schema().names()
         columns = columns_for(words, optional, names, files.name, exact=True)
         frame = files.rows.select(pl.selectors.by_name(*columns))
-        return Input.of(parsed(frame, typing, is_json=False) if is_reread else frame, where)
+        return opened(parsed(frame, typing, is_json=False) if is_reread else frame)
     formats = {_format(file): file for file in files}
     if len(formats) > 1:
         found = " and ".join(f"{file.name!r} is {kind}" for kind, file in formats.items())
@@ -114,7 +118,7 @@ def read_input(
             said["separator"] = "\t"
         texts = [open_text(file, words, optional, Dialect(**said), scratch) for file in files]
         count = _ROWS if can_group and plain <= {*texts[0].places} else None
-        return Input.of(read_texts(texts, typing, count), where, count)
+        return opened(read_texts(texts, typing, count), count)
     if said:
         option = Option(next(iter(said)))
         raise refusal("{} is for CSV and TSV, and {!r} is neither", option, files[0].name)
@@ -123,18 +127,16 @@ def read_input(
         dataset = Dataset.of(files)
         schema = dataset.schema(files[0])
         needed = list(columns_for(words, optional, list(schema), files[0].name, exact=True))
-        if not is_reread:
+        if not (is_reread or zone):
             return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
         frame = dataset.scan(needed)[0]
     else:
         is_quick = can_group and "JSON" in formats
         if is_quick and (cells := counted_json(files, words, scratch, _ROWS)) is not None:
-            return Input.of(parsed(cells, typing, is_json=True), where, _ROWS)
+            return opened(parsed(cells, typing, is_json=True), _ROWS)
         frame = scan_typed(files, _format(files[0]), words, optional, scratch)
     is_json = "JSON" in formats and "count" not in flags  # stored counts are exact as they stand
-    return Input.of(
-        parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame, where
-    )
+    return opened(parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame)
 
 
 def split_score(word: str) -> tuple[str | None, str]:

@@ -71,12 +71,12 @@ def _suits_polars(dtype: Any) -> bool:
     if dtype == pa.binary(12):  # as pyarrow reads an INTERVAL
         return False
     if pa.types.is_timestamp(dtype):
-        return dtype.tz is None or _is_known_zone(dtype.tz)
+        return dtype.tz is None or is_known_zone(dtype.tz)
     return all(_suits_polars(dtype.field(i).type) for i in range(dtype.num_fields))
 
 
 @cache
-def _is_known_zone(zone: str) -> bool:
+def is_known_zone(zone: str) -> bool:
     try:
         pl.Series(dtype=pl.Datetime).dt.convert_time_zone(zone)
     except pl.exceptions.ComputeError:

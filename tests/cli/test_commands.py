@@ -388,3 +388,34 @@ def test_times_in_json_are_not_compared_with_text_of_another_form():
         "TIMESTAMP(ts) >= TIMESTAMP '2024-02-09 20:00:00'",
     ]:
         assert cli(f'{line} "{where}"').rows[0]["n"] == 4
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet"])
+def test_times_with_an_offset_get_the_days_of_the_zone_that_is_named(kind):
+    hour, zone = pl.int_range(240), "America/Los_Angeles"  # its clocks change on 10 March
+    ts = pl.datetime(2024, 3, 5, time_zone=zone) + pl.duration(hours=hour)
+    df = pl.select(ts=ts, y=1, p=hour % 7 > 0)
+    saved = pl.col("ts").dt.convert_time_zone("UTC")
+    saved = saved if kind == "parquet" else pl.col("ts").dt.to_string("%FT%T%:z")
+    WRITERS[kind](df.with_columns(saved), f"a.{kind}")
+    line = f"monitor a.{kind} --true y --pred p --time ts --every 1d --metrics accuracy"
+    line += " --reference-period 2024-03-05,2024-03-12"
+    if kind != "parquet":
+        assert "--time-zone" in cli(line).err
+    assert [row["n"] for row in cli(f"{line} --time-zone {zone}").rows] == [
+        *[24] * 5, 23, *[24] * 4, 1
+    ]  # fmt: skip
+    assert cli(f"{line} --time-zone UTC").rows[0]["n"] == 16
+    assert "is no zone" in cli(f"{line} --time-zone Mars").err
+
+
+def test_an_offset_needs_a_zone_only_where_days_are_read():
+    Path("a.csv").write_text("ts,y\n2024-02-08T23:00:00-08:00,1\n2024-02-09T01:00:00-08:00,1\n")
+    line = "summary a.csv --true y --pred y "
+    assert len(cli(line + "--by ts").rows) == 2
+    for option in ["--where \"ts >= DATE '2024-02-09'\"", "--by \"STRFTIME(ts, '%F')\""]:
+        assert "--time-zone" in cli(line + option).err
+    local = "--time-zone America/Los_Angeles --where \"STRFTIME(ts, '%F') = '2024-02-09'\""
+    assert cli(line + local).rows[0]["n"] == 1
+    Path("a.csv").write_text("ts,y\n2024-02-08T23:00:00+00:00,1\n2024-02-09T01:00:00Z,1\n")
+    assert cli(line + "--where \"ts >= DATE '2024-02-09'\"").rows[0]["n"] == 1

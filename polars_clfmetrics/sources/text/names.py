@@ -46,12 +46,23 @@ def only_folded(words: Sequence[str]) -> set[str]:
         parts = operands(expr)
         return set().union(*map(read_as_is, parts)) if parts else {*expr.meta.root_names()}
 
+    exprs = _exprs(words)
+    read = {name for expr in exprs for name in expr.meta.root_names()}
+    return read.difference(*map(read_as_is, exprs))
+
+
+def read_as_sql(words: Sequence[str]) -> set[str]:
+    """The columns from which these words compute something."""
+    exprs = _exprs(words)
+    return {name for expr in exprs if not expr.meta.is_column() for name in expr.meta.root_names()}
+
+
+def _exprs(words: Sequence[str]) -> list[pl.Expr]:
     exprs = []
     for word in words:
         with suppress(InputError):  # then it is a column's name, or is refused later
             exprs.append(expr_for(word, ()))
-    read = {name for expr in exprs for name in expr.meta.root_names()}
-    return read.difference(*map(read_as_is, exprs))
+    return exprs
 
 
 def has_word(header: Sequence[str], word: str) -> bool:

@@ -10,7 +10,8 @@ from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import Schema, constants_beside
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.messages import plural
-from polars_clfmetrics.sources.parse import Parser, parse
+from polars_clfmetrics.sources.parse import Parser, find_parser, parse
+from polars_clfmetrics.sources.readers import is_known_zone
 
 _DAY_FORMATS = [
     *(mark.join(["%d", "%m", "%Y"]) for mark in "/-."),
@@ -21,6 +22,8 @@ _TIME_FORMATS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
 # Text that may be in one of those formats, and text that starts with a date that sorts as text.
 _SPELLED_DAY = r"^\d{4}/|\D\d{4}( \d\d?:.*)?$"
 _ISO_DAY = r"^\d{4}-\d\d-\d\d"
+# The end of a time that is not in UTC.
+_OFFSET = r"[+-][0:]*[1-9][\d:]*$"
 
 
 def day_parser(values: pl.Series, given: str | None) -> Parser | None:
@@ -70,3 +73,40 @@ def refuse_dates_as_text(
                     f"{example!r}; "
                     + (f"write TIMESTAMP({name})" if re.match(_ISO_DAY, example) else way_out)
                 )
+
+
+def refuse_offsets(values: pl.Series, parser: Parser) -> None:
+    """Offsets name no zone. Such times are read in UTC, whose days are not those written."""
+    if _has_zone(values, parser):
+        for example in values.filter(values.str.contains(_OFFSET)).head(1):
+            raise InputError(
+                f"column {values.name!r} has times such as {example!r}, whose day depends on the "
+                "zone; name it with --time-zone, as in America/New_York or UTC"
+            )
+
+
+def in_zone(rows: pl.LazyFrame, zone: str | None) -> pl.LazyFrame:
+    """With every time that has a zone in this one."""
+    if zone is None:
+        return rows
+    if not is_known_zone(zone):
+        raise InputError(f"--time-zone {zone!r} is no zone; write it as in Europe/Paris or UTC")
+    return rows.with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone(zone))
+
+
+def as_times(text: pl.Expr, rows: pl.LazyFrame, zone: str | None) -> pl.Expr:
+    """JSON has no type for times, and other files can hold them as text too."""
+    values = rows.select(text.unique()).collect().to_series()
+    if (parser := find_parser(values)) is None:
+        return text
+    times = parser(text).alias(values.name)
+    if zone is None:
+        refuse_offsets(values, parser)
+    elif _has_zone(values, parser):
+        return times.dt.convert_time_zone(zone)
+    return times
+
+
+def _has_zone(values: pl.Series, parser: Parser) -> bool:
+    dtype = parse(values.head(1), parser).dtype
+    return isinstance(dtype, pl.Datetime) and dtype.time_zone is not None

@@ -11,7 +11,7 @@ from polars_clfmetrics.messages import listing
 from polars_clfmetrics.sources.parse import MISSING, Parser, find_parser, parse
 from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined, score_vector
 from polars_clfmetrics.sources.text.spelling import composed, one_spelling, refuse_twins
-from polars_clfmetrics.sources.text.times import day_parser
+from polars_clfmetrics.sources.text.times import day_parser, refuse_offsets
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Typing:
     keep_label_case: bool
     # The columns that are read only by way of LOWER or UPPER.
     folded: Collection[str]
+    # Those whose days may be read, though no zone was named for them.
+    unzoned: Collection[str]
     nulls: str
 
     def is_number(self, name: str) -> bool:
@@ -66,6 +68,8 @@ def parsers_for_typed(
     for name in values.keys() - labels.keys() if is_json or typing.date_format else ():
         if parser := day_parser(values[name], typing.date_format):
             parsers[name] = parser
+            if name in typing.unzoned:
+                refuse_offsets(values[name], parser)
     texts = {name: column for name, column in values.items() if name not in parsers}
     return parsers | (_text_parsers(texts, typing, {}) if is_json else {})
 
@@ -133,6 +137,8 @@ def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
     parser = day_parser(present, typing.date_format) or find_parser(present)
     if (parser := parser or (_decimal_comma(present) if comma else None)) is None:
         return None
+    if values.name in typing.unzoned:
+        refuse_offsets(present, parser)
     parsed = parse(present, parser)
     if values.name in typing.keys and parsed.dtype.is_float() and parsed.n_unique() < len(present):
         return None  # versions 1.1 and 1.10 are two slices
