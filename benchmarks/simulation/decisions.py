@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtri
 
+from benchmarks.simulation.clusters import rates_of, sizes_of
 from benchmarks.simulation.harness import alarms, family, trial_of
 
 _REFERENCE = 28
@@ -94,3 +95,32 @@ def alerts():
         name = f"errors rise to 14%, {windows} windows, day effects {spread}"
         yield name, partial(rising, windows, spread, accuracy)
     yield "errors rise to 14%, the default metrics", partial(rising, 60, 0.1, {})
+
+
+@family
+def cluster_alerts():
+    def watch(clusters, size, is_unequal, correlation, broken, rng, trials):
+        """Each window has clusters of its own. In the last, some get most of their rows wrong."""
+        windows = 40
+        cells = {"t": np.repeat(np.arange(windows), clusters), "c": np.arange(windows * clusters)}
+        options = {"time": "t", "every": "1i", "reference_period": (0, _REFERENCE), "count": "n"}
+        tables = []
+        for trial in range(trials):
+            sizes = sizes_of(windows * clusters, size, is_unequal, rng)
+            errors = rates_of(len(sizes), 0.1, correlation, rng)
+            errors[len(sizes) - broken :] = 0.9
+            wrong = rng.binomial(sizes, errors)
+            sides = [cells | {"y": 1, "p": p, "n": n} for p, n in enumerate([wrong, sizes - wrong])]
+            df = pl.concat(map(pl.DataFrame, sides))
+            found = df.clf.monitor("y", "p", metrics="accuracy", cluster="c", **options)
+            tables.append(found.with_columns(trial=trial))
+        found = pl.concat(tables)
+        if broken:
+            yield "caught", found.filter(window=windows - 1)["alert"].mean(), {"least": 0.9}
+        else:
+            yield alarms("clusters", found, pl.col("alert"))
+
+    for clusters, correlation in product([10, 100], [0, 0.1, 0.5]):
+        name = f"{clusters} clusters of about 20, correlation {correlation}"
+        yield name, partial(watch, clusters, 20, True, correlation, 0)
+    yield "4 of 20 clusters break", partial(watch, 20, 50, False, 0.01, 4)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.arrays import Array, divide, relative
 from polars_clfmetrics.inference.clusters import Clustering
 from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.intervals import Estimate, Spread, around
@@ -21,6 +21,9 @@ FEW_STEPS = 7
 _LIKENESS = 0.7
 # With 2, a drift would be normal in the log-odds. Student's t has slack that covers the rest.
 _SKEW = 1.5
+# A window's own correlation counts as that of a reference with so many mates to a row would. So it
+# matters only where the reference has next to no clusters.
+_OWN_MATES = 0.1
 
 
 class Readings(NamedTuple):
@@ -31,10 +34,12 @@ class Readings(NamedTuple):
     size: Array
     down: Array
     up: Array
-    # Were the rows independent, and how many times larger clusters make it.
+    # Were the rows independent.
     variance: Array
-    inflation: Array
     bias: Array
+    # How many times larger clusters make the variance, and how many others share a row's cluster.
+    inflation: Array
+    mates: Array
 
     @classmethod
     def of(cls, statistic: Statistic) -> "Readings":
@@ -42,12 +47,13 @@ class Readings(NamedTuple):
         value, size = statistic.value, np.where(statistic.size > 0, statistic.size, np.nan)
         # A window that is one cluster shows nothing by itself, and the reference has to.
         inflation = np.nan_to_num(statistic.clustering.inflation, nan=1)
+        clusters = inflation, np.nan_to_num(statistic.cluster_size - 1).clip(min=0)
         if statistic.metric.share is not None:
             share, nothing = statistic.share, np.zeros(len(value))
             steps = divide(share.failure, size), divide(share.success, size)
-            return cls(value, size, *steps, nothing, inflation, nothing)
+            return cls(value, size, *steps, nothing, nothing, *clusters)
         own = statistic.independent
-        return cls(value, size, own.down, own.up, own.variance, inflation, own.bias)
+        return cls(value, size, own.down, own.up, own.variance, own.bias, *clusters)
 
 
 def expected_range(
@@ -74,7 +80,7 @@ def expected_range(
     freedom = np.where(enough, np.maximum(divide(1 - crowding, crowding), 1), np.nan)
 
     # The expected value is itself uncertain, in both ways.
-    own = _noise(metric, windows, expected, of_windows)
+    own = _noise(metric, _as_clustered_as(windows, of_windows), expected, of_windows)
     drift = between * _kept_share(lengths) * (1 + np.minimum(lengths * crowding, 1))
     variance = own.variance + _mean(noise * of_steps, of_steps) + drift
     # Rates drift by factors, as their odds do, and so go further away from the nearer end.
@@ -102,9 +108,20 @@ def _mean(values: Array, shares: Array) -> Array:
     return mean
 
 
+def _as_clustered_as(windows: Readings, shares: Array) -> Readings:
+    """With the reference's correlation within clusters, for clusters of each window's own size.
+
+    When a few clusters break, a window's own correlation soars, and would excuse its fall.
+    """
+    excess, mates = (_mean(each, shares) for each in (windows.inflation - 1, windows.mates))
+    own = relative(windows.inflation - 1, np.maximum(windows.mates, 1e-9))
+    correlation = (excess + _OWN_MATES * own) / (mates + _OWN_MATES)
+    return windows._replace(inflation=1 + correlation * windows.mates)
+
+
 def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> Spread:
     """How each window's value would vary by its rows alone, if the truth were at this level."""
-    _, size, down, up, variance, inflation, bias = readings
+    _, size, down, up, variance, bias, inflation, _ = readings
     if metric.share is not None:
         down, up = down * level, up * (1 - level)
         variance = level * (1 - level) * (down + up)

@@ -75,11 +75,25 @@ class Statistic:
     def clustering(self) -> Clustering:
         if not self.is_clustered:
             return Clustering.none(len(self.value))
-        influence = self.influence
-        counted = np.ones(len(influence.units.slices.ids))
+        totals = self.evidence.squared_totals
+        return Clustering.of(self.influence, self._counted, self.metric.span, totals)
+
+    @property
+    def cluster_size(self) -> Array:
+        """How many rows the cluster of a typical row has, among those that the metric counts."""
+        if not self.is_clustered:
+            return np.ones(len(self.value))
+        units, counted = self.influence.units, self._counted
+        sizes = self.evidence.squared_totals(counted, of_squares=False)
+        return divide(sizes, units.total(counted * units.squares))
+
+    @cached_property
+    def _counted(self) -> Array:
+        """1 for each unit in the metric's denominator, and 0 for the others."""
+        counted = np.ones(len(self.influence.units.slices.ids))
         if self.metric.share is not None:
             counted *= self.labels.tally.shares(self.metric)[1]
-        return Clustering.of(influence, counted, self.metric.span, self.evidence.squared_totals)
+        return counted
 
     @cached_property
     def independent(self) -> Spread:

@@ -182,3 +182,13 @@ def test_windows_with_few_or_no_rows_raise_no_warning():
     found = df.clf.monitor("y", "p", y_score="s", metrics=metrics, cluster="c", weight="w", **DAILY)
     assert found.filter(n=0)["alert"].to_list() == [None] * 4
     assert df[:1].clf.monitor("y", "p", count=pl.lit(0), **DAILY)["n"].sum() == 0
+
+
+def test_one_large_bad_cluster_does_not_widen_the_range_that_it_is_held_to():
+    row = pl.int_range(40_000)
+    is_bot = (row >= 39_000) & (row % 2 == 0)
+    df = pl.select(t=row // 1000, c=pl.when(is_bot).then(-1).otherwise(row % 20), y=1)
+    df = df.with_columns(p=pl.Series(np.random.default_rng(0).random(40_000) < 0.9) ^ is_bot)
+    options = {"time": "t", "every": "1i", "reference_period": (0, 30), "metrics": "accuracy"}
+    table = df.clf.monitor("y", "p", cluster="c", **options)
+    assert table.filter("alert")["window"].to_list() == [39]

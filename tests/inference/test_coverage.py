@@ -48,6 +48,8 @@ SEARCHES = [
     ("planted_slices", "2,500 clusters of 20, correlation 0.3, features of each row"),
     ("planted_slices", "a slice that differs in prevalence alone"),
     ("alerts", "errors rise to 14%, 60 windows, day effects 0.1"),
+    ("cluster_alerts", "4 of 20 clusters break"),
+    ("cluster_alerts", "100 clusters of about 20, correlation 0.1"),
 ]
 
 
