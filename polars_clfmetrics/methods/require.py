@@ -38,6 +38,8 @@ class Verdict:
             absent = absent or absence(as_condition(where), table)
             table = table.filter(selected)
             absent = absent or (None if table.height else "that selects no row")
+        if not absent and _is_untested(table, condition):
+            absent = "it finds only windows of the reference period, which never alert"
         holds = holds_in(table, condition)
         for selector in () if absent else subjects(as_condition(condition), table):
             if missing := absence(selector, table):
@@ -106,6 +108,13 @@ def holds_in(table: pl.DataFrame, condition: Condition) -> pl.Series:
     read = [] if is_row_wise(expr, known.schema) else expr.meta.root_names()
     holds = pl.all_horizontal(guarded, *(pl.col(name).is_not_null() for name in read))
     return known.with_columns(holds.alias("holds"))["holds"]
+
+
+def _is_untested(table: pl.DataFrame, condition: Condition) -> bool:
+    """Whether it asks for alerts where there can be none."""
+    is_watched = table.schema.get("is_reference") == table.schema.get("alert") == pl.Boolean
+    reads_alerts = is_watched and "alert" in as_condition(condition).meta.root_names()
+    return reads_alerts and table["is_reference"].all()
 
 
 def _selected(table: pl.DataFrame, where: Condition) -> pl.Series:

@@ -192,3 +192,13 @@ def test_one_large_bad_cluster_does_not_widen_the_range_that_it_is_held_to():
     options = {"time": "t", "every": "1i", "reference_period": (0, 30), "metrics": "accuracy"}
     table = df.clf.monitor("y", "p", cluster="c", **options)
     assert table.filter("alert")["window"].to_list() == [39]
+
+
+@pytest.mark.parametrize("reference", [(0, 99), (10, 40)])
+def test_a_gate_on_reference_windows_alone_fails(reference):
+    df = pl.select(t=pl.int_range(4000) // 100, y=1).with_columns(p=pl.col("t") < 39)
+    options = {"time": "t", "every": "1i", "reference_period": reference}
+    gate = {"require": "NOT alert", "require_where": "window = MAX(window)"}
+    with pytest.raises(RequirementError, match="only windows of the reference"):
+        df.clf.monitor("y", "p", **options).clf.require("NOT alert", where="window = MAX(window)")
+    assert "Nothing could be checked" in df.clf.html_report("y", "p", **options, **gate)

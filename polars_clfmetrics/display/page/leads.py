@@ -71,7 +71,7 @@ def _gaps(found: Findings) -> Lead:
 
 def _alerts(found: Findings) -> Lead:
     table, sentences = found.overall["monitor"], []
-    watched = found.overall["watched"]
+    watched = table.filter(~pl.col("is_reference"))
     if not watched["alert"].count():
         return Lead("time", "Over time", ["No window outside the reference could be tested."])
     parts = watched.filter("alert").partition_by("metric", maintain_order=True)

@@ -53,12 +53,12 @@ class Requirements:
         read, named = self._read(condition), self.rows(condition)
         of_scores = named and all(metric.reads_scores for metric in named)
         of_groups = ["score_fairness" if of_scores else "fairness", "disparity"]
-        for name in ("summary", "report", "score_summary", *of_groups, "watched"):
+        for name in ("summary", "report", "score_summary", *of_groups, "monitor"):
             tables = [
                 (found[name], found is sliced) for found in (sliced, overall) if name in found
             ]
             tables = [each for each in tables if {*read} <= {*each[0].columns}]
-            if name not in (*of_groups, "watched"):
+            if name not in (*of_groups, "monitor"):
                 tables = tables[:1]  # but a gap or an alert counts in the whole as well
             if tables:
                 return [Checked(Verdict.of(t, condition, self.where), name, s) for t, s in tables]

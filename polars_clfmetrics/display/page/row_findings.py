@@ -101,12 +101,10 @@ def add_time(found: Findings, source: Source[pl.DataFrame]) -> None:
     names += [metric.name for metric in request.requirements.rows()] if is_gated else []
     model = Model(request.y_pred, request.y_score)
     options = replace(found.options, by=None, metrics=[*dict.fromkeys(names)])
-    found.overall["monitor"] = table = monitor(source, request.y_true, model, watch, options)
-    # The reference cannot raise an alert, so requirements are checked on the other windows.
-    found.overall["watched"] = table.filter(~pl.col("is_reference"))
+    found.overall["monitor"] = monitor(source, request.y_true, model, watch, options)
     if is_gated and (by := _timeless(source, as_list(request.options.by))):
-        sliced = monitor(source, request.y_true, model, watch, replace(options, by=by))
-        found.sliced["watched"] = sliced.filter(~pl.col("is_reference"))
+        sliced = replace(options, by=by)
+        found.sliced["monitor"] = monitor(source, request.y_true, model, watch, sliced)
     _add_change(found, source, watch, options)
 
 

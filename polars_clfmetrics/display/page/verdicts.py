@@ -22,7 +22,7 @@ _OF_GROUPS = ("fairness", "score_fairness")
 _TOLD = {
     **dict.fromkeys(_OF_GROUPS, ("n", "value", "ratio", "is_reference")),
     "disparity": ("lowest", "highest", "lowest_group", "highest_group"),
-    "watched": ("n", "value", "alert"),
+    "monitor": ("n", "value", "alert"),
 }
 _SENTENCE, _IS_CLEAR = "sentence:", "is_clear:"
 
@@ -60,7 +60,9 @@ def _scope(check: Checked) -> str:
     if check.table == "disparity":
         return plural(rows.height, "widest gap") + f" between groups{within}"
     metrics = series([spoken(name) for name in rows["metric"].unique(maintain_order=True)])
-    where = "windows after the reference" if check.table == "watched" else "groups"
+    where = "groups"
+    if check.table == "monitor":
+        rows, where = rows.filter(~pl.col("is_reference")), "windows outside the reference"
     return f"{plural(rows.height, 'figure')} for {where}{within} ({metrics})"
 
 
@@ -153,7 +155,7 @@ def _failures(found: Findings, check: Checked) -> pl.DataFrame:
     )
     sizes = pl.selectors.by_name("n", "support", require_all=False).as_expr()
     order = [~pl.col(_IS_CLEAR), pl.selectors.by_name("p_value", require_all=False), -sizes]
-    if check.table == "watched":
+    if check.table == "monitor":
         order = [-(pl.col("value") - pl.col("expected")).abs()]
     return rows.sort(order, nulls_last=True, maintain_order=True)
 
@@ -172,7 +174,7 @@ def _opening(table: str, rows: pl.DataFrame) -> pl.Expr:
             criterion,
             *ends,
         )
-    if table == "watched":
+    if table == "monitor":
         figures = (
             spoken_in(rows, "metric"),
             *(shown(rows, name)[0] for name in ("value", "expected")),
