@@ -238,3 +238,26 @@ def test_groups_that_could_not_be_compared_are_not_called_alike():
     assert "No two groups could be compared" in df.clf.html_report(
         "y", "p", groups="rank", min_size=500
     )
+
+
+def last_day_broken():
+    row = pl.int_range(40_000)
+    df = pl.select(t=row // 1000, y=row % 2, shop=row // 2 % 20)
+    df = df.with_columns(
+        p=pl.col("y") ^ pl.Series(np.random.default_rng(0).random(40_000) < 0.1).cast(int)
+    )
+    return df.with_columns(
+        s=0.1 + 0.8 * pl.col("p"), bad=(pl.col("t") == 39) & (pl.col("shop") < 10)
+    )
+
+
+NIGHTLY = {"time": "t", "every": "1i", "reference_period": (0, 30), "require": "NOT alert"}
+
+
+def test_rows_without_a_score_still_raise_alerts_on_labels():
+    df = last_day_broken().with_columns(
+        s=pl.when(~pl.col("bad")).then("s"), p=pl.when("bad").then(0).otherwise("p")
+    )
+    page = df.clf.html_report("y", "p", y_score="s", nulls="drop", **NIGHTLY)
+    assert "Requirements not met" in page
+    assert "Recall raised an alert in 1 window, starting 39" in text_of(page, "worst")

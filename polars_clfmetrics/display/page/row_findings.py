@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.display.page.request import Findings
+from polars_clfmetrics.arrays import grouped
+from polars_clfmetrics.display.page.request import Findings, Request
 from polars_clfmetrics.expressions import spans_rows
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.fields import as_expr, each_column
@@ -37,9 +38,7 @@ def add_scores(found: Findings, source: Source[pl.DataFrame]) -> None:
     request = found.request
     if request.y_score is None or request.y_true is None:
         return
-    # A missing prediction can count as wrong, but a missing score cannot.
-    nulls = "raise" if request.options.nulls == "wrong" else request.options.nulls
-    options, columns = replace(request.options, nulls=nulls), (request.y_true, request.y_score)
+    options, columns = _for_scores(request.options), (request.y_true, request.y_score)
     roles = Roles(request.y_true, [Model.of_scores(request.y_score)])
     inputs = Inputs.of(frame := source.columns_for(roles, options), roles, options)
     scores = inputs.scores["y_pred"]
@@ -99,13 +98,32 @@ def add_time(found: Findings, source: Source[pl.DataFrame]) -> None:
         names.append(found.overall["score_summary"].columns[1])
     is_gated = request.requirements.reads_alerts
     names += [metric.name for metric in request.requirements.rows()] if is_gated else []
-    model = Model(request.y_pred, request.y_score)
     options = replace(found.options, by=None, metrics=[*dict.fromkeys(names)])
-    found.overall["monitor"] = monitor(source, request.y_true, model, watch, options)
-    if is_gated and (by := _timeless(source, as_list(request.options.by))):
-        sliced = replace(options, by=by)
-        found.sliced["monitor"] = monitor(source, request.y_true, model, watch, sliced)
+    by = _timeless(source, as_list(request.options.by)) if is_gated else []
+    shared = watch._replace(alpha=watch.alpha / 2) if by else watch
+    found.overall["monitor"] = _watched(request, source, shared, options)
+    if by:
+        found.sliced["monitor"] = _watched(request, source, shared, replace(options, by=by))
     _add_change(found, source, watch, options)
+
+
+def _watched(
+    request: Request, source: Source[pl.DataFrame], watch: Watch, options: Options
+) -> pl.DataFrame:
+    """Labels apart from scores, as a row that lacks a score still counts in the label metrics."""
+    metrics, tables = options.metrics_or(), []
+    for of_scores, own in grouped(metrics, lambda metric: metric.reads_scores).items():
+        model, asked = Model(request.y_pred), replace(options, metrics=own)
+        if of_scores and request.y_score is not None:
+            model, asked = Model(y_score=request.y_score), _for_scores(asked)
+        share = watch._replace(alpha=watch.alpha * len(own) / len(metrics))
+        tables.append(monitor(source, request.y_true, model, share, asked))
+    return pl.concat(tables)
+
+
+def _for_scores(options: Options) -> Options:
+    """A missing prediction can count as wrong, but a missing score cannot."""
+    return replace(options, nulls="raise") if options.nulls == "wrong" else options
 
 
 def _timeless(source: Source[pl.DataFrame], given: Columns) -> list[pl.Expr]:
