@@ -104,6 +104,7 @@ def test_time_brings_alerts_and_what_changed():
         r"Recall raised an alert in 1\d windows, from 2024-03-1\d to 2024-03-31", worst
     )
     assert "What changed in recall Details Where channel is web" in worst
+    assert "A share is only of the rows that count in recall" in worst
     assert all(day >= "2024-03-18" for day in re.findall("day = ([-0-9]+)", worst))
     assert "Requirements not met" in page
     with pytest.raises(InputError, match="go together"):
@@ -261,3 +262,25 @@ def test_rows_without_a_score_still_raise_alerts_on_labels():
     page = df.clf.html_report("y", "p", y_score="s", nulls="drop", **NIGHTLY)
     assert "Requirements not met" in page
     assert "Recall raised an alert in 1 window, starting 39" in text_of(page, "worst")
+
+
+def test_rows_without_a_time_are_said_to_be_left_out():
+    df = last_day_broken().with_columns(t=pl.when(~pl.col("bad")).then("t"))
+    audited = text_of(df.clf.html_report("y", "p", nulls="drop", **NIGHTLY), "audited")
+    assert "the figures over time use 39,500 rows" in audited
+    assert "None was dropped" not in audited
+
+
+def test_alerts_in_a_slice_alone_are_told():
+    df = last_day_broken().with_columns(
+        p=pl.when(t=39, shop=0).then(pl.row_index() % 3 % 2).otherwise("p")
+    )
+    worst = text_of(df.clf.html_report("y", "p", by=pl.col("shop") == 0, **NIGHTLY), "worst")
+    assert "Over all rows together, no window raised an alert. Single slices raised" in worst
+
+
+def test_weighted_selections_stand_beside_the_weight_of_the_applicants():
+    df = pl.DataFrame({"sex": [*"FFMM"], "hired": [1, 0] * 2, "w": [3.0, 1, 2, 2]})
+    groups = text_of(df.clf.html_report(None, "hired", groups="sex", weight="w"), "groups")
+    assert "Applicants Their weight Selected, by weight" in groups
+    assert re.search(r"sex = F 2 few rows 4.000 3.000 0.750", groups)

@@ -21,16 +21,21 @@ def rows(found: Findings) -> Iterator[str]:
     if origin.filters:
         conditions = series([_quoted(spelled(each)) for each in origin.filters])
         yield f"This is a subset: only rows where {conditions} were read."
-    dropped = found.rows - used
-    if dropped:
+    if dropped := found.rows - used:
         yield f"A missing value left out {plural(dropped, 'more row')}."
-    else:
+    fewer = {what: n for what, n in _rows_in_parts(found) if n != used}
+    for what, n in fewer.items():
+        yield f"For lack of a value, the figures {what} use {plural(n, 'row')}."
+    if not (dropped or fewer):
         yield "None was dropped."
-    if (
-        "score_summary" in found.overall
-        and (n := found.overall["score_summary"]["n"].sum()) != used
-    ):
-        yield f"The figures on scores use {n:,} rows."
+
+
+def _rows_in_parts(found: Findings) -> Iterator[tuple[str, int]]:
+    """The parts of the page that read further columns, and the rows that had those."""
+    if (scores := found.overall.get("score_summary")) is not None:
+        yield "on scores", scores["n"].item()
+    if (windows := found.overall.get("monitor")) is not None:  # its first metric counts every row
+        yield "over time", int(windows.filter(metric=windows["metric"][0])["n"].sum())
 
 
 def columns(found: Findings) -> Iterator[str]:

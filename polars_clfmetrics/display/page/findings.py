@@ -162,7 +162,7 @@ def _add_groups(found: Findings, cells: pl.DataFrame, stored: Options) -> None:
             table = disparity(rows, roles, request.min_size, options)
             tables["disparity"] = found.without_whole(table)
     if not found.has_truth:  # the prediction stands in for the truth, so `tp` is those selected
-        options = replace(stored, by=groups, metrics="tp", **crossed)
+        options = replace(stored, by=groups, metrics=["tp", "tn"], **crossed)
         found.overall["selected"] = found.without_whole(
             summary(_by(cells, groups), *_STORED, options)
         )

@@ -69,7 +69,8 @@ def group_tables(found: Findings, rows: pl.DataFrame) -> dict[str, Table]:
     parts = rows.partition_by("metric", maintain_order=True)
     wide = parts[0].select(NAME, "n", *(["grouping"] if len(found.groups) > 1 else []))
     if not found.has_truth:
-        wide = wide.with_columns(found.overall["selected"]["tp"])
+        selected = found.overall["selected"]
+        wide = wide.with_columns(selected["tp"], applicants=selected["tp"] + selected["tn"])
     for metric, part in zip(metrics, parts, strict=True):
         own = part.select(r"^(value|ratio)(_low|_high)?$", "is_reference", AGAINST)
         wide = wide.hstack(own.select(pl.all().name.prefix(f"{metric} ")))
@@ -88,7 +89,10 @@ def group_tables(found: Findings, rows: pl.DataFrame) -> dict[str, Table]:
     )
     values = [tables.numbers(wide, f"{metric} value", title(metric)) for metric in metrics]
     if not found.has_truth:
-        sizes = tables.numbers(wide, "n", "Applicants"), tables.numbers(wide, "tp", "Selected")
+        heads = {"n": "Applicants", "tp": "Selected"}
+        if found.options.weight is not None:
+            heads = {"n": "Applicants", "applicants": "Their weight", "tp": "Selected, by weight"}
+        sizes = [tables.numbers(wide, name, head) for name, head in heads.items()]
         columns = [group, *sizes, *values, ratio(metrics[0], "Impact ratio"), against]
         return {"Selections and impact ratios": tables.table_of(wide, columns, "first groups")}
     ratios = [ratio(metric, title(metric)) for metric in metrics]

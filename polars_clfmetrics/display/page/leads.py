@@ -12,6 +12,7 @@ from polars_clfmetrics.display.page.words import (
     counted,
     meaning,
     series,
+    shares_note,
     shown,
     shown_beside_value,
     spoken,
@@ -86,7 +87,9 @@ def _alerts(found: Findings) -> Lead:
             f"{title(metric)} raised an alert in {plural(len(rows), 'window')}, {when}. "
             f"At the furthest it was {value}, where {usual} is expected."
         )
-    sentences = sentences or ["No window lies outside the range that the reference period gives."]
+    sentences = sentences or ["Over all rows together, no window raised an alert."]
+    if "monitor" in found.sliced and (alerts := found.sliced["monitor"]["alert"].sum()):
+        sentences.append(f"Single slices raised {plural(int(alerts), 'alert')}.")
     if empty := table.group_by("window").agg(pl.max("n")).filter(n=0).height:
         sentences.append(f"There are no usable rows in {plural(empty, 'window')}.")
     few = table.filter("is_reference")["window"].n_unique() < FEW_STEPS
@@ -106,7 +109,8 @@ def _change(found: Findings) -> Lead:
         "value",
         *figures,
     )
-    note = "The windows from the first alert to the last are set against all the others."
+    note = "The windows from the first alert to the last are set against all the others. "
+    note += shares_note(found.changed)
     return Lead("time", f"What changed in {spoken(found.changed)}", _said(rows, sentence), note)
 
 

@@ -23,7 +23,7 @@ from polars_clfmetrics.display.page.leads import leads
 from polars_clfmetrics.display.page.request import Findings
 from polars_clfmetrics.display.page.row_findings import MOST_SLICES_DRAWN
 from polars_clfmetrics.display.page.verdicts import told
-from polars_clfmetrics.display.page.words import meaning, shown, title
+from polars_clfmetrics.display.page.words import meaning, shares_note, shown, title
 from polars_clfmetrics.display.results import Result
 from polars_clfmetrics.display.text import as_text, texts
 
@@ -136,7 +136,8 @@ def _time(found: Findings, figures: Figures) -> dict[str, Any]:
         heads |= {"mix": "Change from its share", "within": "Change within it"}
         columns = [tables.numbers(rows, name, head) for name, head in heads.items()]
         parts = tables.table_of(rows, [tables.words("Rows where", pl.col(gaps.NAME)), *columns])
-        return context | {"changed": title(found.changed), "parts": parts}
+        note = shares_note(found.changed)
+        return context | {"changed": title(found.changed), "parts": parts, "note": note}
     return context
 
 

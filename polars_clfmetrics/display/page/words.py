@@ -100,3 +100,10 @@ def counted(column: str, noun: str) -> pl.Expr:
 def series(items: Sequence[str]) -> str:
     """`a, b and c`."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def shares_note(name: str) -> str:
+    """`explain_change` gives shares of the metric's denominator."""
+    if name in ("accuracy", "selection_rate"):
+        return "A share is of all rows."
+    return f"A share is only of the rows that count in {spoken(name)}: {meaning(name)}."
