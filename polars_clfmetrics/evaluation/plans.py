@@ -118,6 +118,8 @@ def for_bins(
         stacked = pl.concat(parts or [rows.lazy()]).with_columns(classes)
         stacked = stacked.explode("truth", "scores", CLASS)
         stacked = stacked.with_columns(pl.col(*sums) * pl.col("scores")) if sums else stacked
-        return count(stacked.with_columns(bin=bins).drop("scores"), [*WEIGHTS, *sums]).collect()
+        cells = count(stacked.with_columns(bin=bins).drop("scores"), [*WEIGHTS, *sums])
+        # This runs on a thread of the streaming engine, which would wait for itself.
+        return cells.collect(engine="in-memory")
 
     return Reduction(inputs, checks, keys, sums, spread=spread)
