@@ -202,3 +202,9 @@ def test_a_gate_on_reference_windows_alone_fails(reference):
     with pytest.raises(RequirementError, match="only windows of the reference"):
         df.clf.monitor("y", "p", **options).clf.require("NOT alert", where="window = MAX(window)")
     assert "Nothing could be checked" in df.clf.html_report("y", "p", **options, **gate)
+
+
+def test_a_window_may_start_below_the_least_value_of_the_times_dtype():
+    df = pl.select(t=pl.int_range(-127, 127, dtype=pl.Int8), y=1)
+    table = df.clf.monitor("y", "y", time="t", every="50i", reference_period=(-100, 100))
+    assert table["window"].unique().sort().to_list() == [-150, -100, -50, 0, 50, 100]

@@ -92,7 +92,9 @@ class Calendar:
         expr, dtype, _ = self.time
         if self.ticks is None:
             return expr if dtype == pl.Date else expr.dt.date()
-        return expr.cast(pl.Int64) // self.ticks
+        # The unit is named, as the files of a dataset may each have their own.
+        ticks = expr.dt.epoch(dtype.time_unit) if isinstance(dtype, pl.Datetime) else expr
+        return ticks.cast(pl.Int64) // self.ticks
 
     def windows(self, grains: range, period: str) -> Windows:
         way_out = Message("pass a longer {every}, or filter out the stray times")
@@ -107,7 +109,7 @@ class Calendar:
         except pl.exceptions.ComputeError as error:
             raise refusal("cannot lay windows of {every} {!r}: {}", self.every, error) from error
         return Windows(
-            found["time"].cast(self.time.dtype).alias("window"),
+            found["time"].cast(self._name_dtype).alias("window"),
             found["_lower_boundary"].cast(self._edge_dtype),
             found["_upper_boundary"].cast(self._edge_dtype),
             found["first"].to_numpy(),
@@ -122,6 +124,12 @@ class Calendar:
         if not (ends.head(1) < ends.tail(1)).item():
             raise refusal("{reference_period} must start before it ends, got {!r}", given)
         return ends
+
+    @property
+    def _name_dtype(self) -> pl.DataType:
+        """That of the column, unless it is so narrow that a window could start outside it."""
+        is_narrow = self.time.dtype in (pl.Int8, pl.Int16, pl.UInt8, pl.UInt16)
+        return pl.Int64() if is_narrow else self.time.dtype
 
     @property
     def _edge_dtype(self) -> pl.DataType:
