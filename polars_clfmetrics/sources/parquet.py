@@ -1,6 +1,6 @@
 """A Parquet dataset as a source of rows, reduced in shards."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ from polars_clfmetrics.kernels.spill import Spill
 from polars_clfmetrics.kernels.spilled_rows import Batch, SpilledRows
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.reserved import CELL
-from polars_clfmetrics.sources.dataset import Dataset, Found, check_columns
+from polars_clfmetrics.sources.dataset import Dataset, Found, check_columns, unify
 from polars_clfmetrics.sources.files import Listing, Paths
 from polars_clfmetrics.sources.frames import Derive, Origin, Plan, Source
 from polars_clfmetrics.sources.jobs import Job
@@ -116,6 +116,9 @@ class Parquet(Source[pl.DataFrame]):
             else:
                 cut = by_bytes(dataset) if is_separable else [dataset]
                 parts, found = self._gather(job, cut, progress)
+                if dtypes is None and _has_drifted(found, [*exprs, where]):
+                    job = replace(job, dtypes=unify(found), is_plain=False)
+                    parts, found = self._gather(job, cut, progress)
                 if found:
                     return derive(*job.merge(parts, found))
         return derive(reduction, reduction.of(inputs.source).collect())  # no rows anywhere
@@ -157,6 +160,17 @@ class Parquet(Source[pl.DataFrame]):
                 rows.add(batch)
 
         run_each(job.sort, cut, take, self.executor, progress, are_large=True)
+
+
+def _has_drifted(found: Found, exprs: Sequence[pl.Expr | None]) -> bool:
+    """Whether shards computed something from a column that has another dtype in other files.
+
+    That is rare, and to rule it out beforehand would mean opening every file twice.
+    """
+    computed = [e for e in exprs if e is not None and not e.meta.is_column_selection()]
+    if any(expr.meta.has_multiple_outputs() for expr in computed):
+        return any(len(dtypes) > 1 for dtypes in found.values())
+    return any(len(found.get(name, ())) > 1 for e in computed for name in e.meta.root_names())
 
 
 def _shards_to_spill(dataset: Dataset, reduction: Reduction) -> list[Dataset]:

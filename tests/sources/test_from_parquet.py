@@ -173,3 +173,33 @@ def test_the_page_has_the_curves_of_the_filtered_slices(folder):
 def test_an_expression_sees_the_sign_of_zero(tmp_path):
     df, by = pl.DataFrame({"y": 1, "z": [0.0, -0.0, 1.0]}), ["z", (1 / pl.col("z")).alias("k")]
     assert Clf.from_parquet(write(df, tmp_path)).counts("y", "y", by=by)["k"].min() == -np.inf
+
+
+def in_two_files(folder, first, second):
+    """Each is large enough to be a shard of its own."""
+    noise = np.random.default_rng(0).random(len(first))
+    for place, part in enumerate([first, second]):
+        part.with_columns(noise=noise).write_parquet(folder / f"{place}.parquet")
+    return Clf.from_parquet(folder), pl.concat([first, second], how="vertical_relaxed").clf
+
+
+def test_expressions_see_the_common_dtype_of_files_that_drift(tmp_path):
+    row = pl.int_range(100_000)
+    df = pl.select(y=row % 2, s=row % 11 / 10, k=row % 3)
+    sources = in_two_files(tmp_path, df.cast({"s": pl.Float32}), df.cast({"k": pl.Float64}))
+    assert_same(*(clf.summary("y", pl.col("s") >= 0.7) for clf in sources))
+    assert_same(*(clf.summary("y", "y", by=pl.col("k").cast(pl.String)) for clf in sources))
+    kept = Clf.from_parquet(tmp_path, where=pl.col("s") >= 0.7).summary("y", "y")
+    assert kept["n"].item() == sources[1].summary("y", "y", by=pl.col("s") >= 0.7)["n"][1]
+
+
+@pytest.mark.parametrize("units", [("ns", "us"), ("ms", "ns")])
+def test_windows_do_not_follow_the_time_unit_of_each_file(units, tmp_path):
+    def day(number, unit):
+        time = pl.datetime(2024, 1, number, pl.int_range(100_000) % 24, time_unit=unit)
+        return pl.select(t=time, y=1, p=pl.int_range(100_000) % 5 >= number)
+
+    dataset, _ = in_two_files(tmp_path, *map(day, [1, 2], units))
+    options = {"time": "t", "every": "1h", "reference_period": ("2024-01-01", "2024-01-02")}
+    table = dataset.monitor("y", "p", metrics="accuracy", **options)
+    assert table["alert"].to_list() == [False] * 24 + [True] * 24
