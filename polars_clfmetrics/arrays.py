@@ -135,6 +135,11 @@ def relative(part: Array, whole: Array) -> Array:
     return quotient
 
 
+def beyond_rounding(values: Array, scale: Array | float) -> Array:
+    """With exactly 0 for what is only the rounding of numbers of this size."""
+    return np.where(np.abs(values) <= 1e-12 * scale, 0, values)
+
+
 def nullable(name: str, values: Array) -> pl.Series:
     """Kernels mark an undefined value with NaN; results show it as null."""
     return pl.Series(name, values, nan_to_null=True)

@@ -92,7 +92,7 @@ class Fits:
         variance = np.fmax(over_rows(promised, units, self.x), seen)
         # One surprising row moves the fit by about its variance, and a fit to few is too steep.
         value = _value(metric, line)
-        bias = own * relative(variance, value + np.sign(value) * np.sqrt(variance))
+        bias = own * relative(variance, value + np.copysign(np.sqrt(variance), value))
         return Influence(units, value, effects, variance, variance, bias, variance - seen)
 
     def _fit(self, metric: Metric) -> tuple[_Line, _Sums]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
 from polars_clfmetrics.evaluation.influence import Influence, largest, of_mean
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Classed
@@ -127,7 +127,8 @@ class Binned:
             return found
 
         total, sums = units.total(units.weight).astype(float)[:, None], self.totals(values)
-        gaps, (seen, promised) = divide(sums[0], total), divide(sums[1:], total**2)
+        gaps = beyond_rounding(divide(sums[0], total), 1)
+        seen, promised = divide(sums[1:], total**2)
         terms = each_row(term, self.bins, self.truth, self.score)
         found = of_mean(units, terms, value, np.zeros(1), np.ones(1))
         noise = np.maximum(seen, promised)

@@ -69,7 +69,8 @@ def expected_range(
     `lengths` is how many steps each window has. A value passes each limit with the chance `tail`.
     """
     of_windows, of_steps = _shares(windows, is_reference), _shares(steps, np.ones(1, bool))
-    expected, level = _mean(windows.value, of_windows), _mean(steps.value, of_steps)
+    expected = _mean(windows.value, of_windows).clip(*metric.bounds)
+    level = _mean(steps.value, of_steps).clip(*metric.bounds)
 
     # What the steps vary by, beyond their own noise (by the method of moments).
     noise = np.nan_to_num(_noise(metric, steps, level, of_steps).variance)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide
 from polars_clfmetrics.evaluation.rowwise import over_rows
 from polars_clfmetrics.inference.clusters import Clustering, correlation
 from polars_clfmetrics.inference.estimate import Statistic
@@ -98,7 +98,8 @@ class Contrast:
     @cached_property
     def _spread(self) -> Spread:
         a, b = self.a.independent.take(self.mine), self.b.independent.take(self.theirs)
-        variance = np.maximum(a.variance + b.variance - 2 * self._overlap(), 0)
+        both = a.variance + b.variance
+        variance = beyond_rounding(np.clip(both - 2 * self._overlap(), 0, 2 * both), both)
         down, up = np.maximum(a.down, b.up), np.maximum(a.up, b.down)
         apart = Spread(a.value - b.value, variance, down, up, a.bias - b.bias, a.freedom)
         if not self.a.is_clustered:

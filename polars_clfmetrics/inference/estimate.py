@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide
 from polars_clfmetrics.evaluation.influence import Influence, variance_of
 from polars_clfmetrics.evaluation.label_influence import label_influence
 from polars_clfmetrics.evaluation.labelling import Labelling
@@ -130,12 +130,15 @@ class Statistic:
         if self.metric.share is not None:
             return self.share.take(mine).against(other.share.take(theirs))
         a, b = self.value[mine], other.value[theirs]
+        if self.metric.bounds[0] < 0:  # its 0 is then a difference, as kappa's is from chance
+            a, b = beyond_rounding(a, 1), beyond_rounding(b, 1)
         return a - b, np.where((a >= 0) & (b > 0), divide(a, b), np.nan)
 
 
 def spread_of(influence: Influence, clustering: Clustering | None = None) -> Spread:
     units, value = influence.units, influence.value
     variance = variance_of(units, influence.effects) + influence.unseen
+    variance = beyond_rounding(variance, np.fmin(np.fmax(influence.down, influence.up), 1) ** 2)
     bias, freedom = (np.broadcast_to(each, value.shape) for each in (influence.bias, np.inf))
     spread = Spread(value, variance, influence.down, influence.up, bias, freedom)
     if clustering is None:

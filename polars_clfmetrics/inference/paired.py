@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
 from polars_clfmetrics.evaluation.labelling import Labelling
 from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.rowwise import PerRow, over_rows, unit_means
@@ -86,8 +86,7 @@ class Rivals:
         # Scores differ a little in every row. Labels differ in few, and may in one not yet seen.
         step = np.maximum(*_both([np.maximum(each.down, each.up) for each in influences]))
         shared = self._products(effects, lambda rows: rows.squares)
-        seen = _of_differences(shared)
-        seen[seen < 1e-12 * step**2] = 0  # a metric that cannot change still differs by rounding
+        seen = beyond_rounding(_of_differences(shared), step**2)
         if influences[0].is_graded:
             unlike = np.sqrt(relative(seen, np.add(*_both(_diagonal(shared)))))
             step = step * np.where(seen > 0, _GRADED * unlike, 1)
@@ -166,4 +165,4 @@ def _diagonal(shared: Array) -> Array:
 def _of_differences(shared: Array) -> Array:
     """From the sums of products, those of squared differences: 0 where only rounding is left."""
     whole = np.add(*_both(_diagonal(shared)))
-    return np.where(whole - 2 * shared > 1e-12 * whole, whole - 2 * shared, 0)
+    return beyond_rounding(np.maximum(whole - 2 * shared, 0), whole)

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from tests.helpers import assert_same
 
@@ -61,3 +62,45 @@ def test_rows_without_weight_have_no_average(confidence):
     df = pl.DataFrame({"y": [[1], [1, 2], [2]], "p": [[1], [2], [1]], "w": [0.0, 0, 0]})
     found = df.clf.summary("y", "p", weight="w", metrics="f1_samples", confidence=confidence)
     assert set(found.select(pl.col("^f1.*$")).row(0)) == {None}
+
+
+@pytest.mark.parametrize("metric", ["roc_auc_fpr0.2", "equal_error_rate"])
+@pytest.mark.parametrize("more", [{}, {"reference": "overall", "margins": True}])
+def test_rounding_does_not_set_the_limits_of_perfect_groups(metric, more):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        y, w = rng.integers(0, 2, 200), rng.random(200) + 0.5
+        df = pl.DataFrame({"y": y, "s": y + rng.random(200), "w": w})
+        df = df.with_columns(g=rng.integers(0, 2, 200), c=rng.integers(0, 8, 200))
+        options = {"y_score": "s", "groups": "g", "cluster": "c", "weight": "w", **more}
+        tables = (x.clf.fairness("y", metrics=metric, **options) for x in (df, df.reverse()))
+        assert_frame_equal(*tables)
+
+
+def test_a_kappa_of_zero_is_no_reference_for_a_ratio():
+    df = pl.DataFrame({"g": [0, 1] * 50, "y": np.random.default_rng(2).integers(0, 3, 100), "p": 1})
+    table = df.clf.disparity("y", "p", groups="g", metrics="kappa_quadratic")
+    assert table.select("difference", "ratio").row(0) == (0, None)
+
+
+def test_a_constant_weight_leaves_the_limits_of_ece_alone():
+    rng = np.random.default_rng(3)
+    df = pl.DataFrame({"y": rng.integers(0, 2, 200), "s": rng.random(200).round(1), "w": 0.1})
+    options = {"metrics": "ece", "confidence": 0.95}
+    assert_frame_equal(*(df.clf.score_summary("y", "s", weight=w, **options) for w in (None, "w")))
+
+
+def test_a_perfect_reference_is_expected_to_stay_exactly_perfect():
+    df = pl.DataFrame({"t": range(5), "y": 1, "p": [1, 1, 1, 1, 0], "n": [20, 110, 20, 30, 100]})
+    options = {"time": "t", "every": "1i", "reference_period": (0, 4), "metrics": "accuracy"}
+    last = df.clf.monitor("y", "p", count="n", **options).row(-1, named=True)
+    assert (last["expected"], last["expected_high"], last["alert"]) == (1, 1, True)
+
+
+def test_a_calibration_slope_of_zero_has_finite_limits():
+    df = pl.DataFrame({"y": [0, 1, 0, 1] * 5, "s": [0.25, 0.25, 0.75, 0.75] * 5})
+    _, value, low, high = df.clf.score_summary(
+        "y", "s", metrics="calibration_slope", confidence=0.95
+    ).row(0)
+    assert value == 0
+    assert -2 < low < 0 < high < 2
