@@ -19,6 +19,7 @@ class Standings(NamedTuple):
     rank: Estimate
     # To the leader.
     difference: Estimate
+    # 1 or 0, and NaN for a model without a value.
     could_be_best: Array
 
 
@@ -46,4 +47,5 @@ def standings(models: Sequence[Statistic], tail: float) -> Standings:
     to_leader = np.array(gaps)[:, np.arange(len(leader)), :, leader].swapaxes(0, 1)
     is_leader = is_defined & (np.arange(len(models)) == leader[:, None])
     difference = Estimate(*np.where(is_leader, 0, to_leader))
-    return Standings(value, Estimate(rank, best, worst), difference, ~is_beaten.any(axis=2))
+    could_be_best = np.where(is_defined, ~is_beaten.any(axis=2), np.nan)
+    return Standings(value, Estimate(rank, best, worst), difference, could_be_best)

@@ -84,4 +84,4 @@ def _rows(metric: Metric, samples: Sequence[Sample], names: pl.Series) -> pl.Dat
         pl.repeat(metric.name, order.size, eager=True).alias("metric"),
         names.gather(order.ravel()),
         *(nullable(k, np.take_along_axis(v, order, axis=1).ravel()) for k, v in columns.items()),
-    ).cast(dict.fromkeys(_RANKS, pl.Int64))
+    ).cast({**dict.fromkeys(_RANKS, pl.Int64), "could_be_best": pl.Boolean})

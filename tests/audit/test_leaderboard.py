@@ -126,3 +126,9 @@ def test_class_scores_serve_a_label_metric_in_every_form(tmp_path):
         f"--model {k}:{c}={s}" for k, v in orders.items() for c, s in zip("abc", v, strict=True)
     ]
     assert_same(pl.DataFrame(cli(f"leaderboard {path} --true t {' '.join(flags)}").rows), wanted)
+
+
+def test_a_model_without_a_value_passes_no_gate():
+    df = pl.DataFrame({"y": [0, 1] * 20, "right": [0, 1] * 20, "never": 0})
+    table = df.clf.leaderboard("y", ["right", "never"], metrics="precision")
+    assert table.select("model", "could_be_best").rows() == [("right", True), ("never", None)]
