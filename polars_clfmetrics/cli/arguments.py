@@ -1,7 +1,7 @@
 """Turning the words of a command line into a method's arguments."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -15,9 +15,10 @@ from polars_clfmetrics.cli.inputs import (
     split_model,
     split_score,
 )
+from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.inputs.classes import choose_positive, is_number, is_text
 from polars_clfmetrics.inputs.fields import Binder
-from polars_clfmetrics.messages import listing
+from polars_clfmetrics.messages import Option, listing
 from polars_clfmetrics.methods.leaderboard import Models
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.namespace.frame import Clf
@@ -57,7 +58,7 @@ def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str
         # A model's bare columns are in the order of --labels. Those of --score name their class.
         if any(name for name, _ in pairs) or (role == "y_score" and len(pairs) > 1):
             names = [label(name or column) for name, column in pairs]
-            given[role] = dict(zip(names, columns, strict=True))
+            given[role] = _each_once(role, zip(names, columns, strict=True))
         else:
             given[role] = columns if len(columns) > 1 else columns[0]
     if "models" in flags:
@@ -132,12 +133,22 @@ def _models(words: Sequence[str], source: Input, label: Callable[[str], Any]) ->
     ]
     if not any(name for name, _, _ in parts):
         return [column for _, _, column in parts]
-    models: dict[str, dict[Any, pl.Expr]] = {}
+    models: dict[str, list[tuple[Any, pl.Expr]]] = {}
     for name, of_class, column in parts:
         if name is None or of_class is None:
             raise InputError("give every --model as MODEL:CLASS=COL, or none")
-        models.setdefault(name, {})[label(of_class)] = column
-    return models
+        models.setdefault(name, []).append((label(of_class), column))
+    return {name: _each_once("models", pairs) for name, pairs in models.items()}
+
+
+def _each_once(role: str, pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """From `NAME=VALUE` words, where a second value would silently replace the first."""
+    found = {}
+    for name, value in pairs:
+        if name in found:
+            raise refusal("{} is given twice for {!r}; give it once", Option(role), name)
+        found[name] = value
+    return found
 
 
 def _value(word: str, dtype: pl.DataType) -> Any:
@@ -150,7 +161,8 @@ def _reference(words: Sequence[str], source: Input) -> str | dict[str, Any]:
         return words[0]
     pairs = [word.partition("=") for word in words]
     schema = source.empty().collect_schema()
-    return {key: _value(value, schema.get(key, pl.String())) for key, _, value in pairs}
+    values = ((key, _value(value, schema.get(key, pl.String()))) for key, _, value in pairs)
+    return _each_once("reference", values)
 
 
 def _count_or_list(name: str, words: Sequence[str]) -> int | list[float]:

@@ -419,3 +419,16 @@ def test_an_offset_needs_a_zone_only_where_days_are_read():
     assert cli(line + local).rows[0]["n"] == 1
     Path("a.csv").write_text("ts,y\n2024-02-08T23:00:00+00:00,1\n2024-02-09T01:00:00Z,1\n")
     assert cli(line + "--where \"ts >= DATE '2024-02-09'\"").rows[0]["n"] == 1
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "scores --score 0=w --score 1=w --score 2=w --score 0=h",
+        "leaderboard --model m:0=w --model m:1=w --model m:2=w --model m:0=h",
+        "fairness --pred p --group h --positive 1 --reference h=0 --reference h=1",
+    ],
+)
+def test_a_name_that_is_given_two_values_is_refused(line):
+    done = cli(f"{line} in.csv --true y")
+    assert (done.code, "is given twice for" in done.err) == (2, True)
