@@ -100,7 +100,8 @@ def _by_range(column: pl.Series, name: str, n: pl.Series | None, bins: int) -> _
 
     def bin_name(place: int) -> str | None:
         if exact or len(values) == 1:
-            return str(values[place])
+            has_infinity = column.dtype.is_float() and column.is_infinite().any()
+            return f"{values[place]} or infinite" if has_infinity else str(values[place])
         if place == len(values) - 1:
             return f">= {values[place]}"
         return f"[{values[place]}, {values[place + 1]})" if place else f"< {values[1]}"

@@ -111,3 +111,9 @@ def test_times_with_a_zone_are_binned_by_their_own_days():
     table = df.clf.explain_change("y", "y", after="late", features="ts")
     assert sorted(table["value"]) == [f"2024-03-{day:02}" for day in range(1, 11)]
     assert table["share_after"].to_list() == [0.1] * 10
+
+
+def test_infinite_values_do_not_pass_under_a_finite_name():
+    df = pl.DataFrame({"x": [1.0, 1.0, np.inf, np.inf], "late": [False, True] * 2, "y": 1})
+    table = df.clf.explain_change("y", "y", after="late", features="x")
+    assert table["value"].to_list() == ["1.0 or infinite"]
