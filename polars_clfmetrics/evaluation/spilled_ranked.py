@@ -67,7 +67,7 @@ class SpilledRanked(Classed):
             sums = {name: units.measures.get(name, units.n) for name in self.units.measures}
             rows = pl.DataFrame({"unit": part.unit, "bin": bins, **sums, "scores": scores})
             cells = count(pl.concat([cells, rows]) if cells.width else rows, [*WEIGHTS, "scores"])
-        found = {column.name: column.to_numpy() for column in cells}
+        found = {column.name: column.to_numpy() for column in cells.filter(pl.col("n") > 0)}
         unit, bins, scores = (found.pop(name) for name in ("unit", "bin", "scores"))
         return InBins(self.units.standing_for(unit, found), bins, self.truth[unit], scores)
 

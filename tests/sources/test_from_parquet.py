@@ -203,3 +203,15 @@ def test_windows_do_not_follow_the_time_unit_of_each_file(units, tmp_path):
     options = {"time": "t", "every": "1h", "reference_period": ("2024-01-01", "2024-01-02")}
     table = dataset.monitor("y", "p", metrics="accuracy", **options)
     assert table["alert"].to_list() == [False] * 24 + [True] * 24
+
+
+def test_rows_with_a_count_of_zero_make_no_bin(tmp_path):
+    df = pl.select(s=pl.int_range(400) / 400, y=pl.int_range(400) % 2)
+    counts = pl.col("s") < 0.5
+    df = df.with_columns(
+        n=counts.cast(int), s=pl.when(counts).then(pl.col("s").clip(0, 0.2)).otherwise("s")
+    )
+    df.write_parquet(tmp_path / "a.parquet", row_group_size=50)
+    options = {"count": "n", "strategy": "quantile", "bins": 4}
+    found = Clf.from_parquet(tmp_path).calibration("y", "s", **options)
+    assert_same(found, df.clf.calibration("y", "s", **options))
