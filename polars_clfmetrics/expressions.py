@@ -12,6 +12,7 @@ Builder: TypeAlias = Callable[..., pl.Expr]
 AND: tuple[Builder, ...] = (operator.and_, pl.all_horizontal)
 OR: tuple[Builder, ...] = (operator.or_, pl.any_horizontal)
 NOT: tuple[Builder, ...] = (operator.invert,)
+COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 
 
 def choice(then: pl.Expr, otherwise: pl.Expr, when: pl.Expr) -> pl.Expr:

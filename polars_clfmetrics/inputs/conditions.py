@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.expressions import Schema, dtype_of, is_made_by, operands
+from polars_clfmetrics.expressions import COMPARISONS, Schema, dtype_of, is_made_by, operands
 from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.messages import listing
 
@@ -72,6 +72,13 @@ def _check_operands(condition: pl.Expr, rows: pl.LazyFrame) -> None:
                 f"{listing(condition.meta.root_names())} is compared with a number or text, but "
                 "holds dates; in SQL, write a date as DATE '2024-01-31'"
             )
+    texts = [part for part, dtype in zip(parts, dtypes, strict=True) if dtype == pl.String]
+    has_number = any(dtype is not None and dtype.is_numeric() for dtype in dtypes)
+    if texts and has_number and is_made_by(condition, *COMPARISONS):
+        raise InputError(
+            f"a condition on {listing(condition.meta.root_names())} compares text with a number; "
+            "a value such as 03 is text, and goes in quotes, and a number does not"
+        )
     for part, dtype in zip(parts, dtypes, strict=True):
         if dtype in (pl.Boolean, None):
             _check_operands(part, rows)

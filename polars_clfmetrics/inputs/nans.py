@@ -10,6 +10,7 @@ import polars as pl
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import (
     AND,
+    COMPARISONS,
     NOT,
     OR,
     Builder,
@@ -25,7 +26,6 @@ from polars_clfmetrics.expressions import (
 from polars_clfmetrics.messages import listing
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
-_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 # Steps that look for a NaN, pass over it, or never see a value.
 _SAFE: tuple[Builder, ...] = (
     *(pl.Expr.is_nan, pl.Expr.is_not_nan, pl.Expr.is_finite, pl.Expr.is_infinite),
@@ -128,7 +128,7 @@ class _Guard:
 
         parts = [part for part in parts if dtype_of(part, self.rows) and not is_constant(part)]
         columns = [part for part in parts if not is_scalar(part)]
-        if not columns or is_made_by(expr, *_COMPARISONS):
+        if not columns or is_made_by(expr, *COMPARISONS):
             return True
         return not is_scalar(expr) and all(keeps_rows(c) == keeps_rows(expr) for c in columns)
 

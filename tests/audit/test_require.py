@@ -95,7 +95,7 @@ ABSENT = "no row has metric = 'recall'; there is 'fpr', 'precision'"
         ("metric <> 'recall' OR cost < 9", ABSENT),
         ("metric <> 'recall' OR cost = 0", ABSENT),
         ("ratio >= CASE WHEN metric <> 'recall' THEN 0 ELSE 0.8 END", ABSENT),
-        ("label <> '1' OR ratio >= 0.8", "cannot check the condition"),
+        ("label <> '1' OR ratio >= 0.8", "'label' compares text with a number"),
         ("label <> 2 OR ratio >= 0.8", "no row has label = 2; there is 0, 1"),
         ("sex <> 'f' OR ratio >= 0.8", "no row has sex = 'f'; there is 'F', 'M'"),
         ("metric NOT LIKE 'rec%' OR ratio >= 0.8", "the metric that it asks for; there is 'fpr'"),

@@ -432,3 +432,20 @@ def test_an_offset_needs_a_zone_only_where_days_are_read():
 def test_a_name_that_is_given_two_values_is_refused(line):
     done = cli(f"{line} in.csv --true y")
     assert (done.code, "is given twice for" in done.err) == (2, True)
+
+
+def test_text_beside_a_number_is_refused_by_its_column():
+    for month in ["03", "10"]:
+        Path(f"rows/month={month}").mkdir(parents=True)
+        DF.write_parquet(f"rows/month={month}/0.parquet")
+    line = "summary rows --true y --pred p --where "
+    assert "'month' compares text with a number" in cli(line + "'month = 3'").err
+    assert cli(line + "\"month = '03'\"").rows[0]["n"] == DF.height
+
+
+def test_times_written_as_whole_numbers_are_pointed_to_a_format():
+    pl.select(day=20240101 + pl.int_range(9), y=1).write_csv("a.csv")
+    line = "monitor a.csv --true y --pred y --time day --every 1d --metrics accuracy"
+    line += " --reference-period 2024-01-01,2024-01-09"
+    assert "--date-format, as in %Y%m%d" in cli(line).err
+    assert cli(line + " --date-format %Y%m%d").rows[-1]["window"] == "2024-01-09"

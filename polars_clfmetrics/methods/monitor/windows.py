@@ -180,9 +180,11 @@ def _parts(role: str, duration: Duration, time: Field) -> list[tuple[int, str]]:
     elif isinstance(duration, str) and re.fullmatch(f"({_PART})+", duration):
         parts = [(int(n), unit) for n, unit in re.findall(_PART, duration)]
     parts = [(n, unit) for n, unit in parts if n]
+    examples: str | Message
     units, examples = [*_FIXED, *_CALENDAR], "'1h', '1d' or '1w'"
     if time.dtype.is_integer():
-        units, examples = ["i"], "'1i' or '100i'"
+        as_dates = Example("convert it", "pass --date-format, as in %Y%m%d or %s")
+        units, examples = ["i"], Message("'1i' or '100i', or if it holds times, {}", as_dates)
     elif time.dtype == pl.Date:
         units, examples = [*_CALENDAR], "'1d', '1w' or '1mo'"
     if not parts or any(unit not in units for _, unit in parts):
