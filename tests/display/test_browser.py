@@ -151,3 +151,11 @@ def test_a_saved_chart_works_offline_and_keeps_names_as_text(opened):
             for text in page.locator("svg text").all_text_contents()
         )
         assert page.locator("b").count() == 0
+
+
+def test_a_chart_of_two_months_names_its_first_and_last_day(opened):
+    df = pl.select(day=pl.date_range(datetime(2024, 2, 1), datetime(2024, 3, 31)), y=1, n=100)
+    options = {"time": "day", "every": "1d", "reference_period": ("2024-02-01", "2024-03-01")}
+    with opened(df.clf.html_report("y", "y", count="n", **options)) as page:
+        labels = page.locator("#time svg").first.locator("text[opacity='1']").all_text_contents()
+    assert {"1 Feb 2024", "31 Mar 2024"} <= {*labels}

@@ -216,13 +216,15 @@ def _along(data: pl.DataFrame, axis: Axis) -> tuple[pl.DataFrame, alt.X]:
     clock = x.cast(pl.Datetime) if x.dtype == pl.Date else x.dt.replace_time_zone(None)
     ticks = clock.dt.epoch("ms")
     is_daily, first, last = bool((ticks % _DAY == 0).all()), min(ticks), max(ticks)
-    days: dict[str, Any] = {"format": "%-d %b %Y"} if is_daily else {}
-    if is_daily and last - first < 5 * _DAY:  # or else there would be ticks within days
-        days["values"] = list(range(first, last + 1, _DAY))
+    marked: dict[str, Any] = {"tickCount": 4, "labelBound": True}
+    if is_daily:  # Vega's own ticks may fall within days, or leave two months with one label
+        known = ticks.unique().sort()
+        values = known.gather([round(k * (len(known) - 1) / 3) for k in range(4)]).unique().sort()
+        marked = {"format": "%-d %b %Y", "values": values.to_list(), "labelFlush": 10}
     pad = _DAY if first == last else 0
     scale = alt.Scale(type="utc", domain=[first - pad, last + pad], padding=8)
     data = data.with_columns(x=ticks, time=clock.dt.to_string("%F" if is_daily else "%F %T"))
-    labels = alt.Axis(tickCount=4, labelOverlap=True, labelBound=True, labelSeparation=8, **days)
+    labels = alt.Axis(labelOverlap="greedy", labelSeparation=8, **marked)
     return data, alt.X("x:T", title=title, scale=scale, axis=labels)
 
 

@@ -106,4 +106,4 @@ def shares_note(name: str) -> str:
     """`explain_change` gives shares of the metric's denominator."""
     if name in ("accuracy", "selection_rate"):
         return "A share is of all rows."
-    return f"A share is only of the rows that count in {spoken(name)}: {meaning(name)}."
+    return f"A share is only of the rows that count in {spoken(name)}, and not of all rows."
