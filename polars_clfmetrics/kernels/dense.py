@@ -97,8 +97,9 @@ def count_block(
     else:
         index = index.astype(np.intp)
         totals = [np.zeros(size, np.int64), *(np.zeros(size) for _ in sums)]
-        for total, values in zip(totals, (1, *sums), strict=True):
-            np.add.at(total, index, values)  # a quarter faster than bincount
+        np.add.at(totals[0], index, 1)  # a quarter faster than bincount
+        for total, values in zip(totals[1:], sums, strict=True):
+            np.add.at(total, index, values)
     return [total.reshape(shape) for total in totals]
 
 
