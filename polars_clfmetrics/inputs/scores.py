@@ -176,7 +176,7 @@ class ScoreColumns:
         """That the classes in clean cells are those that the scores are for."""
         if self.labels.multilabel:
             return
-        seen = exact_values(distinct(cells["y_true"]).sort())
+        seen = exact_values(distinct(cells["y_true"]))
         options, dtype = self.labels.options, self.classes.dtype
         if self.is_lone:
             choose_positive(options.positive, seen, options.labels or [], dtype)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.kernels.codes import has_codes, to_codes
+from polars_clfmetrics.kernels.codes import encode, has_codes, to_codes
 from polars_clfmetrics.kernels.dense import MOST_CELLS, TooSparse, count_dense, packed
 from polars_clfmetrics.kernels.lookup_codes import known_values, lookup_codes
 from polars_clfmetrics.options import Frame
@@ -41,8 +41,8 @@ def count(rows: Frame, sums: Sequence[str] = WEIGHTS) -> Frame:
 
 
 def distinct(column: pl.Series) -> pl.Series:
-    """Counting finds the few values of a long column faster than hashing does."""
-    return column.unique() if len(column) < _FEW_ROWS else count(column.to_frame()).to_series()
+    """Sorted. Counting finds the few values of a long column faster than hashing does."""
+    return encode(column if len(column) < _FEW_ROWS else count(column.to_frame()).to_series())[1]
 
 
 def cell_of(rows: pl.DataFrame, cells: pl.DataFrame) -> Array:
