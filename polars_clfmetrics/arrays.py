@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from threading import Semaphore
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -90,10 +90,66 @@ def sum_by(index: Array, values: Array | None, size: int) -> Array:
     return sums
 
 
+def sort_in_threads(keys: Array) -> None:
+    """In place: halve around medians until each thread has a part, then sort the parts."""
+    parts = [keys]
+    while len(parts) < pl.thread_pool_size() and len(parts[0]) > BLOCK:
+        in_threads(lambda part: part.partition(len(part) // 2), parts)
+        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+    in_threads(lambda part: part.sort(), parts)
+
+
+class InOrder(NamedTuple):
+    """Rows sorted by an id. Those with the i-th distinct id are `rows[edges[i] : edges[i + 1]]`."""
+
+    distinct: Array
+    rows: Array
+    edges: Array
+
+    @classmethod
+    def of(cls, ids: Array, size: int) -> "InOrder":
+        """Ids lie in `range(size)`."""
+        bits = len(ids).bit_length()
+        if size.bit_length() + bits > 63:
+            rows = np.argsort(ids, kind="stable")
+            ordered = ids[rows]
+        else:  # sorting keys of (id, row) is several times faster than sorting rows by id
+            rows = np.left_shift(ids, bits, dtype=np.int64)
+            rows |= np.arange(len(ids))
+            sort_in_threads(rows)
+            ordered = rows >> bits
+            rows &= (1 << bits) - 1
+        is_edge = np.ones(len(ids) + 1, bool)
+        np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
+        edges = np.flatnonzero(is_edge)
+        return cls(ordered[edges[:-1]], rows, edges)
+
+    def taken(self, values: Array) -> Array:
+        """From a value for each row, to the same in this order."""
+        found = np.empty(len(values), values.dtype)
+        in_threads(
+            lambda part: values.take(self.rows[part], out=found[part], mode="clip"),
+            blocks(len(values), 4 * BLOCK),
+        )
+        return found
+
+    def places(self) -> Array:
+        """Each row's place among the distinct ids."""
+        places = np.empty(len(self.rows), np.int64)
+        places[self.rows] = np.repeat(np.arange(len(self.distinct)), np.diff(self.edges))
+        return places
+
+
+def is_sparse(ids: Array, size: int) -> bool:
+    """Whether to sort them is cheaper than to keep a table of all that they could be."""
+    return size > 4 * len(ids) + 4096
+
+
 def compact(ids: Array, size: int) -> tuple[Array, Array]:
     """The distinct ids in order, and each id's place among them. Ids lie in `range(size)`."""
-    if size > 4 * len(ids) + 4096:
-        return _compact_sparse(ids, size)
+    if is_sparse(ids, size):
+        found = InOrder.of(ids, size)
+        return found.distinct, found.places()
     present = np.zeros(size, bool)
     present[ids] = True
     if present.all():
@@ -101,19 +157,6 @@ def compact(ids: Array, size: int) -> tuple[Array, Array]:
     distinct, places = np.flatnonzero(present), np.empty(size, np.int64)
     places[distinct] = np.arange(len(distinct))
     return distinct, places[ids]
-
-
-def _compact_sparse(ids: Array, size: int) -> tuple[Array, Array]:
-    bits = len(ids).bit_length()
-    if size.bit_length() + bits > 63 or not len(ids):
-        return np.unique(ids, return_inverse=True)
-    # Sorting keys of (id, position) is several times faster than sorting positions by id.
-    keys = (ids.astype(np.int64, copy=False) << bits) | np.arange(len(ids))
-    keys.sort()
-    ordered, places = keys >> bits, np.empty(len(ids), np.int64)
-    is_first = np.append(True, ordered[1:] != ordered[:-1])
-    places[keys & ((1 << bits) - 1)] = np.cumsum(is_first) - 1
-    return ordered[is_first], places
 
 
 def positions(ordered: Array, wanted: Array) -> Array:

@@ -128,7 +128,7 @@ class Labelling:
         marked = csr_array((np.ones(len(cell)), (cell, column)), (len(tally.truth), 3 * classes))
         found = (weights @ marked).tocoo()
         keys = found.row.astype(np.int64) * classes + found.col // 3
-        entries, entry = compact(keys, units.pairs.size * classes)
+        entries, entry = compact(keys, weights.shape[0] * classes)
         tp, fp, fn = (
             sum_by(3 * entry + found.col % 3, found.data, 3 * len(entries)).reshape(-1, 3).T
         )
@@ -141,10 +141,14 @@ class Labelling:
         """Sparse matrices of each cell's weights, and their squares, in each pair of the units."""
         from scipy.sparse import csr_array
 
-        units, count = self.units, len(self.tally.truth)
-        places, shape = (
-            (units.pairs.ids, self.per_unit(np.arange(count))),
-            (units.pairs.size, count),
-        )
-        weights = csr_array((units.weight.astype(float), places), shape)
-        return weights, csr_array((units.squares, places), shape) if units.has_squares else weights
+        units, order, count = self.units, self.units.by_pair, len(self.tally.truth)
+        index = np.int32 if len(order.rows) < 2**31 else np.int64
+        cell = order.rows if self.cells is None else order.taken(self.cells.ids)
+
+        def matrix(weight: Array) -> Any:
+            values = order.taken(weight).astype(float) if units.measures else np.ones(len(cell))
+            places = cell.astype(index), order.edges.astype(index)
+            return csr_array((values, *places), (len(order.distinct), count))
+
+        weights = matrix(units.weight)
+        return weights, matrix(units.squares) if units.has_squares else weights

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, compact, divide, relative, sum_by
+from polars_clfmetrics.arrays import Array, InOrder, compact, divide, is_sparse, relative, sum_by
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.reserved import CLUSTER, MEASURES
 
@@ -70,20 +70,31 @@ class Units:
         return int(self.cluster.max(initial=0)) + 1
 
     @cached_property
-    def _paired(self) -> tuple[Array, Array]:
+    def _pair_of_unit(self) -> tuple[Array, int]:
+        """Each unit's pair of slice and cluster, as slice × clusters + cluster, and their range."""
         assert self.cluster is not None
         size, clusters = self.slices.size, self.cluster_count
         keys = self.cluster if size == 1 else self.slices.ids * clusters + self.cluster
-        return compact(keys, size * clusters)
+        return keys, size * clusters
+
+    @cached_property
+    def by_pair(self) -> InOrder:
+        return InOrder.of(*self._pair_of_unit)
+
+    @cached_property
+    def _compacted(self) -> tuple[Array, Array] | None:
+        """The pairs and each unit's place among them, where that needs no sort."""
+        return None if is_sparse(*self._pair_of_unit) else compact(*self._pair_of_unit)
 
     @property
     def pair_keys(self) -> Array:
-        """The pairs of slice and cluster that occur, in order, as slice × clusters + cluster."""
-        return self._paired[0]
+        """The pairs that occur, in order."""
+        return self.by_pair.distinct if self._compacted is None else self._compacted[0]
 
-    @property
+    @cached_property
     def pairs(self) -> Slices:
-        return Slices(self._paired[1], len(self.pair_keys))
+        ids = self.by_pair.places() if self._compacted is None else self._compacted[1]
+        return Slices(ids, len(self.pair_keys))
 
     def cluster_totals(self, values: Array, *, of_squares: bool = False) -> Array:
         """For each pair, the sum of the values times the weights, or times the squared weights."""
@@ -103,8 +114,11 @@ class Units:
     @cached_property
     def squared_sizes(self) -> Array:
         """For each slice, the sum over clusters of their weight, squared."""
-        apart = replace(self, slices=self.pairs)
-        sizes = apart.total(self.weight) if self.measures else apart.rows()
+        if self._compacted is None and not self.measures:
+            sizes = np.diff(self.by_pair.edges)
+        else:
+            apart = replace(self, slices=self.pairs)
+            sizes = apart.total(self.weight) if self.measures else apart.rows()
         return self.over_clusters(sizes.astype(float) ** 2)
 
     @cached_property

@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads, sum_by
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads, sort_in_threads, sum_by
 from polars_clfmetrics.errors import check_limit
 
 MOST_ROWS = 2**31
@@ -123,7 +123,7 @@ def rank(
     layout = _Layout.of(slices, score, needs_rows=keep_rows or weight is not None)
     keys = np.empty(len(score), f"u{layout.width // 8}")
     in_threads(lambda rows: layout.pack(keys, rows, ids, truth, score), blocks(len(score)))
-    _sort(keys)
+    sort_in_threads(keys)
 
     # Runs end between scores, so that no tie is split, or on request between slices.
     ignored = layout.slice_shift if whole_slices else layout.low_bits
@@ -217,15 +217,6 @@ def _ordered(score: Array, *, signed: bool) -> Array:
     if signed:  # the bits of a negative float grow as it falls, so they are flipped
         bits ^= (bits >> (8 * score.itemsize - 1)) & np.iinfo(bits.dtype).max
     return bits
-
-
-def _sort(keys: Array) -> None:
-    """In place: halve around medians until each thread has a part, then sort the parts."""
-    parts = [keys]
-    while len(parts) < pl.thread_pool_size() and len(parts[0]) > BLOCK:
-        in_threads(lambda part: part.partition(len(part) // 2), parts)
-        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-    in_threads(lambda part: part.sort(), parts)
 
 
 def _steps(
