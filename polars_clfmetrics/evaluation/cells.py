@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, compact, sum_by
+from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.evaluation.slices import Slices, unnamed
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inputs.classes import Classes
+from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.metrics.metric import View
 

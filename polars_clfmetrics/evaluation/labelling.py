@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, compact, divide, sum_by
+from polars_clfmetrics.arrays import Array, divide, sum_by
 from polars_clfmetrics.evaluation.cells import Marks
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.label_influence import Clumps, label_influence
@@ -17,6 +17,7 @@ from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.tally import Tally
 from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.formulas import OUTCOMES
 from polars_clfmetrics.reserved import WEIGHTS

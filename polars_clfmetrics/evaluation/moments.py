@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, in_threads, sum_by
+from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.evaluation.cells import Cells, Marks
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.kernels.sorted_keys import running_sums
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
+from polars_clfmetrics.threads import in_threads
 
 Products: TypeAlias = dict[tuple[str, str], Array]
 _PAIRS = list(combinations_with_replacement(OUTCOMES, 2))

@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, blocks, grouped, in_threads
+from polars_clfmetrics.arrays import Array, blocks, grouped
 from polars_clfmetrics.evaluation.labelling import Labelling
 from polars_clfmetrics.evaluation.rowwise import Rows
 from polars_clfmetrics.evaluation.scores import Scoring
@@ -20,6 +20,7 @@ from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.reserved import CODE
+from polars_clfmetrics.threads import in_threads
 from polars_clfmetrics.values import exact_values
 
 _VALUES_AT_ONCE = 1 << 19

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, compact, sum_by
+from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.inputs.checks import rows_in
 from polars_clfmetrics.kernels.codes import encode
 from polars_clfmetrics.kernels.group import count
+from polars_clfmetrics.kernels.ordering import compact
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, ahead_of_use, sum_by
+from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Again, Classed, InBins, Ranked, Stretch
 from polars_clfmetrics.evaluation.rowwise import Behind, PerRow, Rows, RowValues
@@ -16,6 +16,7 @@ from polars_clfmetrics.kernels.codes import to_codes
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.kernels.sorted_runs import SCORE, Range, Runs
 from polars_clfmetrics.reserved import WEIGHTS
+from polars_clfmetrics.threads import ahead_of_use
 
 _Result = TypeVar("_Result")
 

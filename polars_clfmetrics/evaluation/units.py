@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, InOrder, compact, divide, is_sparse, relative, sum_by
+from polars_clfmetrics.arrays import Array, divide, relative, sum_by
 from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.kernels.ordering import InOrder, compact, is_sparse
 from polars_clfmetrics.reserved import CLUSTER, MEASURES
 
 

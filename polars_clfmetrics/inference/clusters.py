@@ -4,10 +4,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, positions, relative, sum_by
+from polars_clfmetrics.arrays import Array, divide, relative, sum_by
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows, unit_means
 from polars_clfmetrics.evaluation.units import Units, effective
+from polars_clfmetrics.kernels.ordering import positions
 
 # The next four were set by simulation.
 # With no errors to go by, they may fill whole clusters. This share of an error is taken to do so.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, compact, divide
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide
 from polars_clfmetrics.evaluation.labelling import Labelling
 from polars_clfmetrics.evaluation.losses import BINS, Binned
 from polars_clfmetrics.evaluation.outcomes import Outcomes
@@ -24,6 +24,7 @@ from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.significance import log_excess_bound, log_g_test, log_tail
+from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.reserved import MEASURES
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import BLOCK, Array, compact
+from polars_clfmetrics.arrays import BLOCK, Array
+from polars_clfmetrics.kernels.ordering import compact
 
 
 def has_codes(dtype: pl.DataType) -> bool:

@@ -8,8 +8,9 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import BLOCK, Array, in_threads
+from polars_clfmetrics.arrays import BLOCK, Array
 from polars_clfmetrics.kernels.codes import from_codes, stored, to_codes
+from polars_clfmetrics.threads import in_threads
 
 MOST_CELLS = 1 << 23
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads
+from polars_clfmetrics.arrays import BLOCK, Array, blocks
 from polars_clfmetrics.kernels.codes import encode
+from polars_clfmetrics.threads import in_threads
 
 _MOST_VALUES = 1100
 _SAMPLE = 1 << 14

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, compact, divide, nullable, sum_by
+from polars_clfmetrics.arrays import Array, divide, nullable, sum_by
 from polars_clfmetrics.errors import InputError, refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
@@ -16,6 +16,7 @@ from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.conditions import as_condition, check_comparisons
 from polars_clfmetrics.kernels.codes import to_codes
+from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.messages import Example
 from polars_clfmetrics.methods.features import check_features, make_feature
 from polars_clfmetrics.methods.groups import check_group_metrics

@@ -7,7 +7,8 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, in_threads, sum_by
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, sum_by
+from polars_clfmetrics.threads import in_threads
 
 OUTCOMES = ("tp", "fp", "fn", "tn")
 tp, fp, fn, tn = map(pl.col, OUTCOMES)

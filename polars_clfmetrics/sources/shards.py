@@ -11,12 +11,12 @@ from typing import TypeVar
 
 import polars as pl
 
-from polars_clfmetrics.arrays import in_threads
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.sources.dataset import Dataset, Piece
 from polars_clfmetrics.sources.progress import Progress
 from polars_clfmetrics.sources.readers import reading, scan_parquet
 from polars_clfmetrics.sources.row_groups import Unsuited, open_parquet
+from polars_clfmetrics.threads import in_threads
 
 _MOST_SHARD_BYTES = 64 << 20
 MOST_SHARD_FILES = 64

@@ -14,7 +14,6 @@ import jinja2
 import polars as pl
 import vl_convert
 
-from polars_clfmetrics.arrays import in_threads
 from polars_clfmetrics.display.charts.plot import Plot
 from polars_clfmetrics.display.charts.style import Chart
 from polars_clfmetrics.display.page import audited, gaps, slices, tables
@@ -26,6 +25,7 @@ from polars_clfmetrics.display.page.verdicts import told
 from polars_clfmetrics.display.page.words import meaning, shares_note, shown, title
 from polars_clfmetrics.display.results import Result
 from polars_clfmetrics.display.text import as_text, texts
+from polars_clfmetrics.threads import in_threads
 
 
 class Figure(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, in_threads
+from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
@@ -41,6 +41,7 @@ from polars_clfmetrics.options import (
 )
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.threads import in_threads
 
 _FINDING = pl.Struct(
     {"slice": pl.String, "n": pl.Int64}

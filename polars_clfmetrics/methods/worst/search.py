@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, in_threads, relative
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, relative
 from polars_clfmetrics.errors import check_limit
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Units
@@ -19,6 +19,7 @@ from polars_clfmetrics.kernels.dense import count_block
 from polars_clfmetrics.messages import Message
 from polars_clfmetrics.methods.features import Feature
 from polars_clfmetrics.reserved import MEASURES
+from polars_clfmetrics.threads import in_threads
 
 MOST_SLICES = 10_000_000
 MOST_COMBINATIONS = 10_000
