@@ -27,8 +27,9 @@ def operands(expr: pl.Expr) -> list[pl.Expr]:
 
 def is_made_by(expr: pl.Expr, *builders: Builder) -> bool:
     """Whether the last step is one of these: applied to the operands, it gives `expr` again."""
-    parts = operands(expr)
-    for build in builders if parts else ():
+    if not (parts := operands(expr)):
+        return False
+    for build in builders:
         try:
             if expr.meta.eq(build(*parts)):
                 return True

@@ -158,7 +158,9 @@ def weakness(metric: str) -> pl.Expr:
 
 
 def left_out(most: int, total: int, which: str) -> str:
-    return f"Showing the {most} {which}; {total - most:,} more are left out." * (total > most)
+    if total <= most:
+        return ""
+    return f"Showing the {most} {which}; {total - most:,} more are left out."
 
 
 def keep(

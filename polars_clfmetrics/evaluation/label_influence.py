@@ -204,9 +204,8 @@ def _centred(tally: Tally, value: Array, effects: Array, steps: Sequence[_Step])
 def _as_sums(tally: Tally, metric: Metric) -> tuple[_Terms, _Formula]:
     """The terms that each class adds to some sums, and the metric as a formula on those."""
     if isinstance(metric, OfMatrix):
-        return lambda counts, _: metric.terms_of(counts), lambda sums: apply(
-            sums, [metric.formula]
-        )[0]
+        formulas = [metric.formula]
+        return lambda counts, _: metric.terms_of(counts), lambda sums: apply(sums, formulas)[0]
 
     def terms_of(counts: Counts, rows: Array | slice) -> Counts:
         support = counts["tp"] + counts["fn"]

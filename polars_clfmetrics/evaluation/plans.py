@@ -50,7 +50,8 @@ def for_metrics(
                 has_support = metric.label is not None or metric.is_weighted
                 if metric.reads == "losses":
                     sums[member.column(metric.name)] = inputs.weights.times(member.loss(metric))
-                    by_row += [member.column(metric.name)] * has_interval
+                    if has_interval:
+                        by_row.append(member.column(metric.name))
                 if metric.reads != "losses" or has_interval or is_searched:
                     keys |= member.truth_and_score()
                     (ranked if metric.needs_order else by_row).append(member.column("score"))

@@ -1,6 +1,7 @@
 """Reading the user's conditions."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
@@ -41,8 +42,9 @@ def check_comparisons(condition: pl.Expr, schema: Schema) -> None:
 
 def check_casts(expr: pl.Expr, schema: Schema) -> None:
     """A cast gives the date and the clock in UTC, whatever the time's own zone."""
-    zoned = {name for name in expr.meta.root_names() if is_zoned(schema.get(name))}
-    for part in operands(expr) if zoned else ():
+    if not any(is_zoned(schema.get(name)) for name in expr.meta.root_names()):
+        return
+    for part in operands(expr):
         if is_made_by(expr, *_CASTS) and is_zoned(dtype_of(part, pl.LazyFrame(schema=schema))):
             raise _zone_refusal(part, "a cast would give its date and time in UTC")
         check_casts(part, schema)
@@ -51,9 +53,22 @@ def check_casts(expr: pl.Expr, schema: Schema) -> None:
 def _check_operands(condition: pl.Expr, rows: pl.LazyFrame) -> None:
     parts = operands(condition)
     dtypes = [dtype_of(part, rows) for part in parts]
-    has_date = any(dtype in (pl.Date, pl.Datetime) for dtype in dtypes)
+    if any(dtype in (pl.Date, pl.Datetime) for dtype in dtypes):
+        _check_beside_dates(condition, dtypes)
+    has_number = any(dtype is not None and dtype.is_numeric() for dtype in dtypes)
+    if pl.String in dtypes and has_number and is_made_by(condition, *COMPARISONS):
+        raise InputError(
+            f"a condition on {listing(condition.meta.root_names())} compares text with a number; "
+            "a value such as 03 is text, and goes in quotes, and a number does not"
+        )
+    for part, dtype in zip(parts, dtypes, strict=True):
+        if dtype in (pl.Boolean, None):
+            _check_operands(part, rows)
+
+
+def _check_beside_dates(condition: pl.Expr, dtypes: Sequence[pl.DataType | None]) -> None:
     lacks_zone = any(dtype in (pl.Date, pl.Datetime(time_zone=None)) for dtype in dtypes)
-    for part, dtype in zip(parts, dtypes, strict=True) if has_date else ():
+    for part, dtype in zip(operands(condition), dtypes, strict=True):
         names = part.meta.root_names()
         if is_zoned(dtype) and lacks_zone and names:
             raise _zone_refusal(part, "the date or time beside it has none")
@@ -72,16 +87,6 @@ def _check_operands(condition: pl.Expr, rows: pl.LazyFrame) -> None:
                 f"{listing(condition.meta.root_names())} is compared with a number or text, but "
                 "holds dates; in SQL, write a date as DATE '2024-01-31'"
             )
-    texts = [part for part, dtype in zip(parts, dtypes, strict=True) if dtype == pl.String]
-    has_number = any(dtype is not None and dtype.is_numeric() for dtype in dtypes)
-    if texts and has_number and is_made_by(condition, *COMPARISONS):
-        raise InputError(
-            f"a condition on {listing(condition.meta.root_names())} compares text with a number; "
-            "a value such as 03 is text, and goes in quotes, and a number does not"
-        )
-    for part, dtype in zip(parts, dtypes, strict=True):
-        if dtype in (pl.Boolean, None):
-            _check_operands(part, rows)
 
 
 def is_zoned(dtype: pl.DataType | None) -> bool:

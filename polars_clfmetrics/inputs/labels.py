@@ -49,8 +49,9 @@ class LabelColumns:
         """Without a truth, the prediction stands in for it, which selection rates allow."""
         given = {"y_true": y_true, **predictions} if y_true is not None else predictions
         columns = {role: as_list(each) for role, each in given.items()}
-        for role in (role for role in columns if not columns[role]):
-            raise refusal("{} names no column", Option(role))
+        for role, parts in columns.items():
+            if not parts:
+                raise refusal("{} names no column", Option(role))
         names = indicators.own_names(binder, *next(iter(columns.items())))
         fields, checks = {}, []
         for role, parts in columns.items():
@@ -191,8 +192,10 @@ class LabelColumns:
         self, y_true: pl.Series, y_pred: pl.Series, role: str, rows: int
     ) -> None:
         truth, other = ({*column.unique()} - {None} for column in (y_true, y_pred))
+        if not truth.isdisjoint(other):
+            return
         folded = {label.strip().casefold(): label for label in truth}
-        for label in sorted(other) if truth.isdisjoint(other) else ():
+        for label in sorted(other):
             if (twin := folded.get(label.strip().casefold())) is not None:
                 raise refusal(
                     "{} and {} share no class in {}, yet {} differ only in case or spaces; "

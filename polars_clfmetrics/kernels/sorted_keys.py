@@ -74,9 +74,8 @@ class Ranks:
                     # Summed from the far end: the total less `hit` would drown light rows.
                     following = np.append(new[1:], new[:1] * 0)
                     following[steps.starts[1:] - 1] = 0
-                    counts[miss] = running_sums(following[::-1], sizes[::-1], self.after[i][side])[
-                        ::-1
-                    ]
+                    upwards = running_sums(following[::-1], sizes[::-1], self.after[i][side])
+                    counts[miss] = upwards[::-1]
                 for name, others in zip([hit, miss], self.outside or (), strict=False):
                     if name in counts:
                         own = others[side, steps.slices]

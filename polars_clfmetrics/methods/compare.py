@@ -54,7 +54,6 @@ def rivals(
     source: Source[Out], y_true: Columns, given: Mapping[str, Scores], metrics: Sequence[Metric]
 ) -> list[Model]:
     """Several models, by their roles. Each gives labels, unless it has to be giving scores."""
-
     schema = source.schema()
 
     def dtypes(role: str, columns: Scores) -> list[pl.DataType]:

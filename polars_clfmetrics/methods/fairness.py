@@ -79,9 +79,8 @@ def _gaps(
         found = Contrast(own, every, overall, partner, is_part=True)
         is_reference = np.zeros(len(partner), bool)
     else:
-        partner = groups.strata.best(own.value if reference == "highest" else groups.rows, allowed)[
-            partner
-        ]
+        merit = own.value if reference == "highest" else groups.rows
+        partner = groups.strata.best(merit, allowed)[partner]
         found, is_reference = Contrast(own, every, own, partner), partner == every
     if reference == "highest":
         difference, ratio, p = against_highest(found, groups.strata, allowed, tail)

@@ -27,8 +27,9 @@ def check_group_metrics(metrics: Sequence[Metric], inputs: Inputs, method: str) 
 def check_listed_average(metrics: Sequence[Metric], sample: Sample) -> None:
     """An average over `labels` can differ only if they leave a class out, which the rows show."""
     classes = sample.classes
-    if classes and len(sample.table) and classes.listed == len(classes.values):
-        for metric in () if sample.inputs.labels.multilabel else metrics:
+    lists_all = classes and len(sample.table) and classes.listed == len(classes.values)
+    if lists_all and not sample.inputs.labels.multilabel:
+        for metric in metrics:
             metric.check_can_differ()
 
 

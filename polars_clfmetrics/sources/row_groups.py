@@ -150,11 +150,10 @@ class _Counter:
         """This counter's code for each entry of a row group's dictionary, then for null."""
         if len(array.dictionary) > _MOST_WORDS or not is_text(self.schema[self.names[i]]):
             raise Unsuited
-        entries = array.dictionary.to_pylist()
-        known = self.words[i]
-        return np.array(
-            [known.setdefault(w, len(known)) for w in entries + [None] * self.nullable[i]]
-        )
+        entries, known = array.dictionary.to_pylist(), self.words[i]
+        if self.nullable[i]:
+            entries.append(None)
+        return np.array([known.setdefault(word, len(known)) for word in entries])
 
 
 @contextmanager

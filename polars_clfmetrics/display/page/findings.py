@@ -75,8 +75,8 @@ def gather(source: Source[pl.DataFrame], request: Request) -> Findings:
 
 def _checked(frame: pl.LazyFrame, roles: Roles, request: Request) -> Inputs:
     """The page sets slices beside the whole, so it refuses the expressions that `margins` does."""
-    for name in ("y_score", "features") if request.y_true is None else ():
-        if getattr(request, name) is not None:
+    for name, given in {"y_score": request.y_score, "features": request.features}.items():
+        if given is not None and request.y_true is None:
             raise refusal("{} needs {y_true}", Option(name))
     labels = Roles(request.y_true, [Model.of_labels(request.y_pred)], needs_truth=False)
     inputs = Inputs.of(frame, labels, request.options)

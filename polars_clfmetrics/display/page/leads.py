@@ -92,8 +92,9 @@ def _alerts(found: Findings) -> Lead:
         sentences.append(f"Single slices raised {plural(int(alerts), 'alert')}.")
     if empty := table.group_by("window").agg(pl.max("n")).filter(n=0).height:
         sentences.append(f"There are no usable rows in {plural(empty, 'window')}.")
-    few = table.filter("is_reference")["window"].n_unique() < FEW_STEPS
-    note = "The reference has so few windows that only a great change can raise an alert." * few
+    note = ""
+    if table.filter("is_reference")["window"].n_unique() < FEW_STEPS:
+        note = "The reference has so few windows that only a great change can raise an alert."
     return Lead("time", "Over time", sentences, note)
 
 

@@ -52,7 +52,7 @@ def told(found: Findings, check: Checked) -> Told:
 
 
 def _scope(check: Checked) -> str:
-    rows, within = check.verdict.checked, " within the slices" * check.is_sliced
+    rows, within = check.verdict.checked, " within the slices" if check.is_sliced else ""
     if check.table in ("summary", "score_summary"):
         return plural(rows.height, "slice") if check.is_sliced else "all rows together"
     if check.table == "report":
@@ -196,7 +196,9 @@ def _is_clear(check: Checked, rows: pl.DataFrame) -> pl.Series:
     condition = as_condition(check.verdict.condition)
     bounded = [name for name in _read(check) if f"{name}_low" in rows.columns]
     is_clear = pl.repeat(True, rows.height, eager=True).alias(_IS_CLEAR)
-    for share in np.linspace(0, 1, 9) if bounded and is_row_wise(condition, rows.schema) else ():
+    if not (bounded and is_row_wise(condition, rows.schema)):
+        return is_clear
+    for share in np.linspace(0, 1, 9):
         moved = {
             name: (1 - share) * pl.col(f"{name}_low")
             + share * pl.col(f"{name}_high").clip(None, 1e9)

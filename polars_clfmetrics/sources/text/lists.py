@@ -66,9 +66,8 @@ def refuse_joined(values: pl.Series, columns: str) -> None:
         is_made_up = parts.list.set_difference(alone.implode()).list.len() == 0
         is_reordered = parts.list.sort().is_duplicated() & ~parts.is_duplicated()
         is_bracketed = pl.col("value").str.contains(r"(?s)^(\[.*\]|\{.*\})$").all()
-        joined = table.filter(parts.list.len() > 1, is_made_up | is_reordered | is_bracketed)[
-            "value"
-        ]
+        is_joined = (parts.list.len() > 1) & (is_made_up | is_reordered | is_bracketed)
+        joined = table.filter(is_joined)["value"]
         if len(joined):
             raise InputError(
                 f"{joined[0]!r} in {columns} may be one class or several labels; pass "

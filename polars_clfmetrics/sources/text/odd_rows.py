@@ -129,12 +129,14 @@ class _Judge:
     def totals(self) -> list[Record]:
         others = [place for place in self.labels if place != "0"]
         others = others or [str(place) for place in self.text.places.values() if place]
+        if not others:
+            return []
         # A spreadsheet names a subtotal after its group. Other text may just end in "total".
         groups = self._plain.select(pl.col("0").unique()).collect().to_series().implode()
         group = pl.col("0").str.extract(_SUBTOTAL)
         is_total = _is_total() & (group.is_null() | group.is_in(groups))
         words: dict[str, list[Record]] = {}
-        for record in self._records(is_total, most=_MOST_TOTALS) if others else ():
+        for record in self._records(is_total, most=_MOST_TOTALS):
             words.setdefault(record["0"], []).append(record)
         found = [total for records in words.values() for total in self._totals_in(records, others)]
         if found and self.nulls != "drop":

@@ -65,7 +65,8 @@ def parsers_for_typed(
     """
     labels = {name: values[name] for name in typing.labels if name in values}
     parsers = label_lists(labels, typing.label_separator) if typing.label_separator else {}
-    for name in values.keys() - labels.keys() if is_json or typing.date_format else ():
+    may_be_dates = values.keys() - labels.keys() if is_json or typing.date_format else set()
+    for name in may_be_dates:
         if parser := day_parser(values[name], typing.date_format):
             parsers[name] = parser
             if name in typing.unzoned:
