@@ -28,7 +28,10 @@ from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.reserved import MEASURES
 
-_LEVELS = 16
+# Levels of harm, as shares of its range, get finer towards the usual row's. Even steps would
+# put all the rows in one level, beside a few rare positives or one huge loss.
+_DISTANCES = 0.47 * 0.35 ** np.arange(8)
+_LEVELS = np.sort([*-_DISTANCES, *_DISTANCES])
 _MOST_CELLS = 100
 
 
@@ -66,12 +69,14 @@ class Harm(NamedTuple):
             return cls(kind.astype(np.uint8), kinds, partial(_either_way, errors))
         effects = unit_means(whole.influence.units, whole.influence.effects)
         harm = effects * (-1 if metric.higher_is_better else 1)
-        harm = (harm - harm.min()) / (np.ptp(harm) or 1)
+        rows = whole.influence.units.measures.get("n")
+        usual = np.quantile(harm, 0.5, weights=rows, method="inverted_cdf")
+        harm = (harm - usual) / (np.ptp(harm) or 1)
         if isinstance(evidence, Labelling) and len(harm) <= min(most_kinds, _MOST_CELLS):
             kind = evidence.per_unit(np.arange(len(harm), dtype=np.uint8))
             return cls(kind, len(harm), partial(_on_cells, whole, harm, useful_p))
         harm = evidence.per_unit(harm) if isinstance(evidence, Labelling) else harm
-        levels, kind = compact(np.rint(harm * _LEVELS).astype(np.int64), _LEVELS + 1)
+        levels, kind = compact(np.searchsorted(_LEVELS, harm), len(_LEVELS) + 1)
         harms = np.bincount(kind, harm) / np.bincount(kind)
         return cls(kind.astype(np.uint8), len(levels), partial(_chernoff, harms))
 

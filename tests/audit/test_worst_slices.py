@@ -178,3 +178,21 @@ def test_noise_gives_nothing(metric):
 def test_refusals(options, message):
     df = planted(LIMA, list=pl.concat_list(age), **{f"x{i}": age for i in range(100)})
     assert_refused(df, message, lambda clf: clf.worst_slices("y", "p", **options))
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "average_precision"])
+@pytest.mark.parametrize("prevalence", [0.02, 0.005])
+def test_negatives_that_score_high_are_found_among_rare_positives(metric, prevalence):
+    rng = np.random.default_rng(0)
+    g, y = rng.integers(0, 5, 200_000), rng.random(200_000) < prevalence
+    df = pl.DataFrame({"g": g, "y": y, "s": rng.normal(size=len(y)) + 2 * (y | (g == 0))})
+    found = df.clf.worst_slices("y", y_score="s", features="g", metric=metric)
+    assert found["slice"][0] == '"g" = 0'
+
+
+def test_one_huge_loss_does_not_hide_a_slice():
+    df = pl.DataFrame({"g": ["a"] * 2000 + ["b"] * 8000, "y": [0, 1] * 5000})
+    s = pl.when(g="a").then(0.5).otherwise(0.05 + 0.9 * pl.col("y"))
+    df = df.with_columns(s=pl.when(pl.row_index() == 9999).then(0).otherwise(s))
+    found = df.clf.worst_slices("y", y_score="s", features="g", metric="log_loss")
+    assert found["slice"].to_list() == ["\"g\" = 'a'"]
