@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -139,13 +139,14 @@ def _edges(column: pl.Series, n: pl.Series | None, bins: int) -> tuple[list[Any]
         reached = table["n"].cum_sum().to_numpy()
         return values.gather(np.searchsorted(reached, (shares * reached[-1]).astype(int), "right"))
 
-    edges = list(quantiles(0))
+    edges = exact_edges = list(quantiles(0))
     if column.dtype.is_float():
         edges = list(map(_roundest, edges, quantiles(-0.01), quantiles(0.01)))
-    # A value that fills the lowest bins, as 0 often does, gets a bin to itself.
-    if edges[0] <= values[0]:
-        edges.append(values.filter(values > values[0])[0])
-    return sorted({values[0], *edges}), False
+    # A value that fills a bin by itself, as 0 often does, is cut off on both sides.
+    common = {a for a, b in pairwise([values[0], *exact_edges]) if a == b}
+    kept = [edge for edge, exact in zip(edges, exact_edges, strict=True) if exact not in common]
+    following = [after for value in common for after in values.filter(values > value).head(1)]
+    return sorted({values[0], *kept, *common, *following}), False
 
 
 def _roundest(value: float, low: float, high: float) -> float:

@@ -196,3 +196,10 @@ def test_one_huge_loss_does_not_hide_a_slice():
     df = df.with_columns(s=pl.when(pl.row_index() == 9999).then(0).otherwise(s))
     found = df.clf.worst_slices("y", y_score="s", features="g", metric="log_loss")
     assert found["slice"].to_list() == ["\"g\" = 'a'"]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64])
+def test_a_common_value_has_a_bin_of_its_own_though_it_is_not_the_least(dtype):
+    x = pl.Series([-1] + [0] * 9200 + [*range(1, 41)] * 20).cast(dtype)
+    found = pl.select(x=x, y=1, p=x <= 0).clf.worst_slices("y", "p", features="x")
+    assert found.select("n", "value").rows() == [(800, 0)]
