@@ -69,8 +69,8 @@ class Harm(NamedTuple):
             return cls(kind.astype(np.uint8), kinds, partial(_either_way, errors))
         effects = unit_means(whole.influence.units, whole.influence.effects)
         harm = effects * (-1 if metric.higher_is_better else 1)
-        rows = whole.influence.units.measures.get("n")
-        usual = np.quantile(harm, 0.5, weights=rows, method="inverted_cdf")
+        n = whole.influence.units.measures.get("n")
+        usual = np.quantile(harm, 0.5, weights=n, method="inverted_cdf")
         harm = (harm - usual) / (np.ptp(harm) or 1)
         if isinstance(evidence, Labelling) and len(harm) <= min(most_kinds, _MOST_CELLS):
             kind = evidence.per_unit(np.arange(len(harm), dtype=np.uint8))
