@@ -125,8 +125,8 @@ def read_input(
 
     if "Parquet" in formats:
         dataset = Dataset.of(files)
-        schema = dataset.schema(files[0])
-        needed = list(columns_for(words, optional, list(schema), files[0].name, exact=True))
+        schema = dataset.schema(file := dataset.typical)
+        needed = list(columns_for(words, optional, list(schema), file.name, exact=True))
         if not (is_reread or zone):
             return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
         frame = dataset.scan(needed)[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -46,6 +46,15 @@ class Dataset:
     def schema(self, file: File) -> dict[str, pl.DataType]:
         with reading(file):
             return {**scan_parquet(file).collect_schema(), **self.partition_schema}
+
+    @cached_property
+    def typical(self) -> File:
+        """The first file that has rows. Writers guess the dtypes of one that has none."""
+        for file in (piece.file for piece in self.pieces):
+            with reading(file):
+                if scan_parquet(file).select(pl.len()).collect().item():
+                    return file
+        return self.pieces[0].file
 
     def scan(self, columns: Sequence[str]) -> tuple[pl.LazyFrame, Found]:
         """These columns of every piece, in their common dtypes."""

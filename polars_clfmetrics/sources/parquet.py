@@ -68,8 +68,8 @@ class Parquet(Source[pl.DataFrame]):
         return kept(rows, self.where)
 
     def schema(self) -> Schema:
-        """That of the first file."""
-        return self.dataset.schema(self.dataset.pieces[0].file)
+        """That of the first file that has rows."""
+        return self.dataset.schema(self.dataset.typical)
 
     def columns_for(self, roles: Roles, options: Options) -> pl.LazyFrame:
         *_, columns = self._needed(roles, options)
@@ -87,7 +87,7 @@ class Parquet(Source[pl.DataFrame]):
             return bound(None)  # scores are met in their own precision, which all files settle
         try:
             return Inputs.of(pl.LazyFrame(schema=schema), roles, options)
-        except InputError:  # the first file may have no rows, or be the odd one out
+        except InputError:  # the first file may be the odd one out
             return bound(MOST_SHARD_FILES)
 
     def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> pl.DataFrame:
@@ -128,7 +128,7 @@ class Parquet(Source[pl.DataFrame]):
 
     def _needed(self, roles: Roles, options: Options) -> tuple[Schema, Options, list[str]]:
         """The first file's schema, the options without selectors, and the columns to read."""
-        file, schema = self.dataset.pieces[0].file, self.schema()
+        file, schema = self.dataset.typical, self.schema()
         options = replace(options, by=each_column("by", options.by, schema))
         columns = _columns(roles, options, self.where, schema)
         check_columns(file.name, list(schema), columns)

@@ -215,3 +215,17 @@ def test_rows_with_a_count_of_zero_make_no_bin(tmp_path):
     options = {"count": "n", "strategy": "quantile", "bins": 4}
     found = Clf.from_parquet(tmp_path).calibration("y", "s", **options)
     assert_same(found, df.clf.calibration("y", "s", **options))
+
+
+@pytest.mark.parametrize("dtype", [pl.Null, pl.String, pl.Datetime("us", "UTC")])
+def test_a_first_file_without_rows_has_no_say_in_dtypes(dtype, tmp_path):
+    row = pl.int_range(240)
+    time = pl.datetime(2024, 4, 1 + row // 24, row % 24, time_zone="America/Los_Angeles")
+    df = pl.select(t=time, y=row % 2, p=row % 3 % 2, g=row // 120)
+    pl.DataFrame(schema=dict.fromkeys(df.columns, dtype)).write_parquet(tmp_path / "0.parquet")
+    df.write_parquet(tmp_path / "1.parquet")
+    sources = Clf.from_parquet(tmp_path, where="g >= 0"), df.clf
+    windows = {"time": "t", "every": "1d", "reference_period": ("2024-04-01", "2024-04-09")}
+    assert_same(*(clf.monitor("y", "p", **windows) for clf in sources))
+    assert_same(*(clf.fairness("y", "p", groups="g") for clf in sources))
+    assert len(cli(f"fairness {tmp_path} --true y --pred p --group g").rows) == 8
