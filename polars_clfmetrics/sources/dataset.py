@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import common_dtype, is_number, is_text
+from polars_clfmetrics.inputs.labels import inner_dtype
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.files import File, partitions
@@ -117,8 +118,8 @@ def conform(frame: pl.LazyFrame, schema: Mapping[str, pl.DataType]) -> pl.LazyFr
 
 
 def _may_round(own: pl.DataType, wanted: pl.DataType) -> bool:
-    while isinstance(own, pl.List) and isinstance(wanted, pl.List):
-        own, wanted = (pl.Series(dtype=dtype.inner).dtype for dtype in (own, wanted))
+    while isinstance(own, pl.List | pl.Array):
+        own, wanted = inner_dtype(own), inner_dtype(wanted)
     if own == pl.Datetime:  # nanoseconds reach only from 1677 to 2262
         return True
     return own.is_integer() and wanted.is_float()
@@ -143,8 +144,10 @@ def _widest(name: str, files: Mapping[pl.DataType, str]) -> pl.DataType:
     if all(map(is_text, dtypes)):
         return common_dtype([(name, dtype) for dtype in dtypes])
     if all(isinstance(dtype, pl.List) for dtype in dtypes):
-        inners = {pl.Series(dtype=d).explode().dtype: files[d] for d in dtypes}
-        return pl.List(_widest(name, inners))
+        return pl.List(_widest(name, {inner_dtype(d): files[d] for d in dtypes}))
+    sizes = {dtype.size if isinstance(dtype, pl.Array) else None for dtype in dtypes}
+    if len(sizes) == 1 and (size := sizes.pop()) is not None:
+        return pl.Array(_widest(name, {inner_dtype(d): files[d] for d in dtypes}), size)
     moments = [dtype for dtype in dtypes if isinstance(dtype, pl.Datetime)]
     if len(moments) == len(dtypes) and len({moment.time_zone for moment in moments}) == 1:
         return max(moments, key=lambda moment: ["ms", "us", "ns"].index(moment.time_unit))

@@ -229,3 +229,11 @@ def test_a_first_file_without_rows_has_no_say_in_dtypes(dtype, tmp_path):
     assert_same(*(clf.monitor("y", "p", **windows) for clf in sources))
     assert_same(*(clf.fairness("y", "p", groups="g") for clf in sources))
     assert len(cli(f"fairness {tmp_path} --true y --pred p --group g").rows) == 8
+
+
+def test_arrays_of_scores_may_drift_in_their_precision(tmp_path):
+    df = pl.DataFrame({"y": [0, 1], "s": [[0.75, 0.25], [0.5, 0.5]]})
+    for place, dtype in enumerate([pl.Float32, pl.Float64]):
+        df.cast({"s": pl.Array(dtype, 2)}).write_parquet(tmp_path / f"{place}.parquet")
+    table = Clf.from_parquet(tmp_path).score_summary("y", "s", labels=[0, 1], metrics="brier")
+    assert table.row(0) == (4, (0.25**2 + 0.5**2) / 2)
