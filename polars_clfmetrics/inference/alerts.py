@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.errors import notes
 from polars_clfmetrics.inference.clusters import Clustering
 from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.intervals import Estimate, Spread, around
+from polars_clfmetrics.messages import plural
 from polars_clfmetrics.metrics import Metric
 
 LEAST_STEPS = 3
@@ -21,6 +23,9 @@ FEW_STEPS = 7
 _LIKENESS = 0.7
 # With 2, a drift would be normal in the log-odds. Student's t has slack that covers the rest.
 _SKEW = 1.5
+# At most one step in so many can be an incident. What comes every week is normal.
+_ONE_IN = 10
+_INCIDENT_TAIL = 1e-6
 # A window's own correlation counts as that of a reference with so many mates to a row would. So it
 # matters only where the reference has next to no clusters.
 _OWN_MATES = 0.1
@@ -68,8 +73,42 @@ def expected_range(
 
     `lengths` is how many steps each window has. A value passes each limit with the chance `tail`.
     """
-    of_windows, of_steps = _shares(windows, is_reference), _shares(steps, np.ones(1, bool))
-    expected = _mean(windows.value, of_windows).clip(*metric.bounds)
+    is_incident = _incidents(metric, steps)
+    if incidents := int(is_incident.sum()):
+        notes.info("left out %s of the reference, as far from the rest", plural(incidents, "value"))
+    of_windows, of_steps = _shares(windows, is_reference), _shares(steps, ~is_incident)
+    # The windows of the reference hold its incidents, so there the steps set the level.
+    has_incident = is_incident.any(axis=1, keepdims=True)
+    levels = _mean(steps.value, of_steps), _mean(windows.value, of_windows)
+    expected = np.where(has_incident, *levels)
+    return _range(metric, windows, of_windows, expected, lengths, steps, of_steps, tail)
+
+
+def _incidents(metric: Metric, steps: Readings) -> Array:
+    """The steps that lie far outside the range of the others. One would blind every alert."""
+    distance = np.abs(steps.value - _mean(steps.value, _shares(steps, np.ones(1, bool))))
+    place = np.argsort(np.argsort(-np.nan_to_num(distance, nan=-1), axis=1, kind="stable"), axis=1)
+    is_suspect = place < np.count_nonzero(distance >= 0, axis=1, keepdims=True) // _ONE_IN
+    others = _shares(steps, ~is_suspect)
+    level = _mean(steps.value, others)
+    _, low, high = _range(metric, steps, others, level, np.ones(1), steps, others, _INCIDENT_TAIL)
+    is_outside = (steps.value < low - 1e-12) | (steps.value > high + 1e-12)
+    incidents: Array = is_suspect & is_outside
+    return incidents
+
+
+def _range(
+    metric: Metric,
+    windows: Readings,
+    of_windows: Array,
+    expected: Array,
+    lengths: Array,
+    steps: Readings,
+    of_steps: Array,
+    tail: float,
+) -> Estimate:
+    """`of_windows` and `of_steps` are the share that each has in the reference."""
+    expected = expected.clip(*metric.bounds)
     level = _mean(steps.value, of_steps).clip(*metric.bounds)
 
     # What the steps vary by, beyond their own noise (by the method of moments).

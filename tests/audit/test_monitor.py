@@ -208,3 +208,29 @@ def test_a_window_may_start_below_the_least_value_of_the_times_dtype():
     df = pl.select(t=pl.int_range(-127, 127, dtype=pl.Int8), y=1)
     table = df.clf.monitor("y", "y", time="t", every="50i", reference_period=(-100, 100))
     assert table["window"].unique().sort().to_list() == [-150, -100, -50, 0, 50, 100]
+
+
+def counted(accuracies, rows=100_000):
+    right = np.random.default_rng(0).binomial(rows, accuracies)
+    sides = enumerate([rows - right, right])
+    return pl.concat(pl.DataFrame({"t": range(len(n)), "y": 1, "p": p, "n": n}) for p, n in sides)
+
+
+STEPS = {"time": "t", "every": "1i", "reference_period": (0, 28), "count": "n"}
+
+
+@pytest.mark.parametrize("period", [None, "3i"])
+@pytest.mark.parametrize("incidents", [{5: 0.5}, {5: 0}, {5: 1}, {5: 0.5, 6: 0.6}])
+def test_an_incident_in_the_reference_does_not_blind_the_alerts(incidents, period, caplog):
+    accuracies = [incidents.get(day, 0.9) for day in range(40)] + [0.88] * 5
+    with caplog.at_level("INFO", "polars_clfmetrics"):
+        table = counted(accuracies).clf.monitor("y", "p", period=period, **STEPS)
+    table = table.filter(metric="accuracy")
+    assert table.filter("alert")["window"].to_list() == [*range(38 if period else 40, 45)]
+    assert table["expected"][0] == pytest.approx(0.9, abs=0.001)
+    assert "of the reference, as far from the rest" in caplog.text
+
+
+def test_a_weekly_dip_is_no_incident():
+    accuracies = [0.8 if day % 7 == 6 else 0.9 for day in range(60)]
+    assert not counted(accuracies).clf.monitor("y", "p", **STEPS)["alert"].any()
