@@ -79,6 +79,7 @@ def alerts():
         cases["90 windows of 50 rows, 2% errors"] = 90, 0.02, 50, accuracy
         cases["90 windows, the default metrics"] = 90, 0.1, 2000, {}
         cases["90 windows, macro F1"] = 90, 0.1, 300, {"metrics": "f1_macro"}
+        cases["90 windows, a ratio"] = 90, 0.1, 300, {"metrics": "lr_negative"}
         cases["120 windows of 7 steps"] = 120, 0.1, 2000, accuracy | {"period": "7i"}
         for name, (windows, *rest) in cases.items():
             name = f"{name}, day effects {spread}, autocorrelation {likeness}"

@@ -161,11 +161,14 @@ def _as_clustered_as(windows: Readings, shares: Array) -> Readings:
 
 def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> Spread:
     """How each window's value would vary by its rows alone, if the truth were at this level."""
-    _, size, down, up, variance, bias, inflation, _ = readings
+    value, size, down, up, variance, bias, inflation, _ = readings
     if metric.share is not None:
         down, up = down * level, up * (1 - level)
         variance = level * (1 - level) * (down + up)
     else:
+        if metric.is_ratio:  # its noise grows with it, and would excuse any rise
+            shrunk = np.fmin(divide(level, value), 1)
+            variance, down, up = variance * shrunk**2, down * shrunk, up * shrunk
         # A window with few errors shows too little variance, so it has at least the reference's.
         variance = np.maximum(variance, divide(_mean(variance * size, shares), size))
     # A window that is smaller than those of the reference can be more biased than they are.

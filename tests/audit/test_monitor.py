@@ -234,3 +234,11 @@ def test_an_incident_in_the_reference_does_not_blind_the_alerts(incidents, perio
 def test_a_weekly_dip_is_no_incident():
     accuracies = [0.8 if day % 7 == 6 else 0.9 for day in range(60)]
     assert not counted(accuracies).clf.monitor("y", "p", **STEPS)["alert"].any()
+
+
+def test_a_ratio_that_soars_is_not_excused_by_its_own_noise():
+    cells = pl.DataFrame({"y": [1, 1, 0, 0], "p": [1, 0, 1, 0]})
+    usual, inverted = pl.Series([270, 30, 7, 693]), pl.Series([15, 285, 693, 7])
+    df = pl.concat(cells.with_columns(t=t, n=usual if t < 28 else inverted) for t in range(29))
+    table = df.clf.monitor("y", "p", metrics="lr_negative", **STEPS)
+    assert table["alert"].to_list() == [False] * 28 + [True]
