@@ -16,9 +16,15 @@ tp, fp, fn, tn = map(pl.col, OUTCOMES)
 Counts: TypeAlias = dict[str, Array]
 
 
+def read_by(formula: pl.Expr) -> list[str]:
+    """The columns that it reads. Polars does not name those of `pl.col("tp", "fp")`."""
+    names = formula.meta.root_names()
+    return [*dict.fromkeys([*names, *OUTCOMES])] if formula.meta.has_multiple_outputs() else names
+
+
 def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
     """Formulas over each row, in Float64, since products of counts overflow integers."""
-    read = {name for formula in formulas for name in formula.meta.root_names()}
+    read = {name for formula in formulas for name in read_by(formula)}
     size, names = len(next(iter(counts.values()))), sorted(read or counts)
     if size <= 4 * BLOCK:
         columns = [pl.Series(name, counts[name].astype(float, copy=False)) for name in names]

@@ -14,7 +14,7 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import InputError, check_choice, refusal
 from polars_clfmetrics.expressions import dtype_of, is_row_wise
 from polars_clfmetrics.messages import Method, listing
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, apply
+from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, apply, read_by
 
 Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples", "ovo"]
 # What the rows are reduced to: confusion cells, or only their number. For scores: their order,
@@ -66,7 +66,7 @@ class Fraction:
     @cached_property
     def multiples(self) -> tuple[dict[str, float], dict[str, float]]:
         """How many times each count stands in the part, and in the rest of the whole."""
-        names = sorted({*self.part.meta.root_names(), *self.whole.meta.root_names()})
+        names = sorted({*read_by(self.part), *read_by(self.whole)})
         part, whole = apply(
             dict(zip(names, np.eye(len(names)), strict=True)), [self.part, self.whole]
         )
@@ -283,10 +283,10 @@ def _check_formula(name: str, formula: object) -> None:
     if strays := sorted({*formula.meta.root_names()} - {*OUTCOMES}):
         raise InputError(f"{subject} reads {listing(strays)}; it may read only {listing(OUTCOMES)}")
     schema = dict.fromkeys(OUTCOMES, pl.Float64())
-    dtype = dtype_of(formula, pl.LazyFrame(schema=schema))
-    if formula.meta.has_multiple_outputs() or not (
-        dtype and (dtype.is_numeric() or dtype == pl.Boolean)
-    ):
+    rows = pl.LazyFrame(schema=schema)
+    dtype = dtype_of(formula, rows)
+    is_number = dtype is not None and (dtype.is_numeric() or dtype == pl.Boolean)
+    if not is_number or len(rows.select(formula).collect_schema()) != 1:
         raise InputError(f"{subject} must give one number")
     if not is_row_wise(formula, schema):
         raise InputError(

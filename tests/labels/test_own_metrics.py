@@ -88,3 +88,16 @@ def test_the_tables_own_records_pass_the_same_checks():
             own = Metric(**vars(metric) | {"name": "own", "is_checked": False})
             table = DF.clf.summary("y", "p", metrics=[metric, own])
             assert table["own"].item() == table[metric.name].item()
+
+
+def test_a_formula_may_name_several_counts_at_once():
+    selected = pl.sum_horizontal(pl.col("tp", "fp"))
+    metrics = [
+        Metric("selected", selected),
+        Metric("for_each_miss", selected / pl.col("fn")),
+        Metric.proportion("hits", pl.col("tp"), selected),
+    ]
+    df = pl.DataFrame({"y": [1, 0, 1, 1], "p": [1, 1, 0, 0]})
+    table = df.clf.summary("y", "p", metrics=metrics, confidence=0.95)
+    assert table.select("selected", "for_each_miss", "hits").row(0) == (2, 1, 0.5)
+    assert df.select(pl.col("y").clf.metric(metrics[1], "p")).item() == 1
