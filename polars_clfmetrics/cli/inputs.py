@@ -13,7 +13,7 @@ import polars as pl
 
 from polars_clfmetrics import InputError
 from polars_clfmetrics.errors import refusal
-from polars_clfmetrics.inputs.conditions import as_condition, check_casts, kept
+from polars_clfmetrics.inputs.conditions import as_condition, kept
 from polars_clfmetrics.messages import Option
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.sources.dataset import Dataset
@@ -61,8 +61,7 @@ class Input:
         return pl.LazyFrame(schema=self.schema)
 
     def expr(self, word: str) -> pl.Expr:
-        check_casts(expr := expr_for(word, self.schema), self.schema)
-        return expr
+        return expr_for(word, self.schema)
 
     def dtype(self, expr: pl.Expr | None) -> pl.DataType:
         """Of an expression's values, or of the items in its lists."""

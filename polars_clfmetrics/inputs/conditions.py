@@ -2,20 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import COMPARISONS, Schema, dtype_of, is_made_by, operands
 from polars_clfmetrics.inputs.nans import nan_as_null
+from polars_clfmetrics.inputs.zones import check_zones
 from polars_clfmetrics.messages import listing
-
-_CASTS = [
-    partial(pl.Expr.cast, dtype=dtype, strict=strict)
-    for dtype in (pl.Date, pl.Time, pl.Datetime("us"))
-    for strict in (True, False)
-]
 
 
 def as_condition(condition: pl.Expr | str) -> pl.Expr:
@@ -36,18 +30,8 @@ def as_condition(condition: pl.Expr | str) -> pl.Expr:
 
 def check_comparisons(condition: pl.Expr, schema: Schema) -> None:
     """In SQL `day > 2024-01-31` subtracts, and Polars would compare the date with 1992."""
-    check_casts(condition, schema)
+    check_zones(condition, schema)
     _check_operands(condition, pl.LazyFrame(schema=schema))
-
-
-def check_casts(expr: pl.Expr, schema: Schema) -> None:
-    """A cast gives the date and the clock in UTC, whatever the time's own zone."""
-    if not any(is_zoned(schema.get(name)) for name in expr.meta.root_names()):
-        return
-    for part in operands(expr):
-        if is_made_by(expr, *_CASTS) and is_zoned(dtype_of(part, pl.LazyFrame(schema=schema))):
-            raise _zone_refusal(part, "a cast would give its date and time in UTC")
-        check_casts(part, schema)
 
 
 def _check_operands(condition: pl.Expr, rows: pl.LazyFrame) -> None:
@@ -67,15 +51,13 @@ def _check_operands(condition: pl.Expr, rows: pl.LazyFrame) -> None:
 
 
 def _check_beside_dates(condition: pl.Expr, dtypes: Sequence[pl.DataType | None]) -> None:
-    lacks_zone = any(dtype in (pl.Date, pl.Datetime(time_zone=None)) for dtype in dtypes)
     for part, dtype in zip(operands(condition), dtypes, strict=True):
         names = part.meta.root_names()
-        if is_zoned(dtype) and lacks_zone and names:
-            raise _zone_refusal(part, "the date or time beside it has none")
         if dtype == pl.String and names:
             raise InputError(
                 f"{listing(names)} is compared with a date, but holds text; in SQL, write "
-                f"DATE({names[0]}), or TIMESTAMP({names[0]}) if it has a time of day"
+                f"DATE({names[0]}), or TIMESTAMP({names[0]}) if it has a time of day; the "
+                "command reads text that ends in Z or an offset with --time-zone"
             )
         if dtype and dtype.is_numeric() and names:
             raise InputError(
@@ -87,19 +69,6 @@ def _check_beside_dates(condition: pl.Expr, dtypes: Sequence[pl.DataType | None]
                 f"{listing(condition.meta.root_names())} is compared with a number or text, but "
                 "holds dates; in SQL, write a date as DATE '2024-01-31'"
             )
-
-
-def is_zoned(dtype: pl.DataType | None) -> bool:
-    """Whether its clock differs from that of UTC."""
-    return isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC")
-
-
-def _zone_refusal(time: pl.Expr, hazard: str) -> InputError:
-    name = next(iter(time.meta.root_names()), "the time")
-    return InputError(
-        f"{name!r} has a time zone, and {hazard}; for its own date, use .dt.date(), or in SQL "
-        f"the text STRFTIME({name}, '%F'), as in STRFTIME({name}, '%F') >= '2024-01-31'"
-    )
 
 
 def kept_by(where: pl.Expr, schema: Schema) -> pl.Expr:

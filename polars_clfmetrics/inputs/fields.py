@@ -9,6 +9,7 @@ import polars as pl
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.expressions import Schema, spans_rows
 from polars_clfmetrics.inputs.nans import nan_as_null
+from polars_clfmetrics.inputs.zones import check_zones
 from polars_clfmetrics.messages import Message, Option, plural
 from polars_clfmetrics.options import Column, Columns, as_list
 from polars_clfmetrics.reserved import KEY
@@ -74,6 +75,7 @@ class Binder:
         if expr.meta.is_column_selection(allow_aliasing=True):
             return expr
         schema = self.source.collect_schema()
+        check_zones(expr, schema)
         guarded = nan_as_null(expr, schema)
         if not (self.within and spans_rows(expr, schema)):
             return guarded

@@ -12,7 +12,7 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.inputs.columns import Inputs
-from polars_clfmetrics.inputs.conditions import is_zoned
+from polars_clfmetrics.inputs.zones import is_zoned
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.reserved import KEY
 

@@ -360,9 +360,16 @@ def test_a_leaderboard_of_labels_scores_and_sql():
 
 def test_days_are_those_of_the_times_own_zone():
     ts = pl.datetime(2024, 3, 21, pl.int_range(24), time_zone="Asia/Tokyo")
-    pl.select(ts=ts, y=1).write_parquet("a.parquet")
+    pl.select(ts=ts, y=1).with_columns(m=pl.struct("ts")).write_parquet("a.parquet")
     line = "summary a.parquet --true y --pred y --by "
-    assert "STRFTIME(ts, '%F')" in cli(line + "'CAST(ts AS DATE)'").err
+    for key in [
+        "CAST(ts AS DATE)",
+        "CAST(m.ts AS TIMESTAMP(3))",
+        "ts >= DATE '2024-03-21' AS late",
+        "CASE WHEN ts >= DATE '2024-03-21' THEN 1 ELSE 0 END",
+        "ts - DATE '2024-03-21' >= INTERVAL '0 days'",
+    ]:
+        assert "STRFTIME(ts, '%F')" in cli(f'{line} "{key}"').err
     rows = cli(line + "\"STRFTIME(ts, '%F')\"").rows
     assert [(row["ts"], row["n"]) for row in rows] == [("2024-03-21", 24)]
 

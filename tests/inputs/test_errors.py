@@ -164,3 +164,15 @@ def test_a_comparison_beside_classes_of_text_is_told_to_compare_those_too():
         df.clf.summary("y", pl.col("s") >= 0.5, positive="ill")
     with pytest.raises(InputError, match="in place of `threshold`, pass a comparison"):
         df.clf.summary("y", y_score="s", threshold=0.5)
+
+
+def test_a_key_does_not_take_a_zoned_time_for_its_date_in_utc():
+    ts, day = pl.col("ts"), pl.date(2024, 3, 21)
+    df = pl.select(ts=pl.datetime(2024, 3, 21, pl.int_range(24), time_zone="Asia/Tokyo"), y=1)
+    for key in [ts >= day, ts.cast(pl.Date), ts.cast(pl.Datetime("ms")), (ts >= day).cast(int)]:
+        with pytest.raises(InputError, match=r"use \.dt\.date\(\)"):
+            df.clf.summary("y", "y", by=key)
+    for key in [ts.dt.date(), ts.dt.truncate("1d"), ts.dt.replace_time_zone(None) >= day]:
+        assert df.clf.summary("y", "y", by=key)["n"].to_list() == [24]
+    in_utc = df.with_columns(ts.dt.convert_time_zone("Etc/UTC"))
+    assert in_utc.clf.summary("y", "y", by=ts.cast(pl.Date))["n"].to_list() == [9, 15]
