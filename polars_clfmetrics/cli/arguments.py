@@ -35,7 +35,7 @@ def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str
         exprs = [*map(source.expr, [words] if isinstance(words, str) else words)]
         given[role] = exprs if role in ("by", "groups") or len(exprs) > 1 else exprs[0]
     if "time" in flags and is_text(source.dtype(given["time"])):
-        given["time"] = as_times(given["time"].cast(pl.String), source.rows(), source.time_zone)
+        given["time"] = as_times(given["time"].cast(pl.String), source.rows())
     if "after" in flags:
         refuse_dates_as_text(source.scan, source.schema, given["after"], "--after")
     if "reference_period" in flags:

@@ -48,7 +48,6 @@ class Input:
     dataset: Dataset | None = None
     # The column that holds row counts, when the rows were grouped as they were read.
     count: str | None = None
-    time_zone: str | None = None
 
     def __post_init__(self) -> None:
         if self.where is not None:
@@ -86,16 +85,18 @@ def read_input(
         keep_case=flags.pop("keep_case", False),
         keep_label_case="labels" in flags,
         folded=only_folded(words),
-        unzoned=() if zone else read_as_sql(words) | {*_words(flags, "time", "features")},
+        has_zone=zone is not None,
+        computed=read_as_sql(words),
+        ordered=_words(flags, "time", "features"),
         nulls=flags.get("nulls", "raise"),
     )
     said = {name: flags.pop(name) for name in vars(Dialect()) if name in flags}
     optional = ["weight_sq"] if {"count", "weight"} <= flags.keys() else []
-    is_reread = bool(typing.label_separator or typing.date_format)
+    is_reread = bool(typing.label_separator or typing.date_format or typing.has_zone)
 
     def opened(frame: pl.LazyFrame, count: str | None = None) -> Input:
         rows = in_zone(frame, zone)
-        return Input(rows.collect_schema(), lambda: rows, where, count=count, time_zone=zone)
+        return Input(rows.collect_schema(), lambda: rows, where, count=count)
 
     if isinstance(files, Table):
         if said:
@@ -126,7 +127,7 @@ def read_input(
         dataset = Dataset.of(files)
         schema = dataset.schema(file := dataset.typical)
         needed = list(columns_for(words, optional, list(schema), file.name, exact=True))
-        if not (is_reread or zone):
+        if not is_reread:
             return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
         frame = dataset.scan(needed)[0]
     else:

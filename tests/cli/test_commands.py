@@ -456,3 +456,31 @@ def test_times_written_as_whole_numbers_are_pointed_to_a_format():
     line += " --reference-period 2024-01-01,2024-01-09"
     assert "--date-format, as in %Y%m%d" in cli(line).err
     assert cli(line + " --date-format %Y%m%d").rows[-1]["window"] == "2024-01-09"
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+def test_the_zone_holds_for_text_and_for_fields_of_structs(kind):
+    times = pl.Series(["2024-03-15T04:15:00Z", "2024-03-15T17:00:00Z"])
+    df = pl.DataFrame({"ts": times, "y": 1})
+    WRITERS[kind](df, f"a.{kind}")
+    line = f"summary a.{kind} --true y --pred y "
+    assert "--time-zone" in cli(line + "--where \"ts >= '2024-03-15 00:00:00'\"").err
+    zone = "--time-zone America/Los_Angeles "
+    assert cli(line + zone + "--where \"STRFTIME(ts, '%F') = '2024-03-15'\"").rows[0]["n"] == 1
+    assert cli(line + zone + "--where \"ts >= '2024-03-15'\"").code == 2
+    assert "is no zone" in cli(line + "--time-zone '*'").err
+    df.select("y", m=pl.struct(pl.col("ts").str.to_datetime(time_zone="UTC"))).write_parquet("m.pq")
+    rows = cli(f"summary m.pq --true y --pred y {zone} --by \"STRFTIME(m.ts, '%F') AS day\"").rows
+    assert [row["day"] for row in rows] == ["2024-03-14", "2024-03-15"]
+
+
+def test_times_in_json_are_a_feature_as_they_are_in_csv():
+    hour = pl.int_range(480)
+    df = pl.select(ts=pl.datetime(2024, 1, 1 + hour // 24, hour % 24), y=1, p=hour < 336)
+    df.write_csv("a.csv")
+    df.write_ndjson("a.jsonl")
+    found = [
+        cli(f"worst-slices a.{kind} --true y --pred p --feature ts") for kind in ("csv", "jsonl")
+    ]
+    assert found[0].rows == found[1].rows
+    assert found[1].rows[0]["n"] == 144

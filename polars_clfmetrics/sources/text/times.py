@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
@@ -68,10 +69,12 @@ def refuse_dates_as_text(
             unlike = text.str.contains(r"\d") & ~text.str.contains(f"{like_bound}|{_ISO_DAY}$")
             for example in scan().select(text).filter(unlike).head(1).collect().to_series():
                 way_out = "say how to read it with --date-format, as in %d/%m/%y"
+                as_time = (
+                    f"write TIMESTAMP({name}), or if it has a Z or an offset, pass --time-zone"
+                )
                 raise InputError(
                     f"{flag} compares column {name!r} with {bound!r}, but it is text such as "
-                    f"{example!r}; "
-                    + (f"write TIMESTAMP({name})" if re.match(_ISO_DAY, example) else way_out)
+                    f"{example!r}; " + (as_time if re.match(_ISO_DAY, example) else way_out)
                 )
 
 
@@ -85,26 +88,38 @@ def refuse_offsets(values: pl.Series, parser: Parser) -> None:
             )
 
 
+def iso_parser(values: pl.Series, *, only_zoned: bool) -> Parser | None:
+    """For text that is dates or times in ISO form."""
+    if values.is_empty() or not values.head(20).str.contains(_ISO_DAY).all():
+        return None
+    parser = find_parser(values)
+    return parser if parser and (_has_zone(values, parser) or not only_zoned) else None
+
+
 def in_zone(rows: pl.LazyFrame, zone: str | None) -> pl.LazyFrame:
     """With every time that has a zone in this one."""
     if zone is None:
         return rows
-    if not is_known_zone(zone):
+    if zone in ("", "*") or not is_known_zone(zone):  # to Polars, those mean none and any
         raise InputError(f"--time-zone {zone!r} is no zone; write it as in Europe/Paris or UTC")
-    return rows.with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone(zone))
+
+    def moved(dtype: Any) -> Any:
+        if isinstance(dtype, pl.Struct):
+            return pl.Struct({field.name: moved(field.dtype) for field in dtype.fields})
+        has_zone = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
+        return pl.Datetime(dtype.time_unit, zone) if has_zone else dtype
+
+    # A cast between zones keeps the moment.
+    return rows.cast({name: moved(dtype) for name, dtype in rows.collect_schema().items()})
 
 
-def as_times(text: pl.Expr, rows: pl.LazyFrame, zone: str | None) -> pl.Expr:
+def as_times(text: pl.Expr, rows: pl.LazyFrame) -> pl.Expr:
     """JSON has no type for times, and other files can hold them as text too."""
     values = rows.select(text.unique()).collect().to_series()
     if (parser := find_parser(values)) is None:
         return text
-    times = parser(text).alias(values.name)
-    if zone is None:
-        refuse_offsets(values, parser)
-    elif _has_zone(values, parser):
-        return times.dt.convert_time_zone(zone)
-    return times
+    refuse_offsets(values, parser)
+    return parser(text).alias(values.name)
 
 
 def _has_zone(values: pl.Series, parser: Parser) -> bool:

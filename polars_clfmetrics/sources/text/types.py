@@ -11,7 +11,7 @@ from polars_clfmetrics.messages import listing
 from polars_clfmetrics.sources.parse import MISSING, Parser, find_parser, parse
 from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined, score_vector
 from polars_clfmetrics.sources.text.spelling import composed, one_spelling, refuse_twins
-from polars_clfmetrics.sources.text.times import day_parser, refuse_offsets
+from polars_clfmetrics.sources.text.times import day_parser, iso_parser, refuse_offsets
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,18 @@ class Typing:
     keep_label_case: bool
     # The columns that are read only by way of LOWER or UPPER.
     folded: Collection[str]
-    # Those whose days may be read, though no zone was named for them.
-    unzoned: Collection[str]
+    # Whether a zone was named; the columns that SQL reads; those that are cut into spans.
+    has_zone: bool
+    computed: Collection[str]
+    ordered: Collection[str]
     nulls: str
 
     def is_number(self, name: str) -> bool:
         return name in self.numbers and name not in (*self.labels, *self.keys)
+
+    def lacks_zone(self, name: str) -> bool:
+        """Whether the column's days may be read, though no zone was named for them."""
+        return not self.has_zone and name in (*self.computed, *self.ordered)
 
 
 def parsers_for(
@@ -65,14 +71,22 @@ def parsers_for_typed(
     """
     labels = {name: values[name] for name in typing.labels if name in values}
     parsers = label_lists(labels, typing.label_separator) if typing.label_separator else {}
-    may_be_dates = values.keys() - labels.keys() if is_json or typing.date_format else set()
-    for name in may_be_dates:
-        if parser := day_parser(values[name], typing.date_format):
+    for name in values.keys() - labels.keys():
+        if parser := _time_parser(values[name], typing, is_json=is_json):
             parsers[name] = parser
-            if name in typing.unzoned:
+            if typing.lacks_zone(name):
                 refuse_offsets(values[name], parser)
     texts = {name: column for name, column in values.items() if name not in parsers}
     return parsers | (_text_parsers(texts, typing, {}) if is_json else {})
+
+
+def _time_parser(values: pl.Series, typing: Typing, *, is_json: bool) -> Parser | None:
+    """ISO text stays text where SQL may treat it so, unless its zone is to change."""
+    spelled = day_parser(values, typing.date_format) if is_json or typing.date_format else None
+    is_cut = is_json and values.name in typing.ordered and values.name not in typing.computed
+    if spelled or not (is_cut or typing.has_zone):
+        return spelled
+    return iso_parser(values, only_zoned=not is_cut)
 
 
 def _text_parsers(
@@ -138,7 +152,7 @@ def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
     parser = day_parser(present, typing.date_format) or find_parser(present)
     if (parser := parser or (_decimal_comma(present) if comma else None)) is None:
         return None
-    if values.name in typing.unzoned:
+    if typing.lacks_zone(values.name):
         refuse_offsets(present, parser)
     parsed = parse(present, parser)
     if values.name in typing.keys and parsed.dtype.is_float() and parsed.n_unique() < len(present):
