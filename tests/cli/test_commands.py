@@ -484,3 +484,9 @@ def test_times_in_json_are_a_feature_as_they_are_in_csv():
     ]
     assert found[0].rows == found[1].rows
     assert found[1].rows[0]["n"] == 144
+
+
+def test_a_format_for_the_day_also_reads_a_time_after_it():
+    Path("a.csv").write_text("t,y\n02/01/2024 09:00,1\n01/02/2024 09:00,1\n")
+    rows = cli("summary a.csv --true y --pred y --by t --date-format %d/%m/%Y").rows
+    assert [row["t"] for row in rows] == ["2024-01-02 09:00:00", "2024-02-01 09:00:00"]

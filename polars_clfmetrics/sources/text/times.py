@@ -34,7 +34,8 @@ def day_parser(values: pl.Series, given: str | None) -> Parser | None:
 
     if values.is_empty() or not (given or values.head(20).str.contains(_SPELLED_DAY).all()):
         return None
-    forms = [given] if given else [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS]
+    forms = [day + time for day in ([given] if given else _DAY_FORMATS) for time in _TIME_FORMATS]
+    forms = [given] if given and _has_clock(given) else forms
     fits = [form for form in forms if not parse(values.head(20), parser(form)).has_nulls()]
     readings = {form: parse(values, parser(form)) for form in fits}
     fits = [form for form, days in readings.items() if not days.has_nulls()]
