@@ -27,25 +27,25 @@ def lookup_codes(column: pl.Series, known: pl.Series) -> tuple[Array, pl.Series]
     multiplier = max(_MULTIPLIERS, key=lambda m: len(np.unique(_slots(words, m))))
     table = np.zeros(1 << _SLOT_BITS, np.uint16)
     table[_slots(words, multiplier)] = np.arange(len(known))
-    codes, is_missed = np.empty(len(column), np.uint16), np.empty(len(column), bool)
+    codes = np.empty(len(column), np.uint16)
 
-    def look_up(part: tuple[Array, int, slice]) -> None:
+    def look_up(part: tuple[Array, int, slice]) -> Array:
+        """It returns the rows that the table gets wrong."""
         chunk, start, rows = part
-        block, place = chunk[rows], slice(start + rows.start, start + rows.stop)
-        table.take(_slots(block, multiplier), out=codes[place], mode="clip")
-        differs = words.take(codes[place], axis=0, mode="clip") != block
-        is_missed[place] = differs.view(f"u{differs.shape[1]}")[:, 0]
+        block, own = chunk[rows], codes[start + rows.start : start + rows.stop]
+        table.take(_slots(block, multiplier), out=own, mode="clip")
+        differs = words.take(own, axis=0, mode="clip") != block
+        is_wrong = differs.view(f"u{differs.shape[1]}") != 0
+        wrong: Array = np.flatnonzero(is_wrong) + start + rows.start
+        return wrong
 
     chunks = (
         column if len(column) > BLOCK // 8 * column.n_chunks() else column.rechunk()
     ).get_chunks()
     starts = np.cumsum([0, *map(len, chunks)])
     pairs = zip(map(_words, chunks), starts.tolist(), strict=False)
-    in_threads(
-        look_up, [(c, start, rows) for c, start in pairs for rows in blocks(len(c), BLOCK // 2)]
-    )
-
-    missed = np.flatnonzero(is_missed)
+    parts = [(c, start, rows) for c, start in pairs for rows in blocks(len(c))]
+    missed = np.concatenate(in_threads(look_up, parts))
     if len(missed) > len(column) // 10:
         return None
     places, others = encode(column.gather(missed))
