@@ -1,5 +1,7 @@
 """Keeping a time from being taken for its date in UTC, which Polars does without a word."""
 
+from typing import Any
+
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
@@ -15,7 +17,7 @@ def is_zoned(dtype: pl.DataType | None) -> bool:
 
 def check_zones(expr: pl.Expr, schema: Schema) -> None:
     """Refuse each step that casts such a time, or sets it against one that has no zone."""
-    if not any(_may_be_zoned(schema.get(name)) for name in expr.meta.root_names()):
+    if not any(_holds_zoned(schema.get(name)) for name in expr.meta.root_names()):
         return
     rows, parts = pl.LazyFrame(schema=schema), operands(expr)
     own, *dtypes = (dtype_of(each, rows) for each in [expr, *parts])
@@ -29,8 +31,10 @@ def check_zones(expr: pl.Expr, schema: Schema) -> None:
             raise _refusal(part, "the date or time beside it has none")
 
 
-def _may_be_zoned(dtype: pl.DataType | None) -> bool:
-    return dtype is not None and (is_zoned(dtype) or dtype == pl.Struct)
+def _holds_zoned(dtype: Any) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_holds_zoned(field.dtype) for field in dtype.fields)
+    return is_zoned(dtype)
 
 
 def _lacks_zone(dtype: pl.DataType | None) -> bool:
