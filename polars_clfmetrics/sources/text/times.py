@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -48,6 +49,7 @@ def day_parser(values: pl.Series, given: str | None) -> Parser | None:
     return parser(fits[0]) if fits else None
 
 
+@cache
 def _has_clock(form: str) -> bool:
     """Whether the format tells two times of one day apart."""
     times = pl.Series([0, 50_000_000]).cast(pl.Datetime("ms", "UTC"))
