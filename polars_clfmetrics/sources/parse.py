@@ -11,6 +11,8 @@ _Unit: TypeAlias = Literal["us", "ns"]
 
 # Missing values, in a column that is otherwise not text. Among text, "NA" may be a region.
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "\\N"]
+# What a spreadsheet saves where a formula failed.
+MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # No leading zeros: 07 is a code, and not the number 7.
 _WHOLE = r"^[+-]?(0|[1-9]\d*)(\.0*)?$"
 _NUMBER = r"(?i)^([+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?|nan)$"

@@ -490,3 +490,11 @@ def test_a_format_for_the_day_also_reads_a_time_after_it():
     Path("a.csv").write_text("t,y\n02/01/2024 09:00,1\n01/02/2024 09:00,1\n")
     rows = cli("summary a.csv --true y --pred y --by t --date-format %d/%m/%Y").rows
     assert [row["t"] for row in rows] == ["2024-01-02 09:00:00", "2024-02-01 09:00:00"]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#VALUE!", "#REF!"])
+def test_a_failed_formula_is_missing_and_is_no_class(cell):
+    Path("a.csv").write_text(f"y,p\n1,1\n0,0\n{cell},1\n")
+    assert "is null or NaN in 1 row" in cli("report a.csv --true y --pred p").err
+    rows = cli("report a.csv --true y --pred p --nulls drop").rows
+    assert [(row["label"], row["precision"]) for row in rows] == [(0, 1), (1, 1)]
