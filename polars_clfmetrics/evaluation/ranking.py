@@ -16,7 +16,7 @@ from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
 from polars_clfmetrics.evaluation.units import Units, effective
 from polars_clfmetrics.kernels.sorted_keys import Steps, running_sums
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import Counts, apply
+from polars_clfmetrics.metrics.formulas import Counts, apply, read_by
 from polars_clfmetrics.metrics.score_kinds import Ranking
 
 
@@ -146,17 +146,13 @@ def _centred(rows: Classed, effects: PerRow) -> PerRow:
     return each_row(np.subtract, effects, means[rows.units.slices.ids, rows.truth])
 
 
-def _read_by(formulas: Sequence[pl.Expr]) -> set[str]:
-    return {name for formula in formulas for name in formula.meta.root_names()}
-
-
 def _reads_below(formulas: Sequence[pl.Expr]) -> bool:
-    return not _read_by(formulas).isdisjoint(["fn", "tn"])
+    return not read_by(formulas).isdisjoint(["fn", "tn"])
 
 
 def _at_steps(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
     """An array of one value stands for that value at every step."""
-    read = {name: counts[name].astype(float, copy=False) for name in _read_by(formulas)}
+    read = {name: counts[name].astype(float, copy=False) for name in read_by(formulas)}
     length = max(map(len, read.values()))
     single = {name: float(read.pop(name)[0]) for name in [*read] if len(read[name]) < length}
     numbered = [formula.alias(str(i)) for i, formula in enumerate(formulas)]

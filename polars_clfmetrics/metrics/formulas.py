@@ -16,16 +16,16 @@ tp, fp, fn, tn = map(pl.col, OUTCOMES)
 Counts: TypeAlias = dict[str, Array]
 
 
-def read_by(formula: pl.Expr) -> list[str]:
-    """The columns that it reads. Polars does not name those of `pl.col("tp", "fp")`."""
-    names = formula.meta.root_names()
-    return [*dict.fromkeys([*names, *OUTCOMES])] if formula.meta.has_multiple_outputs() else names
+def read_by(formulas: Sequence[pl.Expr]) -> set[str]:
+    """The columns that they read. Polars does not name those of `pl.col("tp", "fp")`."""
+    names = {name for formula in formulas for name in formula.meta.root_names()}
+    has_unnamed = any(formula.meta.has_multiple_outputs() for formula in formulas)
+    return {*names, *OUTCOMES} if has_unnamed else names
 
 
 def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
     """Formulas over each row, in Float64, since products of counts overflow integers."""
-    read = {name for formula in formulas for name in read_by(formula)}
-    size, names = len(next(iter(counts.values()))), sorted(read or counts)
+    size, names = len(next(iter(counts.values()))), sorted(read_by(formulas) or counts)
     if size <= 4 * BLOCK:
         columns = [pl.Series(name, counts[name].astype(float, copy=False)) for name in names]
         numbered = [formula.cast(pl.Float64).alias(str(i)) for i, formula in enumerate(formulas)]

@@ -66,7 +66,7 @@ class Fraction:
     @cached_property
     def multiples(self) -> tuple[dict[str, float], dict[str, float]]:
         """How many times each count stands in the part, and in the rest of the whole."""
-        names = sorted({*read_by(self.part), *read_by(self.whole)})
+        names = sorted(read_by([self.part, self.whole]))
         part, whole = apply(
             dict(zip(names, np.eye(len(names)), strict=True)), [self.part, self.whole]
         )
