@@ -13,7 +13,7 @@ from polars_clfmetrics.inputs.labels import inner_dtype
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.files import File, partitions
-from polars_clfmetrics.sources.readers import reading, scan_parquet
+from polars_clfmetrics.sources.readers import reading, row_count, scan_parquet
 
 # For each column, the dtypes that it was found with, and a file that has each.
 Found: TypeAlias = dict[str, dict[pl.DataType, str]]
@@ -51,11 +51,8 @@ class Dataset:
     @cached_property
     def typical(self) -> File:
         """The first file that has rows. Writers guess the dtypes of one that has none."""
-        for file in (piece.file for piece in self.pieces):
-            with reading(file):
-                if scan_parquet(file).select(pl.len()).collect().item():
-                    return file
-        return self.pieces[0].file
+        with_rows = (piece.file for piece in self.pieces if row_count(piece.file))
+        return next(with_rows, self.pieces[0].file)
 
     def scan(self, columns: Sequence[str]) -> tuple[pl.LazyFrame, Found]:
         """These columns of every piece, in their common dtypes."""

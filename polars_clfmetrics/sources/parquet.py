@@ -127,7 +127,7 @@ class Parquet(Source[pl.DataFrame]):
         return self
 
     def _needed(self, roles: Roles, options: Options) -> tuple[Schema, Options, list[str]]:
-        """The first file's schema, the options without selectors, and the columns to read."""
+        """The schema, the options without selectors, and the columns to read."""
         file, schema = self.dataset.typical, self.schema()
         options = replace(options, by=each_column("by", options.by, schema))
         columns = _columns(roles, options, self.where, schema)

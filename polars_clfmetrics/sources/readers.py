@@ -43,6 +43,11 @@ def scan_parquet(file: File) -> pl.LazyFrame:
     return pl.scan_parquet(file.name, glob=False, hive_partitioning=False, storage_options=options)
 
 
+def row_count(file: File) -> int:
+    with reading(file):
+        return int(scan_parquet(file).select(pl.len()).collect().item())
+
+
 def _scan_with_pyarrow(file: File, fields: Any) -> pl.LazyFrame:
     unfit = [field.name for field in fields if not _suits_polars(field.type)]
     stand_ins = [f.with_type(pa.timestamp("us", "UTC")) if f.name in unfit else f for f in fields]

@@ -14,7 +14,7 @@ import polars as pl
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.sources.dataset import Dataset, Piece
 from polars_clfmetrics.sources.progress import Progress
-from polars_clfmetrics.sources.readers import reading, scan_parquet
+from polars_clfmetrics.sources.readers import row_count
 from polars_clfmetrics.sources.row_groups import Unsuited, open_parquet
 from polars_clfmetrics.threads import in_threads
 
@@ -37,8 +37,7 @@ def sized_in_rows(dataset: Dataset) -> Dataset:
     """Bytes say little of the memory that rows will take, as files compress unevenly."""
 
     def sized(piece: Piece) -> Piece:
-        with reading(piece.file):
-            return replace(piece, size=scan_parquet(piece.file).select(pl.len()).collect().item())
+        return replace(piece, size=row_count(piece.file))
 
     return replace(dataset, pieces=in_threads(sized, dataset.pieces))
 
