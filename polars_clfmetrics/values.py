@@ -66,8 +66,12 @@ def _is_moment(dtype: pl.DataType) -> bool:
 
 
 def _kind(dtype: pl.DataType) -> tuple[type, bool]:
-    return dtype.base_type(), isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
+    return dtype.base_type(), is_zoned(dtype)
 
 
 def _unit(dtype: pl.DataType) -> int:
     return _NANOSECONDS[dtype.time_unit if isinstance(dtype, pl.Datetime | pl.Duration) else "ns"]
+
+
+def is_zoned(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Datetime) and dtype.time_zone is not None

@@ -14,6 +14,7 @@ from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.messages import plural
 from polars_clfmetrics.sources.parse import Parser, find_parser, parse
 from polars_clfmetrics.sources.readers import is_known_zone
+from polars_clfmetrics.values import is_zoned
 
 _DAY_FORMATS = [
     *(mark.join(["%d", "%m", "%Y"]) for mark in "/-."),
@@ -109,8 +110,7 @@ def in_zone(rows: pl.LazyFrame, zone: str | None) -> pl.LazyFrame:
     def moved(dtype: Any) -> Any:
         if isinstance(dtype, pl.Struct):
             return pl.Struct({field.name: moved(field.dtype) for field in dtype.fields})
-        has_zone = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
-        return pl.Datetime(dtype.time_unit, zone) if has_zone else dtype
+        return pl.Datetime(dtype.time_unit, zone) if is_zoned(dtype) else dtype
 
     # A cast between zones keeps the moment.
     return rows.cast({name: moved(dtype) for name, dtype in rows.collect_schema().items()})
@@ -126,5 +126,4 @@ def as_times(text: pl.Expr, rows: pl.LazyFrame) -> pl.Expr:
 
 
 def _has_zone(values: pl.Series, parser: Parser) -> bool:
-    dtype = parse(values.head(1), parser).dtype
-    return isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
+    return is_zoned(parse(values.head(1), parser).dtype)
