@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, relative
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, grouped, relative
 from polars_clfmetrics.errors import check_limit
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Units
@@ -182,10 +182,10 @@ class Search:
     @staticmethod
     def _sums(rows: Rows, candidates: Sequence[Candidate]) -> Array:
         """The sums of all the rows, then of each candidate."""
-        groups: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
-        for features, conditions in candidates:
-            groups.setdefault(features, []).append(conditions)
-        parts = [rows.sums(group)[:, *np.array(index).T] for group, index in groups.items()]
+        parts = [
+            rows.sums(features)[:, *np.array([each.conditions for each in own]).T]
+            for features, own in grouped(candidates, lambda each: each.features).items()
+        ]
         return np.concatenate([rows.sums(())[:, None], *parts], axis=1)
 
 
