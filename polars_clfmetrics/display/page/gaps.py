@@ -16,7 +16,7 @@ from polars_clfmetrics.display.page.words import (
 
 # The columns that `described` adds.
 NAME, AGAINST, THEIRS = "name:", "against:", "theirs:"
-_EVERYONE = "all rows together"
+EVERYONE = "all rows together"
 
 
 def described(found: Findings, fairness: pl.DataFrame) -> pl.DataFrame:
@@ -28,7 +28,7 @@ def described(found: Findings, fairness: pl.DataFrame) -> pl.DataFrame:
 
     is_overall = pl.col("difference").is_not_null() & ~pl.col("is_reference").any().over(apart)
     return fairness.with_columns(found.names(fairness).alias(NAME)).with_columns(
-        pl.when(is_overall).then(pl.lit(_EVERYONE)).otherwise(of_reference(NAME)).alias(AGAINST),
+        pl.when(is_overall).then(pl.lit(EVERYONE)).otherwise(of_reference(NAME)).alias(AGAINST),
         of_reference("value").fill_null(pl.col("value") - pl.col("difference")).alias(THEIRS),
     )
 

@@ -120,7 +120,7 @@ def _slices(found: Findings) -> Lead:
     metrics = series([spoken(name) for name in table["metric"].unique(maintain_order=True)])
     rows = table.with_columns(
         found.names(table).alias(gaps.NAME),
-        pl.lit("all rows together").alias(gaps.AGAINST),
+        pl.lit(gaps.EVERYONE).alias(gaps.AGAINST),
         (pl.col("value") - pl.col("difference")).alias(gaps.THEIRS),
     )
     rows = gaps.clearest(rows.filter(pl.col("difference") < 0))
