@@ -112,13 +112,18 @@ def _watched(
 ) -> pl.DataFrame:
     """Labels apart from scores, as a row that lacks a score still counts in the label metrics."""
     metrics, tables = options.metrics_or(), []
-    for of_scores, own in grouped(metrics, lambda metric: metric.reads_scores).items():
-        model, asked = Model(request.y_pred), replace(options, metrics=own)
-        if of_scores and request.y_score is not None:
-            model, asked = Model(y_score=request.y_score), _for_scores(asked)
+    for own in grouped(metrics, lambda metric: metric.reads_scores).values():
+        model, asked = _model_for(request, replace(options, metrics=own))
         share = watch._replace(alpha=watch.alpha * len(own) / len(metrics))
         tables.append(monitor(source, request.y_true, model, share, asked))
     return pl.concat(tables)
+
+
+def _model_for(request: Request, options: Options) -> tuple[Model, Options]:
+    """The scores or the labels, whichever these metrics read, and the options that suit them."""
+    if request.y_score is not None and all(each.reads_scores for each in options.metrics_or()):
+        return Model(y_score=request.y_score), _for_scores(options)
+    return Model(request.y_pred), options
 
 
 def _for_scores(options: Options) -> Options:
@@ -154,10 +159,9 @@ def _add_change(
     )
     time = as_expr("time", watch.time)
     after = pl.all_horizontal(time >= start, *(time < each for each in end))
-    found.overall["explain_change"] = explain_change(
-        source, request.y_true, Model(request.y_pred), after, features,
-        replace(options, metrics=found.changed),
-    )  # fmt: skip
+    model, asked = _model_for(request, replace(options, metrics=found.changed))
+    parts = explain_change(source, request.y_true, model, after, features, asked)
+    found.overall["explain_change"] = parts
 
 
 def _thresholds(frame: pl.LazyFrame, scores: Sequence[pl.Expr]) -> tuple[list[float], bool]:
