@@ -82,12 +82,16 @@ class Fraction:
         return sorted({name for side in self.multiples for name in side})
 
     @property
+    def is_of_all_rows(self) -> bool:
+        return self.counted in (sorted(OUTCOMES), ["right", "wrong"])
+
+    @property
     def has_fixed_rows(self) -> bool:
         """Whether the truth alone decides which rows it is over, each once, as for recall."""
         is_plain = all(k == 1 for side in self.multiples for k in side.values())
         is_shared = not self.multiples[0].keys().isdisjoint(self.multiples[1])
-        by_truth = (["fn", "tp"], ["fp", "tn"], sorted(OUTCOMES), ["right", "wrong"])
-        return is_plain and not is_shared and self.counted in by_truth
+        is_by_truth = self.is_of_all_rows or self.counted in (["fn", "tp"], ["fp", "tn"])
+        return is_plain and not is_shared and is_by_truth
 
 
 @dataclass(frozen=True, eq=False)

@@ -111,6 +111,29 @@ def test_time_brings_alerts_and_what_changed():
         payments.html_report("fraud", "flagged", count="n", time="day")
 
 
+@pytest.mark.parametrize("metric", ["prevalence", "brier"])
+def test_shares_are_of_all_rows_for_a_metric_that_counts_them_all(metric):
+    rng, day = np.random.default_rng(0), np.arange(20_000) // 500
+    is_late = day >= 30
+    y = rng.random(len(day)) < np.where(is_late & (metric == "prevalence"), 0.7, 0.5)
+    doubt = rng.uniform(0, 0.2, len(day)) + 0.2 * (is_late & (metric == "brier"))
+    df = pl.DataFrame({"y": y, "p": rng.random(len(day)) < 0.5, "s": np.abs(y - doubt)})
+    df = df.with_columns(day=pl.Series(day).cast(pl.Date), g=rng.choice([*"ab"], len(day)))
+    page = df.clf.html_report(
+        "y",
+        "p",
+        y_score="s",
+        time="day",
+        every="1d",
+        reference_period=("1970-01-01", "1970-01-26"),
+        features="g",
+        require=f"metric = '{metric}' AND NOT alert",
+    )
+    assert f"what changed in {metric}" in text_of(page, "worst").lower()
+    assert "A share is of all rows." in page
+    assert "not of all rows" not in page
+
+
 def test_selections_without_a_truth():
     df = pl.DataFrame({"sex": [*"FFMMFFMM"], "age": [*"aaaabbbb"], "hired": [1, 0] * 4})
     df = df.with_columns(n=pl.Series([30, 70, 50, 50, 10, 90, 200, 800]))
