@@ -1,7 +1,8 @@
 """What a user's expression does, asked of Polars or found by building the same expression."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -12,7 +13,9 @@ Builder: TypeAlias = Callable[..., pl.Expr]
 AND: tuple[Builder, ...] = (operator.and_, pl.all_horizontal)
 OR: tuple[Builder, ...] = (operator.or_, pl.any_horizontal)
 NOT: tuple[Builder, ...] = (operator.invert,)
-COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+EQUALITIES = (operator.eq, operator.ne, pl.Expr.eq_missing, pl.Expr.ne_missing)
+COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, *EQUALITIES)
+_RANGES = [partial(pl.Expr.is_between, closed=ends) for ends in ("both", "left", "right", "none")]
 
 
 def choice(then: pl.Expr, otherwise: pl.Expr, when: pl.Expr) -> pl.Expr:
@@ -23,6 +26,14 @@ def choice(then: pl.Expr, otherwise: pl.Expr, when: pl.Expr) -> pl.Expr:
 def operands(expr: pl.Expr) -> list[pl.Expr]:
     """The inputs of the last step, left to right."""
     return expr.meta.pop()[::-1]
+
+
+def steps(expr: pl.Expr) -> Iterator[pl.Expr]:
+    """The expression, and then all that it is made of, left to right."""
+    waiting = [expr]
+    while waiting:
+        yield (step := waiting.pop())
+        waiting += step.meta.pop()
 
 
 def is_made_by(expr: pl.Expr, *builders: Builder) -> bool:
@@ -36,6 +47,22 @@ def is_made_by(expr: pl.Expr, *builders: Builder) -> bool:
         except TypeError:  # it takes another number of operands
             continue
     return False
+
+
+def is_comparison(expr: pl.Expr, rows: pl.LazyFrame) -> bool:
+    """Whether the last step sets values beside each other, as `<`, `BETWEEN` and `IN` do."""
+    parts = operands(expr)
+    if len(parts) != 2:
+        return len(parts) == 3 and is_made_by(expr, *_RANGES)
+    if is_made_by(expr, *COMPARISONS):
+        return True
+    # Beside a decimal or a list, SQL uses steps of its own, which Python has no way to build.
+    has_constant = any(is_constant(p) and dtype_of(p, rows) in (pl.Decimal, pl.List) for p in parts)
+    return has_constant and dtype_of(expr, rows) in (pl.Boolean, None) and not is_logic(expr)
+
+
+def is_logic(expr: pl.Expr) -> bool:
+    return is_made_by(expr, *AND, *OR)
 
 
 def terms(expr: pl.Expr, *builders: Builder) -> list[pl.Expr]:

@@ -13,6 +13,7 @@ import polars as pl
 
 from polars_clfmetrics import InputError
 from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.inputs.comparisons import check_quotes
 from polars_clfmetrics.inputs.conditions import as_condition, kept
 from polars_clfmetrics.messages import Option
 from polars_clfmetrics.metrics import find_metrics
@@ -60,7 +61,8 @@ class Input:
         return pl.LazyFrame(schema=self.schema)
 
     def expr(self, word: str) -> pl.Expr:
-        return expr_for(word, self.schema)
+        check_quotes(expr := expr_for(word, self.schema))
+        return expr
 
     def dtype(self, expr: pl.Expr | None) -> pl.DataType:
         """Of an expression's values, or of the items in its lists."""

@@ -8,8 +8,8 @@ import polars as pl
 
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.expressions import Schema, spans_rows
+from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
 from polars_clfmetrics.inputs.nans import nan_as_null
-from polars_clfmetrics.inputs.zones import check_zones
 from polars_clfmetrics.messages import Message, Option, plural
 from polars_clfmetrics.options import Column, Columns, as_list
 from polars_clfmetrics.reserved import KEY
@@ -41,13 +41,13 @@ class Binder:
     is_rolled_up: bool = False
 
     def field(self, role: str, column: Column) -> Field:
-        expr = as_expr(role, column)
-        schema = self.source.select(expr).collect_schema()
+        guarded = self.guarded(role, column)
+        schema = self.source.select(column).collect_schema()
         if len(schema) != 1:
             found = plural(len(schema), "column")
             raise refusal("{} must be one column, got {}", Option(role), found)
         ((name, dtype),) = schema.items()
-        return Field(self.guarded(role, expr), dtype, Option(role, column=name))
+        return Field(guarded, dtype, Option(role, column=name))
 
     def number(self, role: str, column: Column) -> Field:
         """A numeric column, in a dtype that NumPy has."""
@@ -63,6 +63,8 @@ class Binder:
             if pl.Object in schema.dtypes() or (isinstance(column, str) and not schema):
                 fault = "{} has {!r}, which matches no column of plain values"
                 raise refusal(fault, Option(role), column)
+            if _is_bare_text(as_expr(role, column), schema):
+                raise reads_no_column(as_expr(role, column))
             names += [KEY + name for name in schema]
         return Keys(names, exprs)
 
@@ -75,7 +77,7 @@ class Binder:
         if expr.meta.is_column_selection(allow_aliasing=True):
             return expr
         schema = self.source.collect_schema()
-        check_zones(expr, schema)
+        check_expression(expr, schema)
         guarded = nan_as_null(expr, schema)
         if not (self.within and spans_rows(expr, schema)):
             return guarded
@@ -86,6 +88,12 @@ class Binder:
                 Option(role),
             )
         return guarded.over(self.within)
+
+
+def _is_bare_text(key: pl.Expr, schema: Schema) -> bool:
+    """Whether it is a name in SQL's wrong quotes. A constant that is meant as a key has a name."""
+    is_literal = key.meta.is_literal() and key.meta.is_scalar()
+    return is_literal and pl.String in schema.values()
 
 
 def each_column(role: str, columns: Columns | None, schema: Schema) -> list[pl.Expr]:

@@ -11,6 +11,7 @@ from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import (
     AND,
     COMPARISONS,
+    EQUALITIES,
     NOT,
     OR,
     Builder,
@@ -18,6 +19,7 @@ from polars_clfmetrics.expressions import (
     choice,
     dtype_of,
     is_constant,
+    is_logic,
     is_made_by,
     is_separable,
     operands,
@@ -56,7 +58,7 @@ class _Guard:
             return [flag for term in terms(expr, *_ARITHMETIC) for flag in self.undecided(term)]
         if not (parts := operands(expr)) or (dtype := dtype_of(expr, self.rows)) is None:
             return []
-        if dtype == pl.Boolean and is_made_by(expr, *AND, *OR):
+        if dtype == pl.Boolean and is_logic(expr):
             if not any(map(self.undecided, terms(expr, *AND, *OR, *NOT))):
                 return []
             return [self._by_logic(expr).is_null() & expr.is_not_null()]
@@ -142,8 +144,7 @@ def _is_safe(expr: pl.Expr, dtype: pl.DataType) -> bool:
     if dtype == pl.Struct or is_made_by(expr, *_SAFE):
         return True
     # SQL has no is_nan, and writes x = CAST('NaN' AS DOUBLE).
-    is_equality = is_made_by(expr, operator.eq, operator.ne, pl.Expr.eq_missing, pl.Expr.ne_missing)
-    return is_equality and any(map(_is_nan, operands(expr)))
+    return is_made_by(expr, *EQUALITIES) and any(map(_is_nan, operands(expr)))
 
 
 def _is_nan(part: pl.Expr) -> bool:

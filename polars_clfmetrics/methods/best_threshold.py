@@ -10,9 +10,10 @@ import polars as pl
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.expressions import is_row_wise
+from polars_clfmetrics.expressions import is_constant, is_row_wise
 from polars_clfmetrics.inference.extremes import threshold_looks
-from polars_clfmetrics.inputs.conditions import as_condition, kept_by
+from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
+from polars_clfmetrics.inputs.conditions import as_condition, check_condition, kept_by
 from polars_clfmetrics.messages import Example
 from polars_clfmetrics.methods.curve import (
     Points,
@@ -52,6 +53,8 @@ class Choice:
             goal = pl.col(given)  # to SQL, f0.5 is no name
         else:
             goal = as_condition(given)
+        if is_constant(goal):
+            raise reads_no_column(goal)
         goal = goal.cast(pl.Float64)
         condition = pl.lit(True) if where is None else as_condition(where)
         return cls(
@@ -71,6 +74,9 @@ def best_threshold(
 ) -> Out:
     known = {metric.name: metric for metric in [*curve_metrics(options), *choice.own]}
     read = [*choice.goal.meta.root_names(), *choice.where.meta.root_names()]
+    schema = dict.fromkeys(read, pl.Float64())
+    check_expression(choice.goal, schema)
+    check_condition(choice.where, schema)
     stems: list[str] = [without_bound(name) for name in read]
     if stems != read and options.confidence is None:
         raise refusal("a `_low` or `_high` column exists only with {confidence}, such as 0.95")
@@ -121,7 +127,6 @@ def best_threshold(
         return chosen.with_columns(pl.Series(_MERIT, merits[best]))
 
     # A goal that looks at other thresholds, such as at the highest recall, needs them all at once.
-    schema = dict.fromkeys(read, pl.Float64())
     in_parts = is_row_wise(choice.goal, schema) and is_row_wise(choice.where, schema)
     return from_points(
         source,

@@ -7,7 +7,8 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_clfmetrics.errors import InputError, RequirementError, refusal
-from polars_clfmetrics.expressions import is_row_wise
+from polars_clfmetrics.expressions import is_constant, is_row_wise
+from polars_clfmetrics.inputs.comparisons import reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, kept_by
 from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.messages import listing, plural
@@ -32,6 +33,8 @@ class Verdict:
 
     @classmethod
     def of(cls, table: pl.DataFrame, condition: Condition, where: Condition | None) -> "Verdict":
+        if is_constant(expr := as_condition(condition)):
+            raise reads_no_column(expr)
         absent = None if table.height else "the table has no rows"
         if where is not None:
             selected = _selected(table, where)
@@ -41,7 +44,7 @@ class Verdict:
         if not absent and _is_untested(table, condition):
             absent = "it finds only windows of the reference period, which never alert"
         holds = holds_in(table, condition)
-        for selector in () if absent else subjects(as_condition(condition), table):
+        for selector in () if absent else subjects(expr, table):
             if missing := absence(selector, table):
                 raise InputError(
                     f"the condition {spelled(condition)} speaks of rows that are absent: {missing}"
@@ -100,7 +103,7 @@ def holds_in(table: pl.DataFrame, condition: Condition) -> pl.Series:
     guarded = kept_by(expr, table.schema)
     try:
         verdicts = known.select(expr)
-    except (pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError) as error:
+    except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"cannot check the condition {spelled(condition)}: {cause}") from error
     if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):

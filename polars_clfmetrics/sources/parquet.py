@@ -12,7 +12,7 @@ from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import Schema, is_row_wise
 from polars_clfmetrics.inputs.checks import check_stored_counts
 from polars_clfmetrics.inputs.columns import Inputs, Roles
-from polars_clfmetrics.inputs.conditions import as_condition, check_comparisons, kept, kept_by
+from polars_clfmetrics.inputs.conditions import as_condition, check_condition, kept, kept_by
 from polars_clfmetrics.inputs.fields import each_column
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.kernels.group import kernels_win
@@ -134,7 +134,7 @@ class Parquet(Source[pl.DataFrame]):
         check_columns(file.name, list(schema), columns)
         check_stored_counts(list(schema), columns)
         if self.where is not None:
-            check_comparisons(self.where, schema)  # before Polars meets it, with a vaguer message
+            check_condition(self.where, schema)  # before Polars meets it, with a vaguer message
         return schema, options, columns
 
     def _gather(
