@@ -13,7 +13,7 @@ from polars_clfmetrics.inputs.conditions import as_condition, kept_by
 from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.methods.measures import ROW_NAMES
-from polars_clfmetrics.methods.require_scope import absence, subjects
+from polars_clfmetrics.methods.require_scope import absence, selects, subjects
 from polars_clfmetrics.metrics import is_metric
 
 Condition: TypeAlias = pl.Expr | str
@@ -121,10 +121,14 @@ def _is_untested(table: pl.DataFrame, condition: Condition) -> bool:
 
 
 def _selected(table: pl.DataFrame, where: Condition) -> pl.Series:
+    expr, selected = as_condition(where), holds_in(table, where)
+    if not selected.has_nulls():
+        return selected
     # A row without a class, a bin or a threshold stands for a slice that lacks them all.
-    read = [name for name in as_condition(where).meta.root_names() if name in ROW_NAMES]
-    selected = holds_in(table, where)
-    return selected.fill_null(table[read[0]].is_null()) if read else selected
+    is_blank = [pl.col(name).is_null() for name in expr.meta.root_names() if name in ROW_NAMES]
+    otherwise = pl.any_horizontal(selects(expr, table), *is_blank)
+    known = table.with_columns(pl.selectors.float().fill_nan(None))
+    return selected.fill_null(known.with_columns(holds=otherwise)["holds"])
 
 
 def _row(row: dict[str, object]) -> str:

@@ -16,6 +16,7 @@ from polars_clfmetrics.expressions import (
     choice,
     dtype_of,
     is_constant,
+    is_logic,
     is_made_by,
     is_row_wise,
     operands,
@@ -53,7 +54,7 @@ class _Term(NamedTuple):
 
     def atoms(self) -> list["_Term"]:
         """The terms that it joins by either, however deep."""
-        if not is_made_by(self.test, *AND, *OR):
+        if not is_logic(self.test):
             return [self]
         parts = (_Term.of(part, negated=self.negated) for part in terms(self.test, *AND, *OR))
         return [atom for part in parts for atom in part.atoms()]
@@ -62,6 +63,33 @@ class _Term(NamedTuple):
 def subjects(condition: pl.Expr, table: pl.DataFrame) -> Iterator[pl.Expr]:
     """Filters on the table's keys, each for rows that the condition holds to a higher bar."""
     yield from _subjects(_Term.of(condition.meta.undo_aliases()), table)
+
+
+def selects(selector: pl.Expr, table: pl.DataFrame) -> pl.Expr:
+    """The filter, with a null key as a value that meets no test: `<>` selects it, `=` does not."""
+
+    def holds(term: _Term) -> pl.Expr:
+        test = term.test
+        if is_logic(test):
+            is_or = is_made_by(test, *OR)
+            parts = [holds(_Term.of(part)) for part in terms(test, *(OR if is_or else AND))]
+            test = pl.any_horizontal(parts) if is_or else pl.all_horizontal(parts)
+        else:
+            nulls = [_is_null_key(name, table) for name in test.meta.root_names()]
+            test = pl.coalesce(test, pl.when(pl.any_horizontal(False, *nulls)).then(False))
+        return ~test if term.negated else test
+
+    return pl.coalesce(selector, holds(_Term.of(selector.meta.undo_aliases())))
+
+
+def _is_null_key(name: str, table: pl.DataFrame) -> pl.Expr:
+    """A measure that is null is unknown, and a key that `margins` rolled up is every value."""
+    if is_measure(name, table.schema[name]):
+        return pl.lit(False)
+    if table.schema.get("grouping") != pl.String:
+        return pl.col(name).is_null()
+    is_grouped_by = pl.col("grouping").str.split(" & ").list.contains(name)
+    return pl.col(name).is_null() & (is_grouped_by | ~is_grouped_by.any())
 
 
 def absence(selector: pl.Expr, table: pl.DataFrame) -> str | None:
@@ -74,7 +102,7 @@ def absence(selector: pl.Expr, table: pl.DataFrame) -> str | None:
                     wanted = f"{existing.columns[0]} = {pl.select(value).item()!r}"
                     return f"no row has {wanted}; there is {listing(existing.to_series(), 30)}"
     names = list(dict.fromkeys(selector.meta.root_names()))
-    if not names or table.select(selector.any()).item():
+    if not names or table.select(selects(selector, table).any()).item():
         return None
     rows = table.select(names).unique(maintain_order=True)
     shown = listing(rows.to_series() if rows.width == 1 else rows.rows(), 30)

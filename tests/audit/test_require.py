@@ -201,3 +201,26 @@ def test_a_time_with_a_zone_is_never_taken_for_its_date_in_utc(zone, where):
     for own in ["STRFTIME(window, '%F') = '2024-03-21'", pl.col("window").dt.day() == 21]:
         with pytest.raises(RequirementError, match="window=2024-03-21"):
             table.clf.require("NOT alert", where=own)
+
+
+@pytest.mark.parametrize(
+    ("where", "checked"),
+    [
+        ("g <> 'test'", ["a", None]),
+        ("g NOT IN ('test', 'a')", [None]),
+        ("NOT (g = 'test' OR g LIKE 'a%')", [None]),
+        ("n > 0 AND g <> 'test'", ["a", None]),
+        (pl.col("g") != "test", ["a", None]),
+        (~pl.col("g").is_in(["test"]), ["a", None]),
+        ("g = 'a'", ["a"]),
+        ("g IN ('a', 'test')", ["a", "test"]),
+        ("g >= 'b'", ["test"]),
+    ],
+)
+@pytest.mark.parametrize("margins", [False, True])
+def test_a_null_key_is_a_value_but_a_rolled_up_one_is_not(where, checked, margins):
+    df = pl.DataFrame({"g": ["a", "test", None], "y": 1, "p": 0})
+    table = df.clf.summary("y", "p", by="g", metrics="recall", margins=margins)
+    with pytest.raises(RequirementError) as raised:
+        table.clf.require("recall >= 0.9", where=where)
+    assert raised.value.failures.select("g", "n").rows() == [(key, 1) for key in checked]
