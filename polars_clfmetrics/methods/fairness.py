@@ -87,9 +87,13 @@ def _gaps(
     else:
         difference, ratio, p = found.difference(tail), found.ratio(tail), found.p_value()
     gaps = bounded("difference", difference) | bounded("ratio", ratio) | {"p_value": p}
+    # A group that is alone in its stratum has no gap, and so passes no gate on one.
+    strata, has_value = groups.strata, ~np.isnan(own.value)
+    is_alone = np.bincount(strata.ids, has_value, strata.size)[strata.ids] < 2
+    lacks_gap = (partner < 0) | (is_alone & bool(groups.keys))
     for name, values in gaps.items():
-        # A reference equals itself, with nothing to test; a stratum may also have none.
-        is_blank = (partner < 0) | (is_reference & (name not in ("difference", "ratio")))
+        # A reference equals itself, with nothing to test.
+        is_blank = lacks_gap | (is_reference & (name not in ("difference", "ratio")))
         gaps[name] = np.where(is_blank, np.nan, values)
     return {"is_reference": is_reference, "is_small": groups.small} | gaps
 

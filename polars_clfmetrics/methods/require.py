@@ -14,7 +14,7 @@ from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.methods.measures import ROW_NAMES
 from polars_clfmetrics.methods.require_scope import absence, selects, subjects
-from polars_clfmetrics.metrics import is_metric
+from polars_clfmetrics.metrics import is_metric, without_bound
 
 Condition: TypeAlias = pl.Expr | str
 _MOST_LISTED = 20
@@ -41,8 +41,7 @@ class Verdict:
             absent = absent or absence(as_condition(where), table)
             table = table.filter(selected)
             absent = absent or (None if table.height else "that selects no row")
-        if not absent and _is_untested(table, condition):
-            absent = "it finds only windows of the reference period, which never alert"
+        absent = absent or _only_references(table, expr)
         holds = holds_in(table, condition)
         for selector in () if absent else subjects(expr, table):
             if missing := absence(selector, table):
@@ -113,11 +112,16 @@ def holds_in(table: pl.DataFrame, condition: Condition) -> pl.Series:
     return known.with_columns(holds.alias("holds"))["holds"]
 
 
-def _is_untested(table: pl.DataFrame, condition: Condition) -> bool:
-    """Whether it asks for alerts where there can be none."""
-    is_watched = table.schema.get("is_reference") == table.schema.get("alert") == pl.Boolean
-    reads_alerts = is_watched and "alert" in as_condition(condition).meta.root_names()
-    return reads_alerts and table["is_reference"].all()
+def _only_references(table: pl.DataFrame, condition: pl.Expr) -> str | None:
+    """Why nothing is checked, if it asks for alerts or gaps in rows that can have none."""
+    if table.schema.get("is_reference") != pl.Boolean or not table["is_reference"].all():
+        return None
+    read = {without_bound(name) for name in condition.meta.root_names()}
+    if "alert" in read:
+        return "it finds only windows of the reference period, which never alert"
+    if read & {"difference", "ratio", "p_value", "p_adjusted"}:
+        return "it finds only the reference group, so nothing was compared"
+    return None
 
 
 def _selected(table: pl.DataFrame, where: Condition) -> pl.Series:

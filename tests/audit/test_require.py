@@ -224,3 +224,30 @@ def test_a_null_key_is_a_value_but_a_rolled_up_one_is_not(where, checked, margin
     with pytest.raises(RequirementError) as raised:
         table.clf.require("recall >= 0.9", where=where)
     assert raised.value.failures.select("g", "n").rows() == [(key, 1) for key in checked]
+
+
+ONLY_MEN = pl.DataFrame({"sex": "M", "site": "a", "y": [1, 1, 0, 0], "p": [1, 0, 1, 0]})
+FOUR_FIFTHS = "ratio BETWEEN 0.8 AND 1.25"
+
+
+@pytest.mark.parametrize("reference", ["largest", "highest", "overall", {"sex": "M"}])
+@pytest.mark.parametrize("margins", [False, True])
+def test_a_gate_on_gaps_fails_where_nothing_was_compared(reference, margins):
+    asked = {"groups": "sex", "reference": reference, "margins": margins}
+    with pytest.raises(RequirementError):
+        ONLY_MEN.clf.fairness("y", "p", **asked).clf.require(FOUR_FIFTHS)
+    both = pl.concat([ONLY_MEN, ONLY_MEN.with_columns(sex=pl.lit("F"))])
+    assert both.clf.fairness("y", "p", **asked).clf.require(FOUR_FIFTHS).height
+    sites = pl.concat([both, ONLY_MEN.with_columns(site=pl.lit("b"))])
+    with pytest.raises(RequirementError) as raised:
+        sites.clf.fairness("y", "p", by="site", **asked).clf.require(FOUR_FIFTHS)
+    assert {*raised.value.failures["site"]} == {"b"}
+
+
+@pytest.mark.parametrize("gate", [FOUR_FIFTHS, "is_reference OR ratio_high >= 0.8"])
+def test_excusing_the_reference_does_not_excuse_having_no_other_group(gate):
+    table = ONLY_MEN.clf.fairness("y", "p", groups="sex")
+    with pytest.raises(RequirementError, match="nothing was compared"):
+        table.clf.require(gate)
+    assert table.clf.require("value >= 0.5").height == 4
+    assert "Requirements not met" in ONLY_MEN.clf.html_report("y", "p", groups="sex", require=gate)
