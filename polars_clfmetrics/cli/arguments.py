@@ -10,6 +10,7 @@ from polars_clfmetrics import InputError
 from polars_clfmetrics.cli.inputs import (
     COLUMN_ROLES,
     Input,
+    constant_truth,
     score_roles,
     split_list,
     split_model,
@@ -34,6 +35,8 @@ def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str
         words = flags[role]
         exprs = [*map(source.expr, [words] if isinstance(words, str) else words)]
         given[role] = exprs if role in ("by", "groups") or len(exprs) > 1 else exprs[0]
+    if (word := constant_truth(flags)) and word not in source.schema:
+        given["y_true"] = pl.lit(int(word), pl.Int64)
     if "time" in flags and is_text(source.dtype(given["time"])):
         given["time"] = as_times(given["time"].cast(pl.String), source.rows())
     if "after" in flags:

@@ -77,6 +77,10 @@ def read_input(
     filters = flags.pop("filter", [])
     where = reduce(operator.and_, map(as_condition, filters)) if filters else None
     words = _words(flags, *sorted(COLUMN_ROLES)) + [f"({sql})" for sql in filters]
+    optional = ["weight_sq"] if {"count", "weight"} <= flags.keys() else []
+    if constant := constant_truth(flags):
+        words.remove(constant)
+        optional.append(constant)
     zone = flags.pop("time_zone", None)
     typing = Typing(
         labels=_words(flags, *_LABELS),
@@ -93,7 +97,6 @@ def read_input(
         nulls=flags.get("nulls", "raise"),
     )
     said = {name: flags.pop(name) for name in vars(Dialect()) if name in flags}
-    optional = ["weight_sq"] if {"count", "weight"} <= flags.keys() else []
     is_reread = bool(typing.label_separator or typing.date_format or typing.has_zone)
 
     def opened(frame: pl.LazyFrame, count: str | None = None) -> Input:
@@ -114,7 +117,7 @@ def read_input(
 
     # Where labels and keys are all there is, one pass groups the rows, and only cells are typed.
     plain = {*typing.labels, *typing.keys}
-    can_group = from_counts and plain >= {*words}
+    can_group = from_counts and plain >= {*words} and not constant
     if "CSV" in formats:
         if said.get("separator") in ("\\t", "tab"):
             said["separator"] = "\t"
@@ -139,6 +142,11 @@ def read_input(
         frame = scan_typed(files, _format(files[0]), words, optional, scratch)
     is_json = "JSON" in formats and "count" not in flags  # stored counts are exact as they stand
     return opened(parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame)
+
+
+def constant_truth(flags: Mapping[str, Any]) -> str | None:
+    """`--true 1` suits a column of right and wrong. A column of that name comes first."""
+    return next((word for word in ("0", "1") if flags.get("y_true") == [word]), None)
 
 
 def split_score(word: str) -> tuple[str | None, str]:

@@ -498,3 +498,14 @@ def test_a_failed_formula_is_missing_and_is_no_class(cell):
     assert "is null or NaN in 1 row" in cli("report a.csv --true y --pred p").err
     rows = cli("report a.csv --true y --pred p --nulls drop").rows
     assert [(row["label"], row["precision"]) for row in rows] == [(0, 1), (1, 1)]
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_constant_truth_suits_a_column_of_right_and_wrong(kind):
+    df = pl.DataFrame({"correct": [True, True, True, False]})
+    WRITERS[kind](df, f"a.{kind}")
+    line = f"summary a.{kind} --true 1 --pred correct --metrics accuracy"
+    assert cli(line).rows == [{"n": 4, "accuracy": 0.75}]
+    WRITERS[kind](df.with_columns(pl.Series("1", [1, 0, 0, 1])), f"a.{kind}")
+    assert cli(line).rows == [{"n": 4, "accuracy": 0.25}]
+    assert "has no column '2'" in cli(f"summary a.{kind} --true 1 --pred 2").err
