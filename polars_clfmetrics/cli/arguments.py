@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import polars as pl
@@ -18,12 +19,15 @@ from polars_clfmetrics.cli.inputs import (
 )
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.inputs.classes import choose_positive, is_number, is_text
-from polars_clfmetrics.inputs.fields import Binder
+from polars_clfmetrics.inputs.fields import Binder, as_expr
+from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.messages import Option, listing
 from polars_clfmetrics.methods.leaderboard import Models
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.namespace.frame import Clf
+from polars_clfmetrics.options import as_list
 from polars_clfmetrics.sources.parse import find_parser, parse
+from polars_clfmetrics.sources.text.names import fold
 from polars_clfmetrics.sources.text.times import as_times, refuse_dates_as_text
 from polars_clfmetrics.values import exact_values
 
@@ -66,6 +70,7 @@ def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str
             given[role] = columns if len(columns) > 1 else columns[0]
     if "models" in flags:
         given["models"] = _models(flags["models"], source, label)
+    _refuse_one_column_twice(given, source)
     if "metrics" in flags:
         given["metrics"] = split_list(flags["metrics"])
     if "reference" in flags:
@@ -78,6 +83,34 @@ def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str
         # `report` takes `positive` only to say which class a score is for.
         _predict(given, source, takes, has_positive="positive" in takes and method != "report")
     return given
+
+
+def _refuse_one_column_twice(given: Mapping[str, Any], source: Input) -> None:
+    """With the truth in one file and the predictions in another, both are often one name."""
+
+    def columns(role: str) -> list[pl.Expr]:
+        parts = (part for each in as_list(given.get(role)) for part in as_list(each))
+        return [as_expr(role, part).meta.undo_aliases() for part in parts]
+
+    def is_same(a: pl.Expr, b: pl.Expr) -> bool:
+        if not (a.meta.is_column() and b.meta.is_column()) or a.meta.eq(b):
+            return a.meta.eq(b)
+        # A header is matched in any letter case, so two spellings may have found one column.
+        is_spelled_alike = fold(a.meta.output_name()) == fold(b.meta.output_name())
+        as_text = a.cast(pl.String).eq_missing(b.cast(pl.String)).all()
+        return is_spelled_alike and source.rows().select(as_text).collect().item()
+
+    pairs = [("y_true", role) for role in ("y_pred", "y_score", "baseline", "candidate", "models")]
+    if len(columns("baseline")) == 1:  # models with several columns may well share one
+        pairs.append(("baseline", "candidate"))
+    for first, second in pairs:
+        for a, b in product(columns(first), columns(second)):
+            if is_same(a, b):
+                raise refusal(
+                    "{} and {} are both {!r}, which would agree in every row; several files are "
+                    "read one below the other, so join those that belong side by side",
+                    *(Option(first), Option(second), spelled(a)),
+                )
 
 
 def _predict(

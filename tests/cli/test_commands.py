@@ -186,8 +186,8 @@ def test_a_write_that_fails_leaves_the_old_file(monkeypatch):
 
 def test_labels_stay_text():
     hostile = ["\x1b[31mred", "\x9b2J", "[bold]x[/bold]", "=1+1", " @sum(A1)", "-2+3", "a\nb"]
-    pl.DataFrame({"y": hostile}).write_parquet("odd.parquet")
-    line = "confusion odd.parquet --true y --pred y --format "
+    pl.DataFrame({"y": hostile, "p": hostile}).write_parquet("odd.parquet")
+    line = "confusion odd.parquet --true y --pred p --format "
     table, text, exact = (cli(line + form, as_json=False).out for form in ("table", "csv", "json"))
     assert not {"\x1b", "\x9b"} & {*table, *text, *exact}
     assert "[bold]x[/bold]" in table
@@ -203,19 +203,20 @@ def test_version_and_help():
 
 
 def test_a_closed_pipe_is_quiet():
-    pl.DataFrame({"y": range(20_000)}).write_csv("many.csv")
-    line = f"{COMMAND} report many.csv --true y --pred y | head -1"
+    pl.DataFrame({"y": range(20_000), "p": 0}).write_csv("many.csv")
+    line = f"{COMMAND} report many.csv --true y --pred p | head -1"
     done = subprocess.run(["bash", "-o", "pipefail", "-c", line], capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()[0], done.stderr) == (0, "label", "")
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_stops_the_run():
     Path("big").mkdir()
-    pl.select(y=pl.int_range(5_000_000) % 7).write_parquet("big/0.parquet")
+    row = pl.int_range(5_000_000)
+    pl.select(y=row % 7, p=row % 5).write_parquet("big/0.parquet")
     for i in range(1, 5000):  # minutes of work
         Path(f"big/{i}.parquet").hardlink_to("big/0.parquet")
     screen, terminal = os.openpty()
-    words = [COMMAND, "report", "big", "--true", "y", "--pred", "y"]
+    words = [COMMAND, "report", "big", "--true", "y", "--pred", "p"]
     with subprocess.Popen(words, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(terminal)
         seen = b""
@@ -285,7 +286,7 @@ def test_json_rows_under_a_key(indent):
 def test_dates_in_json_are_not_compared_as_text():
     days = ["25/12/2023", "02/01/2024", "14/02/2024"]
     pl.DataFrame({"day": days, "y": 1}).write_ndjson("a.jsonl")
-    line = "summary a.jsonl --true y --pred y --where "
+    line = "summary a.jsonl --true 1 --pred y --where "
     assert cli(line + "\"day >= DATE '2024-01-01'\"").rows[0]["n"] == 2
     assert "write a date as DATE" in cli(line + "\"day >= '2024-01-01'\"").err
 
@@ -293,7 +294,7 @@ def test_dates_in_json_are_not_compared_as_text():
 def test_dates_in_parquet_are_not_compared_as_text():
     days = {"day": ["25/12/2023", "02/01/2024"], "iso": ["2023-12-25", "2024-01-02"]}
     pl.DataFrame(days | {"y": 1}).write_parquet("a.parquet")
-    line = "summary a.parquet --true y --pred y --where "
+    line = "summary a.parquet --true 1 --pred y --where "
     assert "--date-format" in cli(line + "\"day >= '2024-01-01'\"").err
     assert cli(line + "\"day >= DATE '2024-01-01'\" --date-format %d/%m/%Y").rows[0]["n"] == 1
     assert cli(line + "\"iso >= '2024-01-01'\"").rows[0]["n"] == 1
@@ -361,7 +362,7 @@ def test_a_leaderboard_of_labels_scores_and_sql():
 def test_days_are_those_of_the_times_own_zone():
     ts = pl.datetime(2024, 3, 21, pl.int_range(24), time_zone="Asia/Tokyo")
     pl.select(ts=ts, y=1).with_columns(m=pl.struct("ts")).write_parquet("a.parquet")
-    line = "summary a.parquet --true y --pred y --by "
+    line = "summary a.parquet --true 1 --pred y --by "
     for key in [
         "CAST(ts AS DATE)",
         "CAST(m.ts AS TIMESTAMP(3))",
@@ -381,13 +382,13 @@ HOURS = pl.select(ts=pl.datetime(2024, 2, 8 + pl.int_range(48) // 24, pl.int_ran
 def test_a_date_format_keeps_the_time_of_day(form):
     HOURS.with_columns(pl.col("ts").dt.to_string(form)).write_csv("a.csv")
     where = "ts >= TIMESTAMP '2024-02-09 20:00:00'"
-    done = cli(f"summary a.csv --true y --pred y --date-format '{form}' --where \"{where}\"")
+    done = cli(f"summary a.csv --true 1 --pred y --date-format '{form}' --where \"{where}\"")
     assert done.rows[0]["n"] == 4
 
 
 def test_times_in_json_are_not_compared_with_text_of_another_form():
     HOURS.with_columns(pl.col("ts").dt.to_string("%FT%T")).write_json("a.json")
-    line = "summary a.json --true y --pred y --where "
+    line = "summary a.json --true 1 --pred y --where "
     for where in ["ts >= '2024-02-09 20:00:00'", "ts >= TIMESTAMP '2024-02-09 20:00:00'"]:
         assert "TIMESTAMP(ts)" in cli(f'{line} "{where}"').err
     for where in [
@@ -418,7 +419,7 @@ def test_times_with_an_offset_get_the_days_of_the_zone_that_is_named(kind):
 
 def test_an_offset_needs_a_zone_only_where_days_are_read():
     Path("a.csv").write_text("ts,y\n2024-02-08T23:00:00-08:00,1\n2024-02-09T01:00:00-08:00,1\n")
-    line = "summary a.csv --true y --pred y "
+    line = "summary a.csv --true 1 --pred y "
     assert len(cli(line + "--by ts").rows) == 2
     for option in ["--where \"ts >= DATE '2024-02-09'\"", "--by \"STRFTIME(ts, '%F')\""]:
         assert "--time-zone" in cli(line + option).err
@@ -452,7 +453,7 @@ def test_text_beside_a_number_is_refused_by_its_column():
 
 def test_times_written_as_whole_numbers_are_pointed_to_a_format():
     pl.select(day=20240101 + pl.int_range(9), y=1).write_csv("a.csv")
-    line = "monitor a.csv --true y --pred y --time day --every 1d --metrics accuracy"
+    line = "monitor a.csv --true 1 --pred y --time day --every 1d --metrics accuracy"
     line += " --reference-period 2024-01-01,2024-01-09"
     assert "--date-format, as in %Y%m%d" in cli(line).err
     assert cli(line + " --date-format %Y%m%d").rows[-1]["window"] == "2024-01-09"
@@ -463,14 +464,14 @@ def test_the_zone_holds_for_text_and_for_fields_of_structs(kind):
     times = pl.Series(["2024-03-15T04:15:00Z", "2024-03-15T17:00:00Z"])
     df = pl.DataFrame({"ts": times, "y": 1})
     WRITERS[kind](df, f"a.{kind}")
-    line = f"summary a.{kind} --true y --pred y "
+    line = f"summary a.{kind} --true 1 --pred y "
     assert "--time-zone" in cli(line + "--where \"ts >= '2024-03-15 00:00:00'\"").err
     zone = "--time-zone America/Los_Angeles "
     assert cli(line + zone + "--where \"STRFTIME(ts, '%F') = '2024-03-15'\"").rows[0]["n"] == 1
     assert cli(line + zone + "--where \"ts >= '2024-03-15'\"").code == 2
     assert "is no zone" in cli(line + "--time-zone '*'").err
     df.select("y", m=pl.struct(pl.col("ts").str.to_datetime(time_zone="UTC"))).write_parquet("m.pq")
-    rows = cli(f"summary m.pq --true y --pred y {zone} --by \"STRFTIME(m.ts, '%F') AS day\"").rows
+    rows = cli(f"summary m.pq --true 1 --pred y {zone} --by \"STRFTIME(m.ts, '%F') AS day\"").rows
     assert [row["day"] for row in rows] == ["2024-03-14", "2024-03-15"]
 
 
@@ -488,7 +489,7 @@ def test_times_in_json_are_a_feature_as_they_are_in_csv():
 
 def test_a_format_for_the_day_also_reads_a_time_after_it():
     Path("a.csv").write_text("t,y\n02/01/2024 09:00,1\n01/02/2024 09:00,1\n")
-    rows = cli("summary a.csv --true y --pred y --by t --date-format %d/%m/%Y").rows
+    rows = cli("summary a.csv --true 1 --pred y --by t --date-format %d/%m/%Y").rows
     assert [row["t"] for row in rows] == ["2024-01-02 09:00:00", "2024-02-01 09:00:00"]
 
 
@@ -509,3 +510,27 @@ def test_a_constant_truth_suits_a_column_of_right_and_wrong(kind):
     WRITERS[kind](df.with_columns(pl.Series("1", [1, 0, 0, 1])), f"a.{kind}")
     assert cli(line).rows == [{"n": 4, "accuracy": 0.25}]
     assert "has no column '2'" in cli(f"summary a.{kind} --true 1 --pred 2").err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "summary --true label --pred label",
+        "summary --true Label --pred label",
+        "summary --true label --pred '\"label\" AS said'",
+        "scores --true label --score label",
+        "report --true label --true id --pred label --pred id",
+        "compare --true id --baseline label --candidate label",
+        "leaderboard --true label --model id --model label",
+    ],
+)
+def test_one_column_is_not_both_sides(line):
+    Path("a.csv").write_text("id,label\n0,1\n1,0\n")
+    Path("b.csv").write_text("id,label\n0,0\n1,1\n")
+    done = cli(f"{line} a.csv b.csv")
+    assert (done.code, "would agree in every row" in done.err) == (2, True)
+
+
+def test_two_columns_may_differ_only_in_the_case_of_their_names():
+    Path("a.csv").write_text("Y,y\n1,1\n1,0\n")
+    assert cli("summary a.csv --true Y --pred y").rows[0]["accuracy"] == 0.5

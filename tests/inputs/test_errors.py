@@ -129,8 +129,9 @@ def test_an_error_carries_its_option_and_its_column(options, option, column):
 
 
 def test_the_command_respells_its_own_words_and_not_the_users(tmp_path):
-    pl.DataFrame({"y": ["`by` {by}", 'nulls="drop"', "use report"]}).write_parquet(tmp_path / "a")
-    error = cli(f"summary {tmp_path / 'a'} --true y --pred y --metrics recall").err
+    labels = ["`by` {by}", 'nulls="drop"', "use report"]
+    pl.DataFrame({"y": labels, "p": labels}).write_parquet(tmp_path / "a")
+    error = cli(f"summary {tmp_path / 'a'} --true y --pred p --metrics recall").err
     assert """'`by` {by}', 'nulls="drop"', 'use report', so""" in error
     assert "name it with --positive" in error
 

@@ -149,7 +149,9 @@ def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
         return as_number
     if present.is_empty() and not values.is_empty():
         return None
-    parser = day_parser(present, typing.date_format) or find_parser(present)
+    # A format such as %s fits any whole number, and is not meant for the labels.
+    parser = find_parser(present) if values.name in typing.labels else None
+    parser = parser or day_parser(present, typing.date_format) or find_parser(present)
     if (parser := parser or (_decimal_comma(present) if comma else None)) is None:
         return None
     if typing.lacks_zone(values.name):
