@@ -19,6 +19,7 @@ from polars_clfmetrics.messages import Option
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.sources.dataset import Dataset
 from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File
+from polars_clfmetrics.sources.pruning import numbered_columns, prune
 from polars_clfmetrics.sources.table_formats import Table
 from polars_clfmetrics.sources.text.delimited import Dialect, ending, open_text
 from polars_clfmetrics.sources.text.names import columns_for, expr_for, only_folded, read_as_sql
@@ -132,6 +133,8 @@ def read_input(
         dataset = Dataset.of(files)
         schema = dataset.schema(file := dataset.typical)
         needed = list(columns_for(words, optional, list(schema), file.name, exact=True))
+        # Other partitions may be dates as text, which are still to be read and checked.
+        dataset, where = prune(dataset, where, numbered_columns(dataset))
         if not is_reread:
             return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
         frame = dataset.scan(needed)[0]

@@ -15,10 +15,12 @@ from polars_clfmetrics.cli import arguments, output
 from polars_clfmetrics.cli.inputs import read_input
 from polars_clfmetrics.display.files import PAGE_FORMATS, format_of
 from polars_clfmetrics.errors import notes
+from polars_clfmetrics.inputs.conditions import lost_to_null, note_lost
 from polars_clfmetrics.methods.require import Verdict, raise_failures
 from polars_clfmetrics.sources.files import Listing
 from polars_clfmetrics.sources.frames import Collected, Origin, Source
 from polars_clfmetrics.sources.parquet import Parquet
+from polars_clfmetrics.sources.pruning import prune
 from polars_clfmetrics.sources.table_formats import scan_table
 
 
@@ -53,11 +55,14 @@ def run_command(
         rows: Source[pl.DataFrame]
         if source.dataset is not None:
             executor = stack.enter_context(_dask(address)) if address else None
-            rows = Parquet(source.dataset, source.where, executor, origin=origin)
+            dataset, where = prune(source.dataset, source.where, source.dataset.partition_schema)
+            rows = Parquet(dataset, where, executor, origin=origin)
         elif address:
             raise InputError("--dask reads Parquet files only")
         else:
             rows = Collected(source.rows(), origin)
+            if source.where is not None:
+                note_lost(lost_to_null(source.scan(), source.where), source.where)
         if "require" in takes:
             page = getattr(Clf(rows), method)(**given, require=conditions, require_where=among)
             content, checks = page.encode(), [each.verdict for each in page.findings.checks]

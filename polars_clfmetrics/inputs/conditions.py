@@ -4,10 +4,11 @@ import re
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.errors import InputError, notes
 from polars_clfmetrics.expressions import Schema, dtype_of, is_constant
 from polars_clfmetrics.inputs.comparisons import check_expression, check_quotes, reads_no_column
 from polars_clfmetrics.inputs.nans import nan_as_null
+from polars_clfmetrics.messages import plural
 
 
 def as_condition(condition: pl.Expr | str) -> pl.Expr:
@@ -43,3 +44,23 @@ def kept_by(where: pl.Expr, schema: Schema) -> pl.Expr:
 
 def kept(rows: pl.LazyFrame, where: pl.Expr | None) -> pl.LazyFrame:
     return rows if where is None else rows.filter(kept_by(where, rows.collect_schema()))
+
+
+def lost_to_null(rows: pl.LazyFrame, where: pl.Expr) -> int:
+    """How many rows the filter drops only because a value that it reads is null or NaN."""
+    schema = rows.collect_schema()
+    names = [*dict.fromkeys(where.meta.root_names())]
+    lacking = [pl.col(name).is_null() for name in names]
+    lacking += [pl.col(name).is_nan() for name in names if schema[name].is_float()]
+    if not lacking:
+        return 0
+    # The first test lets Parquet's statistics rule out most row groups unread.
+    lost = rows.filter(pl.any_horizontal(lacking), kept_by(where, schema).is_null())
+    return int(lost.select(pl.len()).collect().item())
+
+
+def note_lost(rows: int, where: pl.Expr) -> None:
+    if rows:
+        names = " or ".join(map(repr, dict.fromkeys(where.meta.root_names())))
+        fault = "the filter left out %s where %s is null; to keep them, add a test with IS NULL"
+        notes.info(fault, plural(rows, "row"), names)

@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 import polars as pl
 
 from polars_clfmetrics.inputs.columns import Inputs, Roles
-from polars_clfmetrics.inputs.conditions import kept, kept_by
+from polars_clfmetrics.inputs.conditions import kept, kept_by, lost_to_null
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.kernels.spilled_rows import Batch
 from polars_clfmetrics.options import Options
@@ -106,3 +106,8 @@ class Job:
             where = None if self.where is None else kept_by(self.where, schema)
         exprs = {name: bound[name] for name in computed}
         return Counting.of(bare, weight, exprs, where, schema, shard.partition_schema)
+
+
+def count_lost(where: pl.Expr, shard: Dataset, _: Event | None) -> int:
+    rows, found = shard.scan([*dict.fromkeys(where.meta.root_names())])
+    return lost_to_null(rows, where) if found else 0

@@ -1,18 +1,20 @@
 """A Parquet dataset as a source of rows, reduced in shards."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.expressions import Schema, is_row_wise
+from polars_clfmetrics.errors import InputError, notes
+from polars_clfmetrics.expressions import Schema, is_row_wise, spans_rows
 from polars_clfmetrics.inputs.checks import check_stored_counts
 from polars_clfmetrics.inputs.columns import Inputs, Roles
-from polars_clfmetrics.inputs.conditions import as_condition, check_condition, kept, kept_by
+from polars_clfmetrics.inputs.conditions import as_condition, check_condition, kept, note_lost
 from polars_clfmetrics.inputs.fields import each_column
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.kernels.group import kernels_win
@@ -23,8 +25,9 @@ from polars_clfmetrics.reserved import CELL
 from polars_clfmetrics.sources.dataset import Dataset, Found, check_columns, unify
 from polars_clfmetrics.sources.files import Listing, Paths
 from polars_clfmetrics.sources.frames import Derive, Origin, Plan, Source
-from polars_clfmetrics.sources.jobs import Job
+from polars_clfmetrics.sources.jobs import Job, count_lost
 from polars_clfmetrics.sources.progress import Progress
+from polars_clfmetrics.sources.pruning import prune
 from polars_clfmetrics.sources.shards import (
     MOST_SHARD_FILES,
     by_bytes,
@@ -61,7 +64,9 @@ class Parquet(Source[pl.DataFrame]):
         condition = None if where is None else as_condition(where)
         listing = Listing.of(source, storage_options)
         origin = Origin([*listing.stores], [] if where is None else [where])
-        return cls(Dataset.of(listing.files), condition, executor, progress, listing.steady, origin)
+        dataset = Dataset.of(listing.files)
+        dataset, condition = prune(dataset, condition, dataset.partition_schema)
+        return cls(dataset, condition, executor, progress, listing.steady, origin)
 
     def rows(self) -> pl.LazyFrame:
         rows, _ = self.dataset.scan(list(self.schema()))
@@ -98,8 +103,6 @@ class Parquet(Source[pl.DataFrame]):
         # the test of whether Lists beside scores are indicators.
         is_separable = all(is_row_wise(e, schema) for e in [*exprs, where] if e is not None)
         is_separable &= not (inputs.scores and inputs.labels.may_hold_flags)
-        if is_separable:
-            dataset, where = _prune(dataset, where)
         columns = _columns(inputs.roles, inputs.options, where, schema)
         dtypes = {name: schema[name] for name in columns} if inputs.scores else None
         is_plain = reduction.is_plain and is_separable and inputs.options.count is None
@@ -107,6 +110,8 @@ class Parquet(Source[pl.DataFrame]):
         is_plain &= self.executor is not None or kernels_win(schema[name] for name in columns)
         job = Job(inputs.roles, inputs.options, plan, where, columns, dtypes, is_plain)
         with self.steady(), Progress(self.progress) as progress, closing(Spill()) as spill:
+            if where is not None and notes.isEnabledFor(logging.INFO):
+                note_lost(self._lost_to_null, where)
             to_spill = _shards_to_spill(dataset, reduction) if is_separable else []
             if to_spill:
                 rows = SpilledRows(spill, [*reduction.sums], progress.track)
@@ -136,6 +141,16 @@ class Parquet(Source[pl.DataFrame]):
         if self.where is not None:
             check_condition(self.where, schema)  # before Polars meets it, with a vaguer message
         return schema, options, columns
+
+    @cached_property
+    def _lost_to_null(self) -> int:
+        assert self.where is not None
+        counts: list[int] = []
+        is_whole = spans_rows(self.where, self.schema())
+        cut = [self.dataset] if is_whole else by_bytes(self.dataset)
+        work = partial(count_lost, self.where)
+        run_each(work, cut, counts.append, self.executor, Progress(wanted=False))
+        return sum(counts)
 
     def _gather(
         self, job: Job, cut: list[Dataset], progress: Progress
@@ -194,14 +209,3 @@ def _columns(roles: Roles, options: Options, where: pl.Expr | None, schema: Sche
     if options.count is not None and options.weight is not None:
         names += {"weight_sq"} & schema.keys()
     return list(dict.fromkeys(names))
-
-
-def _prune(dataset: Dataset, where: pl.Expr | None) -> tuple[Dataset, pl.Expr | None]:
-    """A filter on partition columns alone chooses files."""
-    names = set() if where is None else set(where.meta.root_names())
-    if where is None or not names or names - dataset.partition_schema.keys():
-        return dataset, where
-    table = pl.DataFrame([p.partition for p in dataset.pieces], dict(dataset.partition_schema))
-    keep = table.select(kept_by(where, table.schema)).to_series()
-    pieces = [piece for piece, kept in zip(dataset.pieces, keep, strict=True) if kept]
-    return replace(dataset, pieces=pieces), None

@@ -13,6 +13,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from polars_clfmetrics import Clf
 from tests.helpers import ROOT, assert_same, cli, predictions
 
 DF = predictions(0, rows=200, classes=3, accuracy=0.7)
@@ -442,13 +443,34 @@ def test_a_name_that_is_given_two_values_is_refused(line):
     assert (done.code, "is given twice for" in done.err) == (2, True)
 
 
-def test_text_beside_a_number_is_refused_by_its_column():
-    for month in ["03", "10"]:
-        Path(f"rows/month={month}").mkdir(parents=True)
-        DF.write_parquet(f"rows/month={month}/0.parquet")
-    line = "summary rows --true y --pred p --where "
-    assert "'month' compares text with a number" in cli(line + "'month = 3'").err
-    assert cli(line + "\"month = '03'\"").rows[0]["n"] == DF.height
+@pytest.mark.parametrize("months", [["09", "10"], ["10", "11"], ["9", "10"]])
+def test_one_filter_suits_numbered_folders_with_or_without_a_leading_zero(months):
+    for month in months:
+        Path(f"rows/m={month}").mkdir(parents=True)
+        DF.write_parquet(f"rows/m={month}/0.parquet")
+    line, kept = "summary rows --true y --pred p --by m --where ", sum(int(m) > 9 for m in months)
+    for where in ["m >= 10", "m IN (10, 11)", "h >= 0 AND m BETWEEN 10 AND 12"]:
+        assert [row["n"] for row in cli(f'{line} "{where}"').rows] == [DF.height] * kept
+        assert Clf.from_parquet("rows", where=where).counts("y", "p")["n"].sum() == kept * DF.height
+    as_text = cli(line + "\"m >= '10'\"")
+    if "9" in months:  # as text, it would come after 10
+        assert "compares text with a number" in as_text.err
+    else:
+        assert len(as_text.rows) == kept
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet", "partitions"])
+def test_a_note_counts_the_rows_that_a_filter_loses_to_a_null(kind):
+    df = pl.DataFrame({"g": ["a", "test", None, None, None], "k": [1, 1, 1, 1, 0], "y": 1, "p": 1})
+    if kind == "partitions":
+        df.filter(k=1).write_parquet(name := "rows", partition_by="g")
+    else:
+        WRITERS[kind](df, name := f"a.{kind}")
+    line = f"summary {name} --true y --pred p --where "
+    done = cli(line + "\"g <> 'test' AND k = 1\"")
+    assert (done.rows[0]["n"], "left out 2 rows where 'g'" in done.err) == (1, True)
+    done = cli(line + "\"(g <> 'test' OR g IS NULL) AND k = 1\"")
+    assert (done.rows[0]["n"], done.err) == (3, "")
 
 
 def test_times_written_as_whole_numbers_are_pointed_to_a_format():
