@@ -175,7 +175,8 @@ def _models(
     y_true, first = roles.y_true, roles.models[0]
     if y_true is None and first.y_pred is None:
         y_true = pl.lit(any_class(binder, first.y_score, options))  # only to give classes a dtype
-    labels = LabelColumns.of(binder, y_true, predicted, options)
+    scored = {m.score_role: m.y_score for m in roles.models if m.y_score is not None}
+    labels = LabelColumns.of(binder, y_true, predicted, scored, options)
     scores = {
         model.name: ScoreColumns.of(binder, model.score_role, model.y_score, labels)
         for model in roles.models

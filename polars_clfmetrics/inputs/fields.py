@@ -68,8 +68,8 @@ class Binder:
             names += [KEY + name for name in schema]
         return Keys(names, exprs)
 
-    def name_of(self, column: Column) -> str:
-        return self.source.select(column).collect_schema().names()[0]
+    def name_of(self, role: str, column: Column) -> str:
+        return self.source.select(as_expr(role, column)).collect_schema().names()[0]
 
     def guarded(self, role: str, column: Column) -> pl.Expr:
         """The user's expression, guarded against NaN and kept within each slice."""

@@ -6,26 +6,18 @@ import polars as pl
 
 from polars_clfmetrics.inputs.checks import Check
 from polars_clfmetrics.inputs.fields import Binder, Field
+from polars_clfmetrics.inputs.naming import Names, own_names, paired_order
 from polars_clfmetrics.messages import Message, Option
 from polars_clfmetrics.options import Column
 from polars_clfmetrics.reserved import OK
 
 
-def own_names(binder: Binder, role: str, columns: Sequence[Column]) -> list[str]:
-    """The names of the columns, or of a Struct's fields. Other forms have none."""
-    if len(columns) > 1:
-        return [binder.name_of(column) for column in columns]
-    dtype = binder.field(role, columns[0]).dtype
-    return [field.name for field in dtype.fields] if isinstance(dtype, pl.Struct) else []
-
-
-def as_array(binder: Binder, role: str, columns: Sequence[Column], order: Sequence[str]) -> Field:
-    """Named indicators as one Array. If they have the truth's names, they take its `order`."""
+def as_array(binder: Binder, role: str, columns: Sequence[Column], every: Sequence[Names]) -> Field:
+    """Named indicators as one Array, in the order in which they pair with the other roles'."""
     names = own_names(binder, role, columns)
     if len(columns) == 1:
         columns = [binder.field(role, columns[0]).expr.struct[i] for i in range(len(names))]
-    if len({*names}) == len(names) and sorted(names) == sorted(order):
-        columns = [columns[names.index(name)] for name in order]
+    columns = [columns[place] for place in paired_order(names, every)]
     flags = [binder.number(role, column).expr.cast(pl.Float32) for column in columns]
     subject = Message("{} (indicator columns)", Option(role))
     return Field(pl.concat_arr(flags), pl.Array(pl.Float32, len(flags)), subject)

@@ -19,8 +19,9 @@ from polars_clfmetrics.inputs.classes import (
     is_text,
 )
 from polars_clfmetrics.inputs.fields import Binder, Field
+from polars_clfmetrics.inputs.naming import Names, indicator_classes, own_names
 from polars_clfmetrics.messages import Example, Method, Option, contrasted, listing, plural
-from polars_clfmetrics.options import Column, Columns, Options, as_list
+from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
 from polars_clfmetrics.reserved import CODE
 
 
@@ -37,6 +38,9 @@ class LabelColumns:
     dtype: pl.DataType
     # The class that each indicator stands for, when the schema shows that they are indicators.
     indicated: Sequence[Any] | None
+    # The names of the columns of each role that has several, and whether any role has scores.
+    names: Sequence[Names]
+    has_scores: bool
 
     @classmethod
     def of(
@@ -44,6 +48,7 @@ class LabelColumns:
         binder: Binder,
         y_true: Columns | None,
         predictions: Mapping[str, Columns],
+        scores: Mapping[str, Scores],
         options: Options,
     ) -> "LabelColumns":
         """Without a truth, the prediction stands in for it, which selection rates allow."""
@@ -52,7 +57,10 @@ class LabelColumns:
         for role, parts in columns.items():
             if not parts:
                 raise refusal("{} names no column", Option(role))
-        names = indicators.own_names(binder, *next(iter(columns.items())))
+        # A mapping says which class each score is for, so its columns' names say nothing.
+        listed = [(role, as_list(s)) for role, s in scores.items() if not isinstance(s, Mapping)]
+        own = [own_names(binder, *each) for each in [*columns.items(), *listed]]
+        names = [each for each in own if each]
         fields, checks = {}, []
         for role, parts in columns.items():
             fields[role] = _field(binder, role, parts, names)
@@ -66,10 +74,12 @@ class LabelColumns:
             raise refusal("{}; give them the same form", contrasted("{} holds {}", shapes))
         truth = fields["y_true"].dtype
         if isinstance(truth, pl.Array):
-            indicated = _indicated(options.labels or names, truth.size)
-            return cls(options, fields, checks, True, pl.Series(indicated).dtype, indicated)
+            labels = options.labels or own[0] or range(truth.size)
+            indicated = indicator_classes(names, labels, truth.size, may_pick_positions=True)
+            dtype = pl.Series(indicated).dtype
+            return cls(options, fields, checks, True, dtype, indicated, names, bool(scores))
         dtype = common_dtype([(f.subject, inner_dtype(f.dtype)) for f in fields.values()])
-        return cls(options, fields, checks, truth.is_nested(), dtype, None)
+        return cls(options, fields, checks, truth.is_nested(), dtype, None, names, bool(scores))
 
     @property
     def truth(self) -> Field:
@@ -99,6 +109,14 @@ class LabelColumns:
         """Whether these are Lists of numbers, which only their values show to be indicators."""
         return self.multilabel and self.indicated is None and is_number(self.dtype)
 
+    def flag_classes(self, size: int) -> list[Any]:
+        """The class that each indicator stands for, where they may have come as Lists."""
+        if self.indicated is not None:
+            return list(self.indicated)
+        # Lists may yet prove to be sets, and `labels` then has to name the positions of scores.
+        labels = self.options.labels or range(size)
+        return indicator_classes(self.names, labels, size, may_pick_positions=not self.has_scores)
+
     def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Refuse what cannot be labels. Indicators of any form come out as Arrays."""
         if self.indicated is not None or (self.multilabel and not self.predictions):
@@ -120,8 +138,9 @@ class LabelColumns:
         """Add to clean cells the class codes of each label column, named with `CODE`."""
         options, columns = self.options, [cells[role] for role in self.roles]
         if isinstance(flags := cells["y_true"].dtype, pl.Array):
-            labels = self.indicated or _indicated(options.labels, flags.size)
-            options, names = replace(options, labels=labels), pl.Series(labels)
+            indicated = self.flag_classes(flags.size)
+            options = replace(options, labels=options.labels or indicated)
+            names = pl.Series(indicated)
             names = names.cast(self.dtype) if is_number(names.dtype) else names
             columns = [indicators.to_lists(column, names) for column in columns]
         values = [_flat(column).unique() for column in columns] if self.multilabel else columns
@@ -211,10 +230,10 @@ def is_score(label: pl.Expr) -> pl.Expr:
     return (number != number.floor()) | (number.abs() > 2.0**62)
 
 
-def _field(binder: Binder, role: str, parts: list[Column], order: Sequence[str]) -> Field:
+def _field(binder: Binder, role: str, parts: list[Column], names: Sequence[Names]) -> Field:
     expr, dtype, subject = binder.field(role, parts[0])
     if isinstance(dtype, pl.Struct) or len(parts) > 1:
-        return indicators.as_array(binder, role, parts, order)
+        return indicators.as_array(binder, role, parts, names)
     inner = inner_dtype(dtype)
     if inner.is_nested() or inner == pl.Object or (dtype == pl.Array and not is_number(inner)):
         forms = "single values, Lists of values, or Arrays or Structs of 0/1 indicators"
@@ -229,14 +248,6 @@ def _field(binder: Binder, role: str, parts: list[Column], order: Sequence[str])
         # Scores passed by mistake fall into one cell, not into one cell a row.
         expr = pl.when(expr != expr.floor()).then(0.5).otherwise(expr.fill_nan(None))
     return Field(expr, dtype, subject)
-
-
-def _indicated(names: Sequence[Any] | None, size: int) -> list[Any]:
-    """The class that each indicator stands for: by default its position."""
-    if names and len(names) != size:
-        fault = "{labels} names {} for {}; name each indicator, in order"
-        raise refusal(fault, plural(len(names), "class"), plural(size, "indicator"))
-    return list(names or range(size))
 
 
 def _recode_lists(column: pl.Series, values: pl.Series, codes: Array) -> pl.Series:

@@ -15,6 +15,7 @@ from polars_clfmetrics.inputs.checks import Check, rows_in
 from polars_clfmetrics.inputs.classes import as_classes, choose_positive, is_text
 from polars_clfmetrics.inputs.fields import Binder, Field, Subject, number_dtype
 from polars_clfmetrics.inputs.labels import LabelColumns, inner_dtype
+from polars_clfmetrics.inputs.naming import own_names, paired_order, scored_classes
 from polars_clfmetrics.kernels.class_scores import by_row, within
 from polars_clfmetrics.kernels.group import distinct
 from polars_clfmetrics.messages import Message, Option, listing, plural
@@ -204,7 +205,7 @@ def any_class(binder: Binder, y_score: Scores | None, options: Options) -> Any:
     """One of the classes that the scores are for, found without a truth."""
     if isinstance(y_score, Mapping) or options.labels:
         return next(iter(y_score if isinstance(y_score, Mapping) else options.labels or ()), None)
-    return binder.name_of(as_list(y_score)[0]) if len(as_list(y_score)) > 1 else None
+    return binder.name_of("y_score", as_list(y_score)[0]) if len(as_list(y_score)) > 1 else None
 
 
 def as_array(scores: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
@@ -224,16 +225,21 @@ def _scores(
     binder: Binder, role: str, y_score: Scores, labels: LabelColumns
 ) -> tuple[Sequence[Any] | None, pl.Expr, _Part]:
     """The class of each column (None for a lone score), all as an Array, and the columns."""
-    names, given = labels.options.labels or labels.indicated, as_list(y_score)
+    names, given = labels.indicated or labels.options.labels, as_list(y_score)
     if not given:
         raise refusal("{} names no column", Option(role))
     first = binder.field(role, given[0])
     if isinstance(y_score, Mapping) or len(given) > 1:
+        if isinstance(y_score, Mapping):
+            names = [*map(exact_value, y_score)]
+        elif labels.indicated is None:
+            names = scored_classes(own_names(binder, role, given), names or [])
+        else:
+            order = paired_order(own_names(binder, role, given), labels.names)
+            given = [given[place] for place in order]
         subject = Message("a {} column", Option(role))
         part = _Part([binder.number(role, column)._replace(subject=subject) for column in given])
         matrix = as_array([(column.expr, column.dtype) for column in part.columns])
-        names = [*map(exact_value, y_score)] if isinstance(y_score, Mapping) else names
-        names = names or [binder.name_of(column) for column in given]
     elif first.dtype.is_nested() and first.dtype != pl.Struct:
         if names is None:
             fault = (
@@ -278,6 +284,8 @@ def _truths(role: str, labels: LabelColumns, classes: Sequence[Any], dtype: pl.D
     truth, shared = _shared("y_true", truth) if len(classes) > 1 else (truth, [])
     checks = []
     names = labels.indicated or labels.options.labels
+    if labels.may_hold_flags and names:
+        names = labels.flag_classes(max([len(names), *map(len, labels.names)]))
     is_named = labels.indicated is not None or labels.may_hold_flags
     if is_named and names and (absent := [label for label in classes if label not in names]):
         lacks = "{y_true} does not indicate" if labels.indicated else "{labels} does not name"

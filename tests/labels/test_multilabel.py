@@ -207,3 +207,74 @@ def test_sequences_of_tags_are_not_taken_for_sets():
         assert_refused(df, "repeat a label in 1 row; .*`explode`.*`list.unique`", call)
     assert df.explode("y", "p").clf.summary("y", "p")["accuracy"].item() == 0
     assert df.select(pl.all().list.unique()).clf.summary("y", "p")["accuracy"].item() == 1
+
+
+TAGS = pl.DataFrame(
+    {"toxic": [1, 1, 0, 0], "spam": [0, 0, 1, 1], "p_toxic": [0, 0, 0, 0], "p_spam": [0, 0, 1, 1]}
+).with_columns(
+    truth=pl.struct("toxic", "spam"),
+    said=pl.struct(spam="p_spam", toxic="p_toxic"),
+    in_order=pl.struct(toxic="p_toxic", spam="p_spam"),
+    array=pl.concat_arr("toxic", "spam"),
+)
+
+
+@pytest.mark.parametrize("labels", [["spam", "toxic"], ["toxic", "spam"], ["spam"]])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        (["toxic", "spam"], ["p_toxic", "p_spam"]),
+        ("truth", "said"),
+        ("truth", ["p_toxic", "p_spam"]),
+        ("array", "in_order"),
+    ],
+)
+def test_labels_pick_among_the_columns_own_names(columns, labels):
+    expected = [(label, {"toxic": 0, "spam": 1}[label]) for label in labels]
+    assert TAGS.clf.report(*columns, labels=labels).select("label", "recall").rows() == expected
+    stored = TAGS.clf.counts(*columns, labels=labels)
+    again = stored.clf.report("y_true", "y_pred", count="n", labels=labels)
+    assert again.select("label", "recall").rows() == expected
+    assert stored.clf.report("y_true", "y_pred", count="n").height == 2
+
+
+@pytest.mark.parametrize("form", ["array", "list", "columns"])
+def test_labels_that_are_the_positions_pick_them_as_in_scikit_learn(form):
+    rng, labels = np.random.default_rng(0), [2, 0, 1]
+    y, p = rng.integers(0, 2, (2, 40, 3))
+    df, columns = pl.DataFrame({"y": y, "p": p}), ("y", "p")
+    if form == "columns":
+        columns = [[pl.col(c).arr.get(i).alias(f"{c}{i}") for i in range(3)] for c in "yp"]
+    df = df.cast(pl.List(pl.Int64)) if form == "list" else df
+    found = df.clf.report(*columns, labels=labels)
+    assert found["label"].to_list() == labels
+    assert [*found["f1"]] == pytest.approx(sk.f1_score(y, p, labels=labels, average=None))
+
+
+@pytest.mark.parametrize(
+    ("columns", "labels"),
+    [
+        (("truth", "said"), ["spam", "other"]),
+        (("truth", "said"), ["Spam", "Toxic"]),
+        (("truth", pl.struct(spam="p_spam", rude="p_toxic")), None),
+    ],
+)
+def test_a_position_cannot_contradict_a_name(columns, labels):
+    assert_refused(TAGS, "other places", lambda clf: clf.report(*columns, labels=labels))
+
+
+@pytest.mark.parametrize("labels", [["dog", "cat"], ["cat", "dog"], ["dog"]])
+@pytest.mark.parametrize("truth", ["y", "array", "lists", ["is_cat", "is_dog"]])
+def test_labels_pick_among_the_names_of_score_columns(truth, labels):
+    df = pl.DataFrame({"y": ["cat", "dog"], "cat": [0.9, 0.2], "dog": [0.1, 0.8]})
+    df = df.with_columns(is_cat=pl.Series([1, 0]), is_dog=pl.Series([0, 1]))
+    df = df.with_columns(array=pl.concat_arr("^is_.*$"), lists=pl.concat_list("^is_.*$"))
+    df = pl.concat([df, df[0]])
+    found = df.clf.score_report(truth, ["cat", "dog"], labels=labels, metrics="roc_auc")
+    assert found.rows() == [(label, 1, {"cat": 2, "dog": 1}[label]) for label in labels]
+
+
+def test_score_columns_that_are_named_after_numbered_classes():
+    df = pl.DataFrame({"y": [0, 1], "0": [0.9, 0.2], "1": [0.1, 0.8]})
+    found = df.clf.score_report("y", ["0", "1"], labels=[1, 0], metrics="roc_auc")
+    assert found.rows() == [(1, 1, 1), (0, 1, 1)]

@@ -50,7 +50,7 @@ def aggregation(y_true: pl.Expr, y_pred: Column, metric: Metric, options: Option
             exprs["y_true"] = pl.when(every_row).then(exprs["y_true"])
         # Pairs of single labels repeat, so a window need not keep a copy of its rows.
         repeats = not metric.reads_scores and len(inputs) == 2 and is_flat
-        names = {role: binder.name_of(expr) for role, expr in inputs.items()}
+        names = {role: binder.name_of(role, expr) for role, expr in inputs.items()}
         return from_rows(exprs, names, metric, options, dtype, counted=repeats)
 
     # A table of counts is known by its other columns, which a struct of them all shows.
