@@ -137,14 +137,16 @@ def _predict(
         del given["y_score"]
     if threshold != threshold:
         raise InputError("--threshold must be a number, got nan")
-    selected = Binder(source.empty()).number("y_score", score).expr >= threshold
+    binder = Binder(source.empty())
+    selected = binder.number("y_score", score).expr >= threshold
     if isinstance(given["y_true"], list):
         raise InputError("--threshold predicts one class, so give one --true")
     if given["y_true"] is None:
         given["y_pred"] = selected
         given.pop("y_score", None)
         return
-    truth = source.rows().select(given["y_true"].unique()).collect().to_series()
+    true_class = binder.field("y_true", given["y_true"]).expr
+    truth = source.rows().select(true_class.unique()).collect().to_series()
     seen = (truth.fill_nan(None) if truth.dtype.is_float() else truth).drop_nulls().sort().to_list()
     asked = given.get("positive")
     if "y_score" not in given and not has_positive:

@@ -47,6 +47,8 @@ class Binder:
             found = plural(len(schema), "column")
             raise refusal("{} must be one column, got {}", Option(role), found)
         ((name, dtype),) = schema.items()
+        if isinstance(dtype, pl.Array) and dtype.size == 1:  # NumPy's shape (n, 1) is one column
+            guarded, dtype = guarded.arr.first(), inner_dtype(dtype)
         return Field(guarded, dtype, Option(role, column=name))
 
     def number(self, role: str, column: Column) -> Field:
@@ -125,3 +127,7 @@ def number_dtype(subject: Subject, dtype: pl.DataType) -> pl.DataType:
     if dtype in (pl.Int128, pl.UInt128):  # as a warehouse's SUM is
         return pl.Int64()
     return pl.Float64() if dtype.is_decimal() else dtype
+
+
+def inner_dtype(dtype: pl.DataType) -> pl.DataType:
+    return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype

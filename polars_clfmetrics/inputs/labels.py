@@ -18,7 +18,7 @@ from polars_clfmetrics.inputs.classes import (
     is_number,
     is_text,
 )
-from polars_clfmetrics.inputs.fields import Binder, Field
+from polars_clfmetrics.inputs.fields import Binder, Field, inner_dtype
 from polars_clfmetrics.inputs.naming import Names, indicator_classes, own_names
 from polars_clfmetrics.messages import Example, Method, Option, contrasted, listing, plural
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
@@ -261,10 +261,6 @@ def _recode_lists(column: pl.Series, values: pl.Series, codes: Array) -> pl.Seri
 
 def _flat(column: pl.Series) -> pl.Series:
     return column.explode(keep_nulls=False) if column.dtype == pl.List else column
-
-
-def inner_dtype(dtype: pl.DataType) -> pl.DataType:
-    return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype
 
 
 def _shape(dtype: pl.DataType) -> str:

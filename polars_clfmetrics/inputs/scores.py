@@ -13,8 +13,8 @@ from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.inputs import indicators
 from polars_clfmetrics.inputs.checks import Check, rows_in
 from polars_clfmetrics.inputs.classes import as_classes, choose_positive, is_text
-from polars_clfmetrics.inputs.fields import Binder, Field, Subject, number_dtype
-from polars_clfmetrics.inputs.labels import LabelColumns, inner_dtype
+from polars_clfmetrics.inputs.fields import Binder, Field, Subject, inner_dtype, number_dtype
+from polars_clfmetrics.inputs.labels import LabelColumns
 from polars_clfmetrics.inputs.naming import own_names, paired_order, scored_classes
 from polars_clfmetrics.kernels.class_scores import by_row, within
 from polars_clfmetrics.kernels.group import distinct

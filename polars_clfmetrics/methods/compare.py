@@ -10,13 +10,11 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.expressions import dtype_of
 from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.paired import Rivals
 from polars_clfmetrics.inputs.columns import Model, Roles
-from polars_clfmetrics.inputs.fields import as_expr
-from polars_clfmetrics.inputs.labels import inner_dtype
+from polars_clfmetrics.inputs.fields import inner_dtype
 from polars_clfmetrics.methods.layout import bounded, long_table, with_holm
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Options, Out, Scores, as_list
@@ -54,12 +52,9 @@ def rivals(
     source: Source[Out], y_true: Columns, given: Mapping[str, Scores], metrics: Sequence[Metric]
 ) -> list[Model]:
     """Several models, by their roles. Each gives labels, unless it has to be giving scores."""
-    schema = source.schema()
 
     def dtypes(role: str, columns: Scores) -> list[pl.DataType]:
-        """A column that is absent is refused later, and by its name."""
-        exprs = (as_expr(role, column) for column in as_list(columns))
-        return [dtype_of(expr, pl.LazyFrame(schema=schema)) or pl.Null() for expr in exprs]
+        return [source.field(role, column).dtype for column in as_list(columns)]
 
     def is_several(found: Sequence[pl.DataType]) -> bool:
         return len(found) > 1 or any(dtype.is_nested() for dtype in found)

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import common_dtype, is_number, is_text
-from polars_clfmetrics.inputs.labels import inner_dtype
+from polars_clfmetrics.inputs.fields import inner_dtype
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.files import File, partitions

@@ -15,12 +15,12 @@ from polars_clfmetrics.expressions import Schema, is_row_wise, spans_rows
 from polars_clfmetrics.inputs.checks import check_stored_counts
 from polars_clfmetrics.inputs.columns import Inputs, Roles
 from polars_clfmetrics.inputs.conditions import as_condition, check_condition, kept, note_lost
-from polars_clfmetrics.inputs.fields import each_column
+from polars_clfmetrics.inputs.fields import Field, as_expr, each_column
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.kernels.group import kernels_win
 from polars_clfmetrics.kernels.spill import Spill
 from polars_clfmetrics.kernels.spilled_rows import Batch, SpilledRows
-from polars_clfmetrics.options import Options
+from polars_clfmetrics.options import Column, Options
 from polars_clfmetrics.reserved import CELL
 from polars_clfmetrics.sources.dataset import Dataset, Found, check_columns, unify
 from polars_clfmetrics.sources.files import Listing, Paths
@@ -75,6 +75,11 @@ class Parquet(Source[pl.DataFrame]):
     def schema(self) -> Schema:
         """That of the first file that has rows."""
         return self.dataset.schema(self.dataset.typical)
+
+    def field(self, role: str, column: Column) -> Field:
+        read = as_expr(role, column).meta.root_names()
+        check_columns(self.dataset.typical.name, list(self.schema()), read)
+        return super().field(role, column)
 
     def columns_for(self, roles: Roles, options: Options) -> pl.LazyFrame:
         *_, columns = self._needed(roles, options)

@@ -10,8 +10,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from polars_clfmetrics import InputError, Metric
-from tests.helpers import assert_refused
+from polars_clfmetrics import Clf, InputError, Metric
+from tests.helpers import assert_refused, cli
 
 
 def summary(y, p, *metrics, **options):
@@ -290,3 +290,24 @@ def test_a_matrix_of_some_classes_hides_no_error():
         matrix = df.clf.confusion_matrix("y", "p", normalize=normalize, **options)
         assert [matrix["c"][0], matrix["d"][1]] == report[metric].to_list()
     assert df[4:].clf.confusion_matrix("y", "p", **options).columns == ["y_true", "c", "d"]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float32, pl.Boolean])
+def test_a_column_of_shape_n_by_1_is_one_column(dtype, tmp_path):
+    flat = pl.DataFrame({"y": [1, 0, 1, 0], "p": [1, 0, 0, 0]}).cast(dtype)
+    flat = flat.with_columns(s=pl.Series([0.9, 0.4, 0.3, 0.1]), w=pl.Series([1, 2, 1, 2]))
+    deep = flat.select(pl.concat_arr(name) for name in flat.columns)
+    deep.write_parquet(path := tmp_path / "a.parquet")
+    assert deep.clf.summary("y", "p")["f1_macro"].item() == pytest.approx(11 / 15)
+    for call in [
+        lambda clf: clf.report("y", "p", weight="w"),
+        lambda clf: clf.confusion_matrix("y", "p"),
+        lambda clf: clf.score_summary("y", "s", metrics=["roc_auc", "brier"]),
+        lambda clf: clf.compare("y", "p", pl.lit(1)),
+    ]:
+        for source in (deep.clf, deep.lazy().clf, Clf.from_parquet(path)):
+            assert call(source).lazy().collect().equals(call(flat.clf))
+    metrics = pl.col("y").clf.f1("p"), pl.col("y").clf.roc_auc("s")
+    assert deep.select(metrics).equals(flat.select(metrics))
+    done = cli(f"summary {path} --true y --score s --threshold 0.35")
+    assert done.rows[0]["accuracy"] == 0.5
