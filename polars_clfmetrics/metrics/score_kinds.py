@@ -22,8 +22,7 @@ class OfScores(Metric):
         return False
 
     def takes_whole_rows(self, given: Given) -> bool:
-        # Among multilabel columns, `positive` picks one label's own figure.
-        is_picked = self.label is not None or (given.multilabel and given.positive)
+        is_picked = self.label is not None or given.positive
         return given.class_scores and not (self.is_averaged or is_picked)
 
     def needs_one_true_class(self, given: Given) -> bool:

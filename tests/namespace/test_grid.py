@@ -10,7 +10,7 @@ import pytest
 from polars_clfmetrics import InputError
 from polars_clfmetrics.metrics import TABLE
 from tests.helpers import cli
-from tests.oracles import FROM_COUNTS, FROM_LABELS, FROM_SCORES, Rows, oracle
+from tests.oracles import FROM_COUNTS, FROM_LABELS, FROM_SCORES, OF_TOP_CLASS, Rows, oracle
 
 NAMES = [name for m in TABLE for name in (m.name, *(f"{m.name}_{a}" for a in m.averages))]
 OF_SCORES = [n for n in NAMES if n.startswith((*FROM_SCORES, "top3"))]
@@ -51,9 +51,7 @@ def expected(form, name, group, label=None, model="ps"):
     rows = data(form).filter(g=group)
     truth, pred, scores, weight = (rows[column].to_numpy() for column in ("y", *model, "w"))
     scores = np.column_stack([1 - scores, scores]) if form == "binary" else scores
-    whole = form == "multiclass" and label is None
-    positive = 1 if label is None else label
-    return oracle(name, Rows(truth, pred, scores, weight), positive, whole_rows=whole)
+    return oracle(name, Rows(truth, pred, scores, weight), 1 if label is None else label)
 
 
 def reason(method, form, name):
@@ -197,3 +195,11 @@ def test_every_metric_in_a_leaderboard_and_over_time(form):
     for row in rows:
         (pair,) = pairs("summary", form, row["metric"], [row | {row["metric"]: row["value"]}])
         assert pair[0] == pytest.approx(pair[1], abs=1e-9), row["metric"]
+
+
+@pytest.mark.parametrize("name", ["log_loss", "brier", *OF_TOP_CLASS])
+def test_without_a_positive_class_these_are_of_the_whole_row(name):
+    df = data("multiclass")
+    found = df.clf.score_summary("y", "s", metrics=name, labels=range(4), weight="w")[name].item()
+    rows = Rows(*(df[column].to_numpy() for column in "ypsw"))
+    assert found == pytest.approx(oracle(name, rows, whole_rows=True), abs=1e-9)

@@ -102,3 +102,13 @@ def test_net_benefit(thresholds):
         assert row["net_benefit_low"] < row["net_benefit"] < row["net_benefit_high"]
     logits = df.with_columns(pl.col("s") * 5)
     assert_refused(logits, "outside", lambda clf: clf.curve("y", "s", metrics="net_benefit"))
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_with_a_positive_class_two_score_columns_are_as_good_as_one(positive):
+    s = pl.Series([0.4] * 5 + [0.8] * 5)
+    df = pl.DataFrame({"y": [1, 0, 0, 0, 0, 1, 1, 1, 0, 0], "0": 1 - s, "1": s})
+    asked = {"metrics": [*FITS, "ece", "brier", "log_loss"], "positive": positive}
+    found = df.clf.score_summary("y", {0: "0", 1: "1"}, **asked).row(0)
+    assert found == pytest.approx(df.clf.score_summary("y", str(positive), **asked).row(0))
+    assert found[1] == pytest.approx(1)
