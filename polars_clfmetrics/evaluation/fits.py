@@ -51,13 +51,13 @@ class _Sums(NamedTuple):
 class Fits:
     units: Units
     truth: Array
-    # The log-odds of each row's score.
+    # The log-odds of each row's score. A score of 0 or 1 has NaN, and is left out of the fit.
     x: PerRow
 
     @classmethod
     def of(cls, rows: Rows, member: Member) -> "Fits":
         def log_odds(score: Array) -> Array:
-            chance = score.astype(float).clip(member.smallest, 1 - member.smallest)
+            chance = np.where((score > 0) & (score < 1), score.astype(float), np.nan)
             odds: Array = np.log(chance / (1 - chance))
             return odds
 
@@ -85,7 +85,9 @@ class Fits:
         def promised(rows: Units, x: Array) -> Array:
             x, odds = _along(line, rows.slices.ids, x)
             lever = inverse[0, rows.slices.ids] + inverse[1, rows.slices.ids] * x
-            return rows.total(_chance(odds) * _chance(-odds) * lever**2 * rows.squares)
+            return rows.total(
+                np.nan_to_num(_chance(odds) * _chance(-odds) * lever**2) * rows.squares
+            )
 
         effects = each_row(effect, ids, self.truth, self.x)
         seen = variance_of(units, effects)
@@ -102,8 +104,7 @@ class Fits:
         zeros = np.where(self._has_fit(has_slope=has_slope), 0, np.nan)
         line = _Line(zeros, zeros + 1, zeros)
         if has_slope:  # measured from the middle, the slope is not lost to rounding
-            total = over_rows(lambda rows, x: rows.total(x * rows.weight), units, self.x)
-            line = _Line(zeros, zeros, divide(total, units.total(units.weight)))
+            line = _Line(zeros, zeros, divide(*over_rows(_moments, units, self.x)))
         sums, damping = self._sums(line), np.ones(len(zeros))
         for _ in range(_MOST_STEPS):
             downhill = np.array([sums.to_level, sums.to_slope])
@@ -123,14 +124,15 @@ class Fits:
 
     def _sums(self, line: _Line) -> _Sums:
         def sums(rows: Units, truth: Array, x: Array) -> Array:
-            x, odds = _along(line, rows.slices.ids, x)
+            weight = _weight(rows, x)
+            x, odds = _along(line, rows.slices.ids, np.nan_to_num(x))
             sign = 2.0 * truth - 1
             missed = _chance(-sign * odds)  # the chance given to the other class
             error, curvature = sign * missed, missed * (1 - missed)
             with np.errstate(invalid="ignore"):
                 loss = np.logaddexp(0, -sign * odds)
             terms = loss, error, error * x, curvature, curvature * x, curvature * x * x
-            return np.array([rows.total(term * rows.weight) for term in terms])
+            return np.array([rows.total(term * weight) for term in terms])
 
         return _Sums(*over_rows(sums, self.units, self.truth, self.x))
 
@@ -147,7 +149,7 @@ class Fits:
         size = self.units.slices.size
 
         def highest(rows: Units, truth: Array, x: Array) -> Array:
-            found, weighs = np.full((2, 2 * size), -np.inf), rows.weight > 0
+            found, weighs = np.full((2, 2 * size), -np.inf), _weight(rows, x) > 0
             places = (rows.slices.ids + size * truth.astype(np.int64))[weighs]
             np.maximum.at(found[0], places, -x[weighs])
             np.maximum.at(found[1], places, x[weighs])
@@ -155,6 +157,17 @@ class Fits:
 
         lowest, top = over_rows(highest, self.units, self.truth, self.x, join=np.maximum)
         return np.array([-lowest, top]).reshape(2, 2, size)
+
+
+def _weight(rows: Units, x: Array) -> Array:
+    """What each row weighs in the fit."""
+    return np.where(np.isnan(x), 0, rows.weight)
+
+
+def _moments(rows: Units, x: Array) -> Array:
+    """The weighted sum of the log-odds, and the sum of the weights."""
+    weight = _weight(rows, x)
+    return np.array([rows.total(np.nan_to_num(x) * weight), rows.total(weight)])
 
 
 def _along(line: _Line, ids: Array, x: Array) -> tuple[Array, Array]:

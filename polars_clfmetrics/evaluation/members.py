@@ -28,7 +28,7 @@ class Member:
         return f"{what} of {self.scores.role}[{self.place}]"
 
     @property
-    def smallest(self) -> float:
+    def _smallest(self) -> float:
         """How far a probability is kept from 0 and 1: one rounding error, as in scikit-learn."""
         dtype = self.scores.scored[self.place or 0].dtype
         return _SMALLEST.get(dtype.base_type(), float(np.finfo(float).eps))
@@ -67,7 +67,7 @@ class Member:
         }
 
     def _clipped(self, probability: pl.Expr) -> pl.Expr:
-        return probability.clip(self.smallest, 1 - self.smallest)
+        return probability.clip(self._smallest, 1 - self._smallest)
 
     def _by_row(self, kernel: Kernel) -> pl.Expr:
         scores = self.scores

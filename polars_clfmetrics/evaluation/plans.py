@@ -17,6 +17,8 @@ from polars_clfmetrics.metrics.score_kinds import OfScores
 from polars_clfmetrics.reserved import CLASS, WEIGHTS
 from polars_clfmetrics.values import as_literal, exact_values
 
+_UNFITTED = "unfitted"
+
 
 def for_metrics(
     metrics: Sequence[Metric], inputs: Inputs, *, is_searched: bool = False
@@ -34,6 +36,7 @@ def for_metrics(
     checks: dict[str, Check] = {}
     keys: dict[str, pl.Expr] = {}
     sums: dict[str, pl.Expr] = {}
+    fitted: dict[str, pl.Expr] = {}
     for name, scores in inputs.scores.items():
         # A missing score can count as a wrong prediction, but it has no rank and no loss.
         given, needed = inputs.given(name), [scores.check(span, is_prediction=not of_scores)]
@@ -55,6 +58,8 @@ def for_metrics(
                 if metric.reads != "losses" or has_interval or is_searched:
                     keys |= member.truth_and_score()
                     (ranked if metric.needs_order else by_row).append(member.column("score"))
+                    if metric.reads == "fits":
+                        fitted[member.column("score")] = keys[member.column("score")]
                 elif has_support and member.place is not None:
                     truth = scores.scored[member.place].truth.cast(pl.Int64)
                     sums[member.column("support")] = inputs.weights.times(truth)
@@ -63,7 +68,13 @@ def for_metrics(
     if (ranked or by_row) and not is_searched:
         reading = Reading([*dict.fromkeys(ranked)], by_row if by_row or has_interval else None)
     keeps_rows = is_searched or reading is not None
-    return Reduction(inputs, [*checks.values()], keys, sums, keeps_rows, reading=reading)
+    if fitted:
+        keys[_UNFITTED] = pl.any_horizontal((s == 0) | (s == 1) for s in fitted.values())
+    remarks = {_UNFITTED: "the calibration fit leaves out a score of exactly 0 or 1 in %s"}
+    return Reduction(
+        inputs, [*checks.values()], keys, sums, keeps_rows, reading=reading,
+        remarks=remarks if fitted else {},
+    )  # fmt: skip
 
 
 def for_ranking(span: Span | None, inputs: Inputs, *, may_spill: bool = True) -> Reduction:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from polars_clfmetrics.errors import notes
 from polars_clfmetrics.expressions import operands
 from polars_clfmetrics.inputs.checks import Check, apply_checks, check_stored_counts, rows_in
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.weights import check_total_rows
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.kernels.spilled_rows import Reading, SpilledRows
+from polars_clfmetrics.messages import plural
 from polars_clfmetrics.options import Frame
 from polars_clfmetrics.reserved import MEASURES, WEIGHTS
 
@@ -35,6 +37,8 @@ class Reduction:
     # For kept rows that a source may spill: how they will be read, and then the rows themselves.
     reading: Reading | None = None
     spilled: SpilledRows | None = None
+    # Some of the `keys` are flags. For each, a note in which `%s` is the rows that have it.
+    remarks: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_plain(self) -> bool:
@@ -104,6 +108,9 @@ class Reduction:
         cells = inputs.labels.clean(cells)
         for scores in inputs.scores.values():
             scores.check_classes(cells)
+        for flag, remark in self.remarks.items():
+            if cells[flag].any():
+                notes.info(remark, plural(rows_in(cells.filter(flag)), "row"))
         return cells
 
     def _count(self, rows: Frame) -> Frame:

@@ -84,7 +84,7 @@ def test_on_many_rows_the_fit_has_the_usual_interval():
 
 
 def test_a_score_that_parts_the_classes_has_no_slope():
-    slope, intercept = values([0, 0, 1, 1], [0.0, 0.5, 0.5, 1.0], *FITS)
+    slope, intercept = values([0, 0, 1, 1], [0.1, 0.5, 0.5, 0.9], *FITS)
     assert (slope, intercept) == (None, close(0, 1e-9))
 
 
@@ -112,3 +112,18 @@ def test_with_a_positive_class_two_score_columns_are_as_good_as_one(positive):
     found = df.clf.score_summary("y", {0: "0", 1: "1"}, **asked).row(0)
     assert found == pytest.approx(df.clf.score_summary("y", str(positive), **asked).row(0))
     assert found[1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_the_fit_leaves_out_scores_of_0_and_1_and_says_so(dtype, caplog):
+    calibrated = pl.DataFrame(
+        {"y": [1, 0, 0, 0, 1, 1, 1, 0] * 12, "s": ([0.25] * 4 + [0.75] * 4) * 12}
+    )
+    df = pl.concat([calibrated, pl.DataFrame({"y": [1, 0, 1], "s": [0.0, 1.0, 1.0]})])
+    asked = {"metrics": FITS, "confidence": 0.95}
+    with caplog.at_level("INFO", "polars_clfmetrics"):
+        n, *found = df.cast({"s": dtype}).clf.score_summary("y", "s", **asked).row(0)
+    assert (n, found[0], found[3]) == (99, close(1, 1e-9), close(0, 1e-9))
+    assert found == pytest.approx(calibrated.clf.score_summary("y", "s", **asked).row(0)[1:])
+    assert caplog.messages == ["the calibration fit leaves out a score of exactly 0 or 1 in 3 rows"]
+    assert df.tail(3).clf.score_summary("y", "s", metrics=FITS).row(0) == (3, None, None)
