@@ -12,6 +12,8 @@ CODE = "code:"
 CLUSTER = "cluster:"
 # The number of a cell, by which its spilled rows know it.
 CELL = "cell:"
+# How many rows the command merged into each as it read them.
+ROWS = "rows:"
 # Which class a row stands for, where each row is counted once for every class.
 CLASS = "class"
 

@@ -17,6 +17,7 @@ from polars_clfmetrics.inputs.comparisons import check_quotes
 from polars_clfmetrics.inputs.conditions import as_condition, kept
 from polars_clfmetrics.messages import Option
 from polars_clfmetrics.metrics import find_metrics
+from polars_clfmetrics.reserved import ROWS
 from polars_clfmetrics.sources.dataset import Dataset
 from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File
 from polars_clfmetrics.sources.pruning import numbered_columns, prune
@@ -39,7 +40,6 @@ _FORMATS = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
     **dict.fromkeys([".xls", ".xlsx", ".ods", ".zip", ".xz", ".7z", ".tar"], "unsupported"),
 }
-_ROWS = "rows:"
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def read_input(
         if said.get("separator") in ("\\t", "tab"):
             said["separator"] = "\t"
         texts = [open_text(file, words, optional, Dialect(**said), scratch) for file in files]
-        count = _ROWS if can_group and plain <= {*texts[0].places} else None
+        count = ROWS if can_group and plain <= {*texts[0].places} else None
         return opened(read_texts(texts, typing, count), count)
     if said:
         option = Option(next(iter(said)))
@@ -140,8 +140,8 @@ def read_input(
         frame = dataset.scan(needed)[0]
     else:
         is_quick = can_group and "JSON" in formats
-        if is_quick and (cells := counted_json(files, words, scratch, _ROWS)) is not None:
-            return opened(parsed(cells, typing, is_json=True), _ROWS)
+        if is_quick and (cells := counted_json(files, words, scratch, ROWS)) is not None:
+            return opened(parsed(cells, typing, is_json=True), ROWS)
         frame = scan_typed(files, _format(files[0]), words, optional, scratch)
     is_json = "JSON" in formats and "count" not in flags  # stored counts are exact as they stand
     return opened(parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame)

@@ -15,6 +15,7 @@ from polars_clfmetrics.inputs.classes import (
     cast_labels,
     common_dtype,
     find_classes,
+    is_binary,
     is_number,
     is_text,
 )
@@ -22,7 +23,13 @@ from polars_clfmetrics.inputs.fields import Binder, Field, inner_dtype
 from polars_clfmetrics.inputs.naming import Names, indicator_classes, own_names
 from polars_clfmetrics.messages import Example, Method, Option, contrasted, listing, plural
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
-from polars_clfmetrics.reserved import CODE
+from polars_clfmetrics.reserved import CODE, ROWS
+
+_RESHAPED = Example(
+    "pl.concat([df.with_columns(p=1, n='selected'), "
+    "df.with_columns(p=0, n=pl.col('total') - pl.col('selected'))])",
+    "the lines f,1,555 and f,0,645 in place of f,555,1200",
+)
 
 
 @dataclass(frozen=True)
@@ -198,6 +205,25 @@ class LabelColumns:
         in_list = pl.col(role).list.eval(is_score(pl.element())).list.any()
         return rows_in(cells.filter(in_list if self.multilabel else is_score(pl.col(role))))
 
+    def refuse_totals(self, selected: pl.Series) -> None:
+        """A published table has the number selected beside the number who applied."""
+        options = self.options
+        is_counted = options.count is not None and not _is_own_count(options.count)
+        if not (is_counted and selected.dtype.is_numeric()):
+            return
+        classes = selected.drop_nulls().unique().sort()
+        if (
+            options.labels is None
+            and options.positive is None
+            and not is_binary(self.dtype, classes)
+        ):
+            raise refusal(
+                "{} has {}, which beside {count} may be totals and not classes. Totals need a row "
+                "for those selected and one for the others, as from {}; for classes, pass "
+                "{labels} or {positive}",
+                *(self.fields["y_pred"].subject, listing(classes, 4), _RESHAPED),
+            )
+
     def refuse_scores(self, role: str, rows: int) -> None:
         if rows:
             example = Example("pl.col('score') >= 0.5", '"score >= 0.5"')
@@ -222,6 +248,10 @@ class LabelColumns:
                     *(self.truth.subject, self.fields[role].subject, plural(rows, "row")),
                     listing([twin, label]),
                 )
+
+
+def _is_own_count(count: Column) -> bool:
+    return isinstance(count, str) and count == ROWS
 
 
 def is_score(label: pl.Expr) -> pl.Expr:

@@ -106,6 +106,8 @@ class Reduction:
         if "weight" in cells:
             inputs.weights.check_total(cells["weight"].sum())
         cells = inputs.labels.clean(cells)
+        if inputs.roles.y_true is None and "y_pred" in cells:
+            inputs.labels.refuse_totals(cells["y_pred"])
         for scores in inputs.scores.values():
             scores.check_classes(cells)
         for flag, remark in self.remarks.items():

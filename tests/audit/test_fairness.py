@@ -7,7 +7,8 @@ from sklearn.metrics import precision_score, recall_score
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
-from tests.helpers import assert_refused, assert_same, predictions
+from polars_clfmetrics import InputError
+from tests.helpers import assert_refused, assert_same, cli, predictions
 
 
 def hiring(groups, **options):
@@ -178,3 +179,21 @@ def test_local_law_144_impact_ratios():
     applicants = [408, 797, 390, 119, 616, 41, 213]
     races = hiring(zip(range(7), selected, applicants, strict=True), reference="highest")
     assert races["ratio"].round(2).to_list() == [0.97, 1, 0.84, 0.85, 0.95, 0.85, 0.87]
+
+
+def test_totals_of_those_selected_are_not_taken_for_classes(tmp_path):
+    df = pl.DataFrame({"sex": ["f", "m"], "selected": [555, 667], "total": [1200, 1400]})
+    asked = {"groups": "sex", "count": "total"}
+    for method in (df.clf.fairness, df.clf.disparity, df.clf.html_report):
+        with pytest.raises(InputError, match=r"555, 667.*totals.*pl\.concat"):
+            method(None, "selected", **asked)
+    assert df.clf.fairness(None, "selected", positive=555, **asked)["value"].to_list() == [1, 0]
+    others = pl.col("total") - pl.col("selected")
+    rows = pl.concat([df.with_columns(p=1, n="selected"), df.with_columns(p=0, n=others)])
+    found = rows.clf.fairness(None, "p", groups="sex", count="n")
+    assert found["value"].to_list() == [555 / 1200, 667 / 1400]
+
+    df.write_csv(path := tmp_path / "a.csv")
+    line = f"fairness {path} --pred selected --group sex"
+    assert "f,1,555" in cli(f"{line} --count total").err
+    assert len(cli(line).rows) == 4
