@@ -12,6 +12,8 @@ Index: TypeAlias = Array | slice
 
 # Rows that a kernel handles at once: few enough to stay in cache, enough to dwarf Python's cost.
 BLOCK = 1 << 17
+# Figures that differ by less than this share are equal but for rounding.
+ROUNDING = 1e-12
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -68,7 +70,7 @@ def relative(part: Array, whole: Array) -> Array:
 
 def beyond_rounding(values: Array, scale: Array | float) -> Array:
     """With exactly 0 for what is only the rounding of numbers of this size."""
-    return np.where(np.abs(values) <= 1e-12 * scale, 0, values)
+    return np.where(np.abs(values) <= ROUNDING * scale, 0, values)
 
 
 def nullable(name: str, values: Array) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -93,6 +94,12 @@ def constants_beside(column: str, expr: pl.Expr) -> list[Any]:
         for constant in (pl.select(part).to_series() for part in parts if is_constant(part)):
             found.extend(constant.explode() if constant.dtype == pl.List else constant)
     return found
+
+
+def bounds_of(column: str, expr: pl.Expr) -> list[float]:
+    """The numbers among those values."""
+    values = constants_beside(column, expr)
+    return [float(value) for value in values if isinstance(value, float | int | Decimal)]
 
 
 def is_row_wise(expr: pl.Expr, schema: Schema) -> bool:

@@ -4,8 +4,9 @@ import re
 
 import polars as pl
 
+from polars_clfmetrics.arrays import ROUNDING
 from polars_clfmetrics.errors import InputError, notes
-from polars_clfmetrics.expressions import Schema, dtype_of, is_constant
+from polars_clfmetrics.expressions import Schema, bounds_of, dtype_of, is_constant
 from polars_clfmetrics.inputs.comparisons import check_expression, check_quotes, reads_no_column
 from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.messages import plural
@@ -40,6 +41,20 @@ def kept_by(where: pl.Expr, schema: Schema) -> pl.Expr:
     """A filter that is safe to apply: like meets like, and a NaN meets no bound."""
     check_condition(where, schema)
     return nan_as_null(where, schema)
+
+
+def at_bounds(figures: pl.DataFrame, condition: pl.Expr) -> pl.DataFrame:
+    """With a figure put on its bound where only rounding parts them, as sums of weights do."""
+    moved = []
+    for name in {*condition.meta.root_names()}:
+        if figures.schema[name] != pl.Float64 or name == "threshold":  # that one is a score
+            continue
+        figure = pl.col(name)
+        for bound in bounds_of(name, condition):
+            is_near = (pl.col(name) - bound).abs() < ROUNDING * abs(bound)
+            figure = pl.when(is_near).then(bound).otherwise(figure)
+        moved.append(figure.alias(name))
+    return figures.with_columns(moved)
 
 
 def kept(rows: pl.LazyFrame, where: pl.Expr | None) -> pl.LazyFrame:

@@ -13,7 +13,7 @@ from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.expressions import is_constant, is_row_wise
 from polars_clfmetrics.inference.extremes import threshold_looks
 from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
-from polars_clfmetrics.inputs.conditions import as_condition, check_condition, kept_by
+from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, check_condition, kept_by
 from polars_clfmetrics.messages import Example
 from polars_clfmetrics.methods.curve import (
     Points,
@@ -115,6 +115,8 @@ def best_threshold(
             raise refusal("{where} must be a condition, such as {}", _A_CONDITION)
         allowed = kept_by(choice.where, candidates.schema)
         merit = pl.when(allowed).then(choice.goal).fill_nan(None).alias(_MERIT)
+        if options.weight is not None:  # so that rounding decides neither a bound nor a tie
+            candidates, merit = at_bounds(candidates, choice.where), merit.round_sig_figs(12)
         if not is_row_wise(merit, candidates.schema):
             merit = merit.over("slice")
         merits = candidates.with_columns(merit)[_MERIT].to_numpy()

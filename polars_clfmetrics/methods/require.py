@@ -9,7 +9,7 @@ import polars as pl
 from polars_clfmetrics.errors import InputError, RequirementError, refusal
 from polars_clfmetrics.expressions import is_constant, is_row_wise
 from polars_clfmetrics.inputs.comparisons import reads_no_column
-from polars_clfmetrics.inputs.conditions import as_condition, kept_by
+from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, kept_by
 from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.methods.measures import ROW_NAMES
@@ -99,7 +99,7 @@ def holds_in(table: pl.DataFrame, condition: Condition) -> pl.Series:
         fault = "the condition {} reads {}, but the table has only {}"
         fault += "; add it to {metrics}" if is_metric(absent[0]) else ""
         raise refusal(fault, spelled(condition), listing(absent), listing(table.columns, 30))
-    guarded = kept_by(expr, table.schema)
+    guarded, known = kept_by(expr, table.schema), at_bounds(known, expr)
     try:
         verdicts = known.select(expr)
     except pl.exceptions.PolarsError as error:

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_clfmetrics.arrays import ROUNDING
 from polars_clfmetrics.metrics.formulas import fn, fp, tn, tp
 from polars_clfmetrics.metrics.metric import Metric
 from polars_clfmetrics.metrics.score_kinds import (
@@ -24,8 +25,6 @@ _LOWER: dict[str, Any] = {"higher_is_better": False}
 _UNIT: dict[str, Any] = {"bounds": (0, 1), "is_checked": True}
 _fit = partial(Fit, higher_is_better=None, is_checked=True)
 _recall, _fpr, _fnr = tp / (tp + fn), fp / (fp + tn), fn / (tp + fn)
-# So that sums of weights that meet a bound exactly are not put past it by rounding.
-_ROUNDING = 1e-12
 
 _new_tp, _new_fp, _value = pl.col("new_tp"), pl.col("new_fp"), pl.col("value")
 _positives, _negatives = pl.col("positives"), pl.col("negatives")
@@ -94,14 +93,14 @@ def partial_auc(limit: float) -> Metric:
 
 def recall_at_fpr(limit: float) -> Metric:
     about = "best recall among thresholds with at most that false positive rate; any rate"
-    excess = _fpr - limit - _ROUNDING
+    excess = _fpr - limit - ROUNDING
     return AtCut(f"recall_at_fpr{limit:g}", _recall, excess=excess, about=about, **_UNIT)
 
 
 def recall_at_precision(least: float) -> Metric:
     about = "best recall among thresholds with at least that precision; any precision"
     # The root makes its noise the same at every threshold.
-    excess = (least - _ROUNDING - _precision) * (tp + fp).sqrt()
+    excess = (least - ROUNDING - _precision) * (tp + fp).sqrt()
     return AtCut(f"recall_at_precision{least:g}", _recall, excess=excess, about=about, **_UNIT)
 
 

@@ -127,3 +127,20 @@ def test_the_fit_leaves_out_scores_of_0_and_1_and_says_so(dtype, caplog):
     assert found == pytest.approx(calibrated.clf.score_summary("y", "s", **asked).row(0)[1:])
     assert caplog.messages == ["the calibration fit leaves out a score of exactly 0 or 1 in 3 rows"]
     assert df.tail(3).clf.score_summary("y", "s", metrics=FITS).row(0) == (3, None, None)
+
+
+@pytest.mark.parametrize("weight", [1 / 3, 0.1, 0.7, 1e-3 / 7])
+@pytest.mark.parametrize(
+    "where", ["precision >= 0.9", "precision BETWEEN 0.9 AND 1", "precision > 0.9"]
+)
+def test_rounding_in_equal_weights_decides_no_bound_and_no_tie(weight, where):
+    df = pl.DataFrame({"y": [0] + [1] * 9 + [0] * 10, "s": np.linspace(1, 0, 20), "w": weight})
+    plain, weighted = (df.clf.best_threshold("y", "s", where=where, weight=w) for w in (None, "w"))
+    assert (
+        [*weighted["threshold"]] == [*plain["threshold"]] == [None if "> " in where else df["s"][9]]
+    )
+    if "> " not in where:
+        assert weighted.clf.require(where).height == 1
+
+    tied = pl.DataFrame({"y": [1, 0] * 30, "s": np.linspace(1, 0, 60), "w": weight})
+    assert tied.clf.best_threshold("y", "s", maximize="accuracy", weight="w")["threshold"][0] == 1

@@ -1,6 +1,5 @@
 """Requirements in sentences: what each was checked on, and where it fails."""
 
-from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from polars_clfmetrics.display.page.request import Findings
 from polars_clfmetrics.display.page.requirements import Checked
 from polars_clfmetrics.display.page.words import counted, series, shown, spoken, spoken_in
 from polars_clfmetrics.display.text import texts
-from polars_clfmetrics.expressions import constants_beside, is_row_wise
+from polars_clfmetrics.expressions import bounds_of, is_row_wise
 from polars_clfmetrics.inputs.conditions import as_condition
 from polars_clfmetrics.messages import plural
 from polars_clfmetrics.methods.measures import ROW_NAMES
@@ -73,14 +72,7 @@ def _read(check: Checked) -> list[str]:
 def _limits(check: Checked) -> dict[str, list[float]]:
     """The numbers that the condition sets each column beside."""
     condition = as_condition(check.verdict.condition)
-    return {
-        name: [
-            float(v)
-            for v in constants_beside(name, condition)
-            if isinstance(v, float | int | Decimal)
-        ]
-        for name in _read(check)
-    }
+    return {name: bounds_of(name, condition) for name in _read(check)}
 
 
 def _ends(rows: pl.DataFrame, name: str, names: pl.Series, limits: list[float]) -> str:
