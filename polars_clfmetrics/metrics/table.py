@@ -7,7 +7,7 @@ from polars_clfmetrics.metrics.metric import Metric
 
 TABLE = (*of_labels.RECORDS, *of_scores.RECORDS)
 
-_WHOLE, _SHARE = r"([1-9]\d*)", r"(0\.\d*[1-9]\d*|1(?:\.0+)?)"
+_WHOLE, _SHARE = r"([1-9]\d*)", r"(0\.\d*[1-9]\d*|1(?:\.0+)?|[1-9](?:\.\d+)?e-0*[1-9]\d?)"
 # A pattern for the names, and the record for the number in one. The table has one of each.
 FAMILIES: dict[str, Callable[[float], Metric]] = {
     r"f(\d+(?:\.\d+)?)": of_labels.f_beta,

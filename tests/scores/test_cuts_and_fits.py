@@ -144,3 +144,12 @@ def test_rounding_in_equal_weights_decides_no_bound_and_no_tie(weight, where):
 
     tied = pl.DataFrame({"y": [1, 0] * 30, "s": np.linspace(1, 0, 60), "w": weight})
     assert tied.clf.best_threshold("y", "s", maximize="accuracy", weight="w")["threshold"][0] == 1
+
+
+def test_a_rate_in_a_name_may_be_written_as_python_prints_it():
+    names = [
+        f"{stem}{rate}" for stem in ("recall_at_fpr", "roc_auc_fpr") for rate in (1e-5, "0.00001")
+    ]
+    found = scored(6, 300).clf.score_summary("y", "s", metrics=names)
+    assert found.columns[1:] == names
+    assert found.row(0)[1::2] == found.row(0)[2::2]
