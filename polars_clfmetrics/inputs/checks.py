@@ -19,7 +19,7 @@ class Check(NamedTuple):
     expr: pl.Expr
     subject: Subject
     fault: str | Message | None = None
-    way_out: str = "correct them"
+    way_out: str | Message = "correct them"
     is_prediction: bool = False
 
     def refuses_nulls(self, nulls: Nulls) -> bool:

@@ -18,7 +18,7 @@ from polars_clfmetrics.inputs.labels import LabelColumns
 from polars_clfmetrics.inputs.naming import own_names, paired_order, scored_classes
 from polars_clfmetrics.kernels.class_scores import by_row, within
 from polars_clfmetrics.kernels.group import distinct
-from polars_clfmetrics.messages import Message, Option, listing, plural
+from polars_clfmetrics.messages import Message, Method, Option, listing, plural
 from polars_clfmetrics.options import Options, Scores, as_list
 from polars_clfmetrics.reserved import OK, SHARED
 from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_values
@@ -26,6 +26,11 @@ from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_v
 Span: TypeAlias = tuple[float, float]
 # Up to here, an expression for each class checks the scores. Past it, a kernel is faster.
 _FEW_CLASSES = 30
+_NO_PROBABILITIES = Message(
+    "correct them, or for scores that are not probabilities, such as points or logits, use {} at "
+    "every score or at a list of {thresholds}",
+    Method("curve", quoted=True),
+)
 
 
 @dataclass(frozen=True)
@@ -148,7 +153,8 @@ class ScoreColumns:
         noun = "probability" if (low, high) == (0, 1) else "score"
         fault = f"a {noun} outside [{low:g}, {high:g}]"
         usable = self._is_usable(span)
-        return Check(OK + self.role, usable, self.subject, fault, is_prediction=is_prediction)
+        way_out = _NO_PROBABILITIES if (low, high) == (0, 1) else "correct them"
+        return Check(OK + self.role, usable, self.subject, fault, way_out, is_prediction)
 
     def one_class_check(self, metric: str) -> Check:
         """For multilabel truth: indicators that are one-hot are as good as single labels."""

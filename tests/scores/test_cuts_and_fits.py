@@ -153,3 +153,10 @@ def test_a_rate_in_a_name_may_be_written_as_python_prints_it():
     found = scored(6, 300).clf.score_summary("y", "s", metrics=names)
     assert found.columns[1:] == names
     assert found.row(0)[1::2] == found.row(0)[2::2]
+
+
+@pytest.mark.parametrize("strategy", ["uniform", "quantile"])
+def test_calibration_sends_scorecard_points_to_the_curve(strategy):
+    points = pl.DataFrame({"y": [0, 1, 1], "s": [540, 610, 720]})
+    message = "not probabilities, such as points or logits, use `curve`"
+    assert_refused(points, message, lambda clf: clf.calibration("y", "s", strategy=strategy))
