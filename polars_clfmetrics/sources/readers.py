@@ -32,7 +32,7 @@ def scan_parquet(file: File) -> pl.LazyFrame:
     with reading(file):
         try:
             with file.store.open(file.path) as handle:
-                fields = pq.read_schema(handle)
+                fields = _opened(handle).schema_arrow
         except pa.ArrowNotImplementedError:  # such as an Int128 column
             fields = pa.schema([])
     if fields and not (
@@ -62,13 +62,18 @@ def _scan_with_pyarrow(file: File, fields: Any) -> pl.LazyFrame:
                 f"Polars lacks the type or the time zone of {name!r}; write it as another"
             )
         with file.store.open(file.path) as handle:
-            for batch in pq.ParquetFile(handle).iter_batches(columns=names):
+            for batch in _opened(handle).iter_batches(columns=names):
                 rows = pl.DataFrame(batch)[:most]
                 yield rows if where is None else rows.filter(where)
                 if most is not None and not (most := most - len(rows)):
                     return
 
     return pl.io.plugins.register_io_source(batches, schema=schema)
+
+
+def _opened(handle: Any) -> Any:
+    # In nanoseconds, an INT96 time after 2262 would wrap around.
+    return pq.ParquetFile(handle, coerce_int96_timestamp_unit="us")
 
 
 def _suits_polars(dtype: Any) -> bool:

@@ -45,6 +45,8 @@ def count_row_groups(
         with open_parquet(piece.file, stored_keys) as parquet:
             if not parquet.metadata.num_rows:
                 continue
+            if counting.of_rows and _has_int96(parquet, counting.read_by_rows):
+                raise Unsuited
             arrow = parquet.schema_arrow
             if known is None or not arrow.equals(known, check_metadata=True):
                 known, schema = arrow, dataset.schema(piece.file)
@@ -186,6 +188,12 @@ def _as_codes(column: pl.Series) -> Any:
     if is_text(column.dtype):
         return column.cast(pl.String).to_arrow().dictionary_encode()
     return column.to_arrow()
+
+
+def _has_int96(parquet: Any, columns: Sequence[str]) -> bool:
+    """pyarrow wraps such a time around if it lies after 2262, as 9999-12-31 for "never" does."""
+    old = (column.path for column in parquet.schema if column.physical_type == "INT96")
+    return any(path == name or path.startswith(f"{name}.") for path in old for name in columns)
 
 
 def _suits(dtype: pl.DataType) -> bool:

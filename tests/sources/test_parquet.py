@@ -289,3 +289,15 @@ def test_a_forking_pool_is_refused_at_once(tmp_path):
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
     with pool, pytest.raises(InputError, match="spawn"):
         count_parquet(tmp_path, "y", pl.col("p") > 0, executor=pool)
+
+
+@pytest.mark.parametrize("has_odd_column", [False, True])
+def test_an_int96_time_in_the_far_future_stays_there(tmp_path, has_odd_column):
+    times = [datetime(2024, 1, 1), datetime(9999, 12, 31)]
+    table = pa.table({"y": [0, 1], "p": [0, 1], "t": pa.array(times, pa.timestamp("us"))})
+    if has_odd_column:  # which Polars cannot open, so that pyarrow reads the file
+        table = table.append_column("big", pa.array([b"x" * 12] * 2, pa.binary(12)))
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table, tmp_path / "a.parquet", **options)
+    found = count_parquet(tmp_path, "y", "p", where="t > TIMESTAMP '2025-01-01 00:00:00'")
+    assert found.rows() == [(1, 1, 1)]
