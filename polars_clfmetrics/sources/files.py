@@ -41,7 +41,7 @@ class File:
     def partition(self) -> dict[str, str | None]:
         """The `key=value` folders on its path."""
         return {
-            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            _unquoted(key): None if value == "__HIVE_DEFAULT_PARTITION__" else _unquoted(value)
             for key, equals, value in (part.partition("=") for part in self.path.split("/")[:-1])
             if key and equals
         }
@@ -94,9 +94,18 @@ def partitions(files: Sequence[File]) -> pl.DataFrame:
 def _typed(texts: pl.Series) -> pl.Series:
     if parser := find_parser(texts.unique()):
         values = parse(texts, parser)
-        if values.n_unique() == texts.n_unique():  # two folders never become one value
+        # Two folders never become one value, and version 1.10 is not 1.1.
+        is_respelled = values.dtype.is_float() and texts.str.contains(r"\.\d+0$").any()
+        if values.n_unique() == texts.n_unique() and not is_respelled:
             return values
     return texts
+
+
+def _unquoted(name: str) -> str:
+    try:
+        return unquote(name, errors="strict")
+    except UnicodeDecodeError:  # it is not UTF-8, and as written it stays apart from the others
+        return name
 
 
 def _stores(names: Sequence[str], options: Mapping[str, Any]) -> dict[str, tuple[Store, str]]:

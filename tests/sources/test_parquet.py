@@ -301,3 +301,17 @@ def test_an_int96_time_in_the_far_future_stays_there(tmp_path, has_odd_column):
     pq.write_table(table, tmp_path / "a.parquet", **options)
     found = count_parquet(tmp_path, "y", "p", where="t > TIMESTAMP '2025-01-01 00:00:00'")
     assert found.rows() == [(1, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("folders", "values"),
+    [
+        (["1.10", "1.2"], ["1.10", "1.2"]),
+        (["0.5", "1.0"], [0.5, 1]),
+        (["%E8", "%E9", "%C3%A9"], ["%E8", "%E9", "é"]),
+    ],
+)
+def test_a_partition_keeps_its_meaning(tmp_path, folders, values):
+    for folder in folders:
+        write(tmp_path / f"v={folder}" / "0.parquet")
+    assert count_parquet(tmp_path, "y", "p", by="v")["v"].to_list() == values
