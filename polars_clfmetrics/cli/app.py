@@ -5,14 +5,14 @@ import logging
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import NoneType
 from typing import Annotated, Any, NamedTuple, get_args
 
 import polars as pl
 import typer
 
-from polars_clfmetrics import Clf, InputError, RequirementError
+from polars_clfmetrics import Clf, ClfError, InputError, RequirementError
 from polars_clfmetrics.cli.flags import FILES, FLAGS, given_flags
 from polars_clfmetrics.errors import notes
 from polars_clfmetrics.messages import Example, Method, Option, Part, printable
@@ -204,7 +204,7 @@ def _register(name: str, command: Command) -> None:
             _fail("requirement failed", str(error), 1)
         except InputError as error:
             _fail("error", _in_flags(error).split("\n\n")[0], 2)  # less what Polars adds
-        except (OSError, pl.exceptions.PolarsError) as error:
+        except (ClfError, OSError, pl.exceptions.PolarsError) as error:
             _fail("error", str(error).split("\n\n")[0], 2)
         except KeyboardInterrupt:
             raise
@@ -274,6 +274,12 @@ def _fail(kind: str, message: str, code: int) -> None:
 
 
 def main() -> None:
+    # The unpacked copy of each compressed file stays open, and a folder can hold thousands.
+    with suppress(ImportError, ValueError):
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     app(prog_name="clfmetrics")
 
 

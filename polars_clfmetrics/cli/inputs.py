@@ -4,9 +4,9 @@ import csv
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -22,11 +22,12 @@ from polars_clfmetrics.sources.dataset import Dataset
 from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File
 from polars_clfmetrics.sources.pruning import numbered_columns, prune
 from polars_clfmetrics.sources.table_formats import Table
-from polars_clfmetrics.sources.text.delimited import Dialect, ending, open_text
+from polars_clfmetrics.sources.text.delimited import Dialect, open_text
 from polars_clfmetrics.sources.text.names import columns_for, expr_for, only_folded, read_as_sql
 from polars_clfmetrics.sources.text.rows import read_texts
+from polars_clfmetrics.sources.text.streams import ending
 from polars_clfmetrics.sources.text.times import in_zone, refuse_dates_as_text
-from polars_clfmetrics.sources.text.typed import counted_json, parsed, scan_typed
+from polars_clfmetrics.sources.text.typed import parsed, plain_json_lines, scan_typed
 from polars_clfmetrics.sources.text.types import Typing
 
 _LABELS = ("y_true", "y_pred", "baseline", "candidate", "models")
@@ -72,7 +73,7 @@ class Input:
 
 
 def read_input(
-    files: Sequence[File] | Table, flags: dict[str, Any], scratch: Path, *, from_counts: bool
+    files: Sequence[File] | Table, flags: dict[str, Any], copies: ExitStack, *, from_counts: bool
 ) -> Input:
     """Open the files, or a table. The flags that concern only reading are taken out of `flags`."""
     filters = flags.pop("filter", [])
@@ -122,7 +123,7 @@ def read_input(
     if "CSV" in formats:
         if said.get("separator") in ("\\t", "tab"):
             said["separator"] = "\t"
-        texts = [open_text(file, words, optional, Dialect(**said), scratch) for file in files]
+        texts = [open_text(file, words, optional, Dialect(**said), copies) for file in files]
         count = ROWS if can_group and plain <= {*texts[0].places} else None
         return opened(read_texts(texts, typing, count), count)
     if said:
@@ -138,13 +139,14 @@ def read_input(
         if not is_reread:
             return Input(schema, lambda: dataset.scan(needed)[0], where, dataset)
         frame = dataset.scan(needed)[0]
+    elif "JSON" in formats:
+        lines = plain_json_lines(files, words, optional, ROWS if can_group else None)
+        frame = scan_typed(files, "JSON", words, optional) if lines is None else lines
     else:
-        is_quick = can_group and "JSON" in formats
-        if is_quick and (cells := counted_json(files, words, scratch, ROWS)) is not None:
-            return opened(parsed(cells, typing, is_json=True), ROWS)
-        frame = scan_typed(files, _format(files[0]), words, optional, scratch)
+        frame = scan_typed(files, "Arrow IPC", words, optional)
     is_json = "JSON" in formats and "count" not in flags  # stored counts are exact as they stand
-    return opened(parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame)
+    frame = parsed(frame, typing, is_json=is_json) if is_json or is_reread else frame
+    return opened(frame, ROWS if ROWS in frame.collect_schema() else None)
 
 
 def constant_truth(flags: Mapping[str, Any]) -> str | None:

@@ -4,8 +4,6 @@ import inspect
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -43,9 +41,8 @@ def run_command(
         tables = [] if table is None else sources
         destination = output.Destination.check(flags.pop("output", None), files, tables)
         form = flags.pop("format", None) or format_of(destination.path, formats)
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="clfmetrics-")))
         source = read_input(
-            files if table is None else table, flags, scratch, from_counts=from_counts
+            files if table is None else table, flags, stack, from_counts=from_counts
         )
         # Text without rows has no types, so the method would blame the type of a column.
         is_timed = flags.keys() & {"time", "after"} and source.dataset is None

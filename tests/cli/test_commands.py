@@ -1,12 +1,14 @@
 """The commands' results, formats, exit codes and files."""
 
 import csv
+import gzip
 import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 from asyncio import CancelledError
 from pathlib import Path
 
@@ -161,7 +163,12 @@ def test_counts_are_not_mistaken_for_rows(kind):
     [
         ("a.json", '{"y": [1, 0], "p": [1, 1]}', "array of row objects"),
         ("a.jsonl", '{"y": "Cat", "p": "cat"}\n{"y": "cat", "p": "cat"}', "only in letter case"),
-        ("a.jsonl", '{"y": 1, "p": NaN}', "null in place of NaN"),
+        ("a.jsonl", '{"y": 1, "p": NaN}', "'p' is null or NaN in 1 row"),
+        ("a.json", '{"y": {"a": 1, "b": 0}, "p": {"a": 1, "b": 1}}', "could be columns with"),
+        ("a.json", '[{"y": 1, "p": "a"}, {"y": 1, "p": {"a": 1}}]', "column 'p' of"),
+        ("a.json", '{"columns": ["y", "p"], "data": [[1]]}', "one value for each"),
+        ("a.json", "[[1, 1]]", "no object"),
+        ("a.jsonl", '{"y": 1, "p": 1}\n{"y": 1, "p": oops}', "near"),
         ("a.jsonl", '{"y": 1, "p": {"a": 1}}\n{"y": 1, "p": [1]}', "a.jsonl"),
     ],
 )
@@ -556,3 +563,34 @@ def test_one_column_is_not_both_sides(line):
 def test_two_columns_may_differ_only_in_the_case_of_their_names():
     Path("a.csv").write_text("Y,y\n1,1\n1,0\n")
     assert cli("summary a.csv --true Y --pred y").rows[0]["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
+def test_a_killed_run_leaves_no_copy_of_the_rows(ending):
+    Path("scratch").mkdir()
+    Path("a.csv.gz").write_bytes(gzip.compress(Path("in.csv").read_bytes()))
+    code = f"""
+import os, signal, polars
+polars.scan_csv = lambda *_, **__: os.kill(os.getpid(), signal.{ending})
+from polars_clfmetrics.cli.app import main
+main()
+"""
+    words = [sys.executable, "-c", code, "report", "a.csv.gz", "--true", "y", "--pred", "p"]
+    done = subprocess.run(words, env=os.environ | {"TMPDIR": "scratch"})
+    assert (done.returncode, [*Path("scratch").iterdir()]) == (-getattr(signal, ending), [])
+
+
+def test_more_compressed_files_than_may_be_open_by_default():
+    Path("parts").mkdir()
+    for part in range(70):
+        Path(f"parts/{part}.csv.gz").write_bytes(gzip.compress(b"y,p\n1,1\n"))
+    line = f"ulimit -Sn 64; {COMMAND} counts parts --true y --pred p --format csv"
+    done = subprocess.run(["bash", "-c", line], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("y_true,y_pred,n\n1,1,70\n", "")
+
+
+def test_a_full_temporary_folder_gets_a_message_alone(monkeypatch):
+    Path("a.csv.gz").write_bytes(gzip.compress(Path("in.csv").read_bytes()))
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: Path("/dev/full").open("wb"))  # noqa: SIM115
+    done = cli("report a.csv.gz --true y --pred p")
+    assert (done.code, done.err.count("\n"), "point TMPDIR" in done.err) == (2, 1, True)

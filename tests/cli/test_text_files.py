@@ -363,7 +363,9 @@ def test_a_random_table_comes_back_whole_or_is_refused(seed, tmp_path):
         assert sum(row["n"] for row in done.rows) == len(rows)
 
 
-@pytest.mark.parametrize(("first", "late"), [(1, 1.5), (1, "x"), (None, 2), ("a", 7)])
+@pytest.mark.parametrize(
+    ("first", "late"), [(1, 1.5), (1, "x"), (None, 2), ("a", 7), (0.5, "x"), (True, 2), (True, "x")]
+)
 def test_a_type_that_shows_only_late_in_json_lines_is_read_whole(first, late, tmp_path):
     rows = [{"y": 1, "p": 1, "g": first}] * 500 + [{"y": 1, "p": 0, "g": late}]
     (path := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

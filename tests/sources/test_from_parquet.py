@@ -141,7 +141,7 @@ def test_a_full_disk_is_named(folder, monkeypatch):
     with pytest.raises(ClfError, match=r"has no room for them .* TMPDIR"):
         Clf.from_parquet(folder).score_summary("y", "z")
     done = cli(f"scores {folder} --true y --score z")
-    assert (done.code, "has no room" in done.err) == (2, True)
+    assert (done.code, "has no room" in done.err, done.err.count("\n")) == (2, True, 1)
 
 
 def test_the_bar_goes_on_through_the_ranking(folder, capsys):

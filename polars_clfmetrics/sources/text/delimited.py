@@ -1,15 +1,11 @@
 """CSV and TSV as people save them: finding the separator and the header, and reading records."""
 
 import csv
-import io
-import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from pathlib import Path, PurePosixPath
-from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -17,9 +13,9 @@ import polars as pl
 from polars_clfmetrics.errors import InputError, notes
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.text.names import columns_for, has_word
+from polars_clfmetrics.sources.text.streams import Plain
 
 _SEPARATORS = ",;\t|"
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _MOST_HEADER_LINE = 100
 _STRAY_QUOTE = 'write a " inside a value as "" and quote the value, or pass --no-quotes'
 
@@ -59,8 +55,8 @@ class Text:
 
     file: File
     dialect: Dialect
-    # A UTF-8 file that is not compressed, and its first lines.
-    path: Path
+    plain: Plain
+    # Its first lines.
     head: list[str]
     header: _Header
     # The place of each column that the command reads.
@@ -72,13 +68,13 @@ class Text:
 
     @cached_property
     def has_quote(self) -> bool:
-        with self.path.open("rb") as stream:
+        with self.plain.open() as stream:
             return any(b'"' in part for part in iter(lambda: stream.read(1 << 20), b""))
 
     def records(self) -> pl.LazyFrame:
         """Blank lines too. One field more takes a trailing separator, and shows any further."""
         return pl.scan_csv(
-            self.path,
+            self.plain.for_polars(),
             has_header=False,
             skip_lines=self.header.stop,
             separator=self.header.separator,
@@ -95,7 +91,7 @@ class Text:
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """The lines below the header, numbered as an editor numbers them."""
-        with _decoding(self.file), self.path.open(encoding="utf-8-sig", newline="") as stream:
+        with self.plain.text() as stream:
             yield from islice(enumerate(stream, 1), self.header.stop, None)
 
     @contextmanager
@@ -128,10 +124,10 @@ class Text:
 
 
 def open_text(
-    file: File, words: Sequence[str], optional: Sequence[str], dialect: Dialect, scratch: Path
+    file: File, words: Sequence[str], optional: Sequence[str], dialect: Dialect, copies: ExitStack
 ) -> Text:
-    path = plain_copy(file, dialect.encoding, scratch)
-    with _decoding(file), path.open(encoding="utf-8-sig", newline="") as stream:
+    plain = Plain.of(file, dialect.encoding, copies)
+    with plain.text() as stream:
         head = list(islice(iter(lambda: stream.readline(1 << 20), ""), 2 * _MOST_HEADER_LINE))
     if not any(line.strip() for line in head):
         raise InputError(f"{file.name!r} is empty: it has no header")
@@ -144,51 +140,7 @@ def open_text(
             notes.info("took the first field of each row of %r for its name, as R does", file.name)
     hint = "" if dialect.no_header else "; see also --separator and --no-header"
     places = columns_for(words, optional, header.names, file.name, exact=False, hint=hint)
-    return Text(file, dialect, path, head, header, places)
-
-
-def ending(file: File) -> str:
-    """The ending that gives a file's format, in lower case: `.csv` for `A.CSV.GZ`."""
-    name = PurePosixPath(file.path.lower())
-    return (name.with_suffix("") if _codec(file) else name).suffix
-
-
-def unpacked(file: File) -> Any:
-    """A stream of the file's bytes, without any compression."""
-    return file.store.system.open_input_stream(file.path, compression=_codec(file))
-
-
-def _codec(file: File) -> str | None:
-    return _CODECS.get(PurePosixPath(file.path).suffix.lower())
-
-
-def plain_copy(file: File, encoding: str | None, scratch: Path) -> Path:
-    """The file, or a copy if it is compressed or has an encoding. Polars reads only UTF-8."""
-    if not (encoding or _codec(file)):
-        return Path(file.path)
-    with (
-        _decoding(file),
-        io.TextIOWrapper(unpacked(file), encoding or "utf-8", newline="") as stream,
-        NamedTemporaryFile("w", encoding="utf-8", newline="", dir=scratch, delete=False) as copy,
-    ):
-        shutil.copyfileobj(stream, copy)
-    return Path(copy.name)
-
-
-@contextmanager
-def _decoding(file: File) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError as error:
-        expected = (
-            getattr(error, "encoding", "utf-8").upper().replace("CHARMAP", "in that encoding")
-        )
-        raise InputError(
-            f"cannot read {file.name!r}: it is not {expected}; "
-            "name its encoding, as in --encoding cp1252 or utf-16"
-        ) from error
-    except (LookupError, OSError) as error:
-        raise InputError(f"cannot read {file.name!r}: {error}") from error
+    return Text(file, dialect, plain, head, header, places)
 
 
 def _find_header(head: Sequence[str], words: Sequence[str], dialect: Dialect) -> _Header:

@@ -1,55 +1,157 @@
-"""JSON: an array of rows, one row a line, or an object that holds its rows under a key."""
+"""JSON: one row a line, an array of rows, pandas' layouts, or an object with rows under a key.
 
-import codecs
-import glob
-from collections.abc import Sequence
-from pathlib import Path
+Python reads it, since it takes NaN, and lets the fields that are not needed be of any type.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from types import NoneType
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from polars_clfmetrics.errors import InputError, notes
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.sources.files import File
-from polars_clfmetrics.sources.text.delimited import ending, plain_copy, unpacked
-from polars_clfmetrics.sources.text.names import has_word
+from polars_clfmetrics.sources.text.names import Fields, fields_read, fold, has_word
+from polars_clfmetrics.sources.text.streams import decoded, ending
+
+_Row: TypeAlias = dict[str, Any]
+# NaN is how pandas marks a missing value of any type, text too.
+_CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
+_BATCH_BYTES = 1 << 20
+_WAY_OUT = "save it as an array of row objects"
 
 
-def scan_json(
-    file: File, words: Sequence[str], scratch: Path, lines_seen: int | None
-) -> pl.LazyFrame:
-    """JSON Lines takes its types from so many lines, or from all."""
-    with unpacked(file) as stream:
-        has_mark = stream.read(3) == codecs.BOM_UTF8
-    path = plain_copy(file, "utf-8-sig" if has_mark else None, scratch)
-    with path.open("rb") as stream:
-        lines = (line.strip() for line in stream)
-        first, second = (next(filter(None, lines), b"") for _ in range(2))
-    if first.startswith(b"["):
-        return pl.read_json(path, infer_schema_length=None).lazy()
-    # In JSON Lines each line is a whole object.
-    is_one_object = not second or not (first.endswith(b"}") and second.startswith(b"{"))
-    if is_one_object and ending(file) == ".json":
-        return _rows_within(pl.read_json(path, infer_schema_length=None), file, words).lazy()
-    return pl.scan_ndjson(glob.escape(str(path)), infer_schema_length=lines_seen)
+def is_json_lines(file: File) -> bool:
+    with decoded(file) as text:
+        lines = filter(None, (line.strip() for line in text))
+        first, second = next(lines, ""), next(lines, "")
+    has_two_rows = first.endswith("}") and second.startswith("{")
+    return not first.startswith("[") and (has_two_rows or ending(file) != ".json")
 
 
-def _rows_within(document: pl.DataFrame, file: File, words: Sequence[str]) -> pl.DataFrame:
-    tables = {
-        column.name: column.explode().struct.unnest()
-        for column in document
-        if isinstance(column.dtype, pl.List) and column.dtype.inner == pl.Struct
-    }
-    fitting = [key for key, rows in tables.items() if all(has_word(rows.columns, w) for w in words)]
-    has_lists = any(dtype == pl.List for dtype in document.dtypes)  # perhaps whole columns
-    if not has_lists and all(has_word(document.columns, word) for word in words):
-        return document  # one row, as in a small part of a folder
-    keys = fitting or list(tables)
+def read_json(file: File, words: Sequence[str], optional: Sequence[str]) -> pl.DataFrame:
+    """A column for every field. Those that the words do not read hold only nulls."""
+    wanted, parts = fields_read([*words, *optional]), []
+    for rows in _batches(file, words):
+        if not all(isinstance(row, dict) for row in rows):
+            raise InputError(f"{file.name!r} has a row that is no object; {_WAY_OUT}")
+        names = sorted(set().union(*rows))
+        parts.append(pl.DataFrame([_column(file, rows, name, wanted) for name in names]))
+    for name in {name for part in parts for name in part.columns}:
+        dtypes = {part[name].dtype.base_type() for part in parts if name in part} - {pl.Null}
+        if len(dtypes) > 1 and dtypes & {pl.List, pl.Struct}:
+            raise _mixed(file, name)
+    return pl.concat(parts or [pl.DataFrame()], how="diagonal_relaxed")
+
+
+def _batches(file: File, words: Sequence[str]) -> Iterator[list[Any]]:
+    has_lines = is_json_lines(file)
+    with decoded(file) as text:
+        if not has_lines:
+            yield _rows_of(_loads(file, text.read()), file, words)
+        while lines := text.readlines(_BATCH_BYTES):
+            yield _loads(file, f"[{','.join(filter(str.strip, lines))}]")
+
+
+def _loads(file: File, text: str) -> Any:
+    try:
+        return json.loads(text, parse_constant=_CONSTANTS.get)
+    except json.JSONDecodeError as error:
+        near = text[max(error.pos - 20, 0) : error.pos + 20]
+        raise InputError(
+            f"cannot read {file.name!r} as JSON: {error.msg}, near {near!r}"
+        ) from error
+
+
+def _column(file: File, rows: Sequence[_Row], name: str, wanted: Fields) -> pl.Series:
+    if fold(name) not in wanted:
+        return pl.repeat(None, len(rows), eager=True).alias(name)
+    values = [row.get(name) for row in rows]
+    if fields := wanted[fold(name)]:
+        values = [_only(fields, value) for value in values]
+    types = {*map(type, values)} - {NoneType}
+    if len(types) > 1 and types & {list, dict}:
+        raise _mixed(file, name)
+    try:
+        return pl.Series(name, values, strict=False)
+    except (TypeError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise _mixed(file, name) from error
+
+
+def _only(fields: Fields | None, value: Any) -> Any:
+    """An object with just these fields."""
+    if not fields or not isinstance(value, dict):
+        return value
+    return {
+        key: _only(fields[fold(key)], value[key]) for key in value if fold(key) in fields
+    } or None
+
+
+def _mixed(file: File, name: str) -> InputError:
+    return InputError(
+        f"column {name!r} of {file.name!r} mixes lists, objects and plain values; "
+        "give it one type in every row"
+    )
+
+
+def _rows_of(document: Any, file: File, words: Sequence[str]) -> list[Any]:
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+
+    def fits(names: Any) -> bool:
+        return all(has_word(list(names), word) for word in words)
+
+    values = list(document.values())
+    if _is_split(document):
+        return _from_split(document, file)
+    if values and all(isinstance(value, dict) for value in values):
+        if not fits(document) and fits(set().union(*values)):  # pandas' orient="index"
+            return values
+        if all(value.keys() == values[0].keys() for value in values):
+            return _from_columns(document, file)
+    if fits(document) and not any(isinstance(value, list) for value in values):
+        return [document]  # one row, as in a small part of a folder. Lists may be whole columns.
+
+    tables = {key: rows for key, rows in document.items() if _is_table(rows)}
+    keys = [key for key, rows in tables.items() if fits(set().union(*rows))] or list(tables)
     if not keys:
-        raise InputError(f"{file.name!r} is one JSON object; save it as an array of row objects")
+        raise InputError(f"{file.name!r} is one JSON object; {_WAY_OUT}")
     if len(keys) > 1:
         raise InputError(
             f"{file.name!r} has rows under each of {listing(keys)}; save those that you mean as "
             "an array of row objects"
         )
     notes.info("read the rows under %r in %r", keys[0], file.name)
-    return tables[keys[0]]
+    return list(tables[keys[0]])
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
+
+
+def _is_split(document: _Row) -> bool:
+    """pandas' orient="split", which MLflow writes."""
+    is_named_so = document.keys() - {"index"} == {"columns", "data"}
+    return is_named_so and all(isinstance(value, list) for value in document.values())
+
+
+def _from_split(document: _Row, file: File) -> list[_Row]:
+    names = [str(name) for name in document["columns"]]
+    is_even = all(isinstance(row, list) and len(row) == len(names) for row in document["data"])
+    if len({*names}) < len(names) or not is_even:
+        raise InputError(f"the rows of {file.name!r} do not have one value for each of its columns")
+    return [dict(zip(names, row, strict=True)) for row in document["data"]]
+
+
+def _from_columns(document: _Row, file: File) -> list[_Row]:
+    """pandas' default: for each column, an object from the index to the value."""
+    index = next(iter(document.values()))
+    are_flags = all(value in (0, 1) for column in document.values() for value in column.values())
+    if are_flags and not all(key.removeprefix("-").isdecimal() for key in index):
+        raise InputError(
+            f"{file.name!r} could be columns with the rows {listing(index, 3)}, or one row with "
+            f"those indicators; {_WAY_OUT}, as pandas does with orient='records'"
+        )
+    return [{name: column[key] for name, column in document.items()} for key in index]

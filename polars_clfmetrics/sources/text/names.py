@@ -4,14 +4,18 @@ import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import TypeAlias
 
 import polars as pl
 
+from polars_clfmetrics.arrays import grouped
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import is_made_by, operands
 from polars_clfmetrics.inputs.checks import check_stored_counts
 from polars_clfmetrics.sources.dataset import check_columns
 
+# Folded names, each with the fields that are read of it, or None if it is read whole.
+Fields: TypeAlias = dict[str, "Fields | None"]
 # With one of these, a word that names no column was meant as SQL, and its errors are SQL's.
 _SIGN_OF_SQL = re.compile(r"""[()<>=+*/"']|\sAS\s""", re.IGNORECASE)
 
@@ -55,6 +59,27 @@ def read_as_sql(words: Sequence[str]) -> set[str]:
     """The columns from which these words compute something."""
     exprs = _exprs(words)
     return {name for expr in exprs if not expr.meta.is_column() for name in expr.meta.root_names()}
+
+
+def fields_read(words: Sequence[str]) -> Fields:
+    """The columns that these words read, and of a struct, as in `meta.g`, only those fields."""
+
+    def paths(expr: pl.Expr) -> list[list[str]]:
+        if expr.meta.is_column():
+            return [[expr.meta.output_name()]]
+        inner = [path for part in operands(expr) for path in paths(part)]
+        name = expr.meta.output_name(raise_if_undetermined=False) or ""
+        is_field = is_made_by(expr, lambda struct: struct.struct.field(name))
+        return [[*path, name] for path in inner] if is_field else inner
+
+    def tree(paths: Sequence[Sequence[str]]) -> Fields:
+        below = grouped(paths, lambda path: fold(path[0]))
+        return {
+            name: tree([path[1:] for path in own]) if min(map(len, own)) > 1 else None
+            for name, own in below.items()
+        }
+
+    return tree([[word] for word in words] + [path for e in _exprs(words) for path in paths(e)])
 
 
 def _exprs(words: Sequence[str]) -> list[pl.Expr]:

@@ -1,8 +1,8 @@
 """Files whose values have types of their own: JSON and Arrow."""
 
+import glob
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import polars as pl
 
@@ -11,57 +11,64 @@ from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.sources.dataset import Found, conform, note, unify
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.readers import reading
-from polars_clfmetrics.sources.text.delimited import ending
-from polars_clfmetrics.sources.text.json_rows import scan_json
+from polars_clfmetrics.sources.text.json_rows import is_json_lines, read_json
 from polars_clfmetrics.sources.text.names import columns_for
 from polars_clfmetrics.sources.text.rows import grouped_rows
+from polars_clfmetrics.sources.text.streams import ending
 from polars_clfmetrics.sources.text.types import Typing, parsers_for_typed
 
-_HINTS = {
-    "JSON": "; rows must be whole objects, each field of one type, with null in place of NaN",
-    "Arrow IPC": "; if it is in Arrow's stream format, end its name in .arrows",
-}
+_STREAM_HINT = "; if it is in Arrow's stream format, end its name in .arrows"
 _PLAIN = (pl.String, pl.Int64, pl.Float64, pl.Boolean)
 
 
-def counted_json(
-    files: Sequence[File], words: Sequence[str], scratch: Path, count_as: str
+def plain_json_lines(
+    files: Sequence[File], words: Sequence[str], optional: Sequence[str], count_as: str | None
 ) -> pl.LazyFrame | None:
-    """Equal rows merged, in one pass. None if the first lines do not show the columns' types.
+    """Read by Polars, if the first lines show the types. With `count_as`, equal rows merge.
 
-    Finding types from every line takes three times as long as counting. Polars raises at a later
-    value that does not fit a plain type, so none can be misread.
+    That is several times faster than `read_json`. Polars raises at a later value that does not fit
+    a plain type, so none can be misread.
     """
+    if not all(map(is_json_lines, files)):
+        return None
     with suppress(InputError, pl.exceptions.PolarsError):
-        frame = scan_typed(files, "JSON", words, [], scratch, lines_seen=100)
+        scans = [(file, pl.scan_ndjson(glob.escape(file.path))) for file in files]
+        frame = _stacked(scans, words, optional)
         schema = frame.collect_schema()
-        if schema.keys() >= {*words} and all(dtype in _PLAIN for dtype in schema.values()):
+        if not all(dtype in _PLAIN for dtype in schema.values()):
+            return None
+        if count_as is not None and schema.keys() >= {*words}:
             return grouped_rows(frame, count_as)
+        return frame.collect().lazy()
     return None
 
 
 def scan_typed(
-    files: Sequence[File],
-    kind: str,
-    words: Sequence[str],
-    optional: Sequence[str],
-    scratch: Path,
-    lines_seen: int | None = None,
+    files: Sequence[File], kind: str, words: Sequence[str], optional: Sequence[str]
 ) -> pl.LazyFrame:
+    scans = []
+    for file in files:
+        with reading(file, kind, "" if kind == "JSON" else _STREAM_HINT):
+            scan = read_json(file, words, optional).lazy() if kind == "JSON" else _scan_ipc(file)
+            scan.collect_schema()
+        scans.append((file, scan))
+    return _stacked(scans, words, optional)
+
+
+def _stacked(
+    scans: Sequence[tuple[File, pl.LazyFrame]], words: Sequence[str], optional: Sequence[str]
+) -> pl.LazyFrame:
+    """The columns that the words name, of one file below another."""
     found: Found = {}
     frames: list[pl.LazyFrame] = []
-    for file in files:
-        with reading(file, kind, _HINTS[kind]):
-            frame = (
-                scan_json(file, words, scratch, lines_seen) if kind == "JSON" else _scan_ipc(file)
-            )
-            names = frame.collect_schema().names()
-        if names or (file is files[-1] and not frames):  # a table of no rows is `[]` in JSON
-            columns = columns_for(words, optional, names, file.name, exact=False)
-            frames.append(
-                frame.select(pl.nth(place).alias(name) for name, place in columns.items())
-            )
-            note(found, frames[-1].collect_schema(), file)
+    # A table of no rows is `[]` in JSON, and has no columns either.
+    with_columns = [(file, scan) for file, scan in scans if scan.collect_schema()]
+    for file, scan in with_columns or scans:
+        columns = columns_for(
+            words, optional, scan.collect_schema().names(), file.name, exact=False
+        )
+        frames.append(scan.select(pl.nth(place).alias(name) for name, place in columns.items()))
+        note(found, frames[-1].collect_schema(), file)
     schema = {
         name: dtype
         for name, dtype in unify(found).items()

@@ -72,7 +72,9 @@ def parsers_for_typed(
     labels = {name: values[name] for name in typing.labels if name in values}
     parsers = label_lists(labels, typing.label_separator) if typing.label_separator else {}
     for name in values.keys() - labels.keys():
-        if parser := _time_parser(values[name], typing, is_json=is_json):
+        if is_json and typing.is_number(name):
+            parsers[name] = _number_parser(values[name])
+        elif parser := _time_parser(values[name], typing, is_json=is_json):
             parsers[name] = parser
             if typing.lacks_zone(name):
                 refuse_offsets(values[name], parser)
@@ -136,17 +138,23 @@ def _float(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.Float64, strict=False)
 
 
-def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
+def _number_parser(values: pl.Series) -> Parser:
+    """For scores, weights and counts, which have to be numbers."""
     present = values.filter(~values.is_in(MISSING))
+    odd = present.filter(parse(present, _float).is_null())
+    if odd.is_empty():
+        return _integer if present.is_empty() else _float
+    if present.str.contains(r"(?s)^\[.*\]$").all():
+        return score_vector
+    if _decimal_comma(present) is None:
+        raise InputError(f"column {values.name!r} must hold numbers, but has {listing(odd, 3)}")
+    return as_number
+
+
+def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
     if typing.is_number(values.name):
-        odd = present.filter(parse(present, _float).is_null())
-        if odd.is_empty():
-            return _integer if present.is_empty() else _float
-        if present.str.contains(r"(?s)^\[.*\]$").all():
-            return score_vector
-        if _decimal_comma(present) is None:
-            raise InputError(f"column {values.name!r} must hold numbers, but has {listing(odd, 3)}")
-        return as_number
+        return _number_parser(values)
+    present = values.filter(~values.is_in(MISSING))
     if present.is_empty() and not values.is_empty():
         return None
     # A format such as %s fits any whole number, and is not meant for the labels.
