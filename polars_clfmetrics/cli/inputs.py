@@ -91,7 +91,7 @@ def read_input(
         date_format=flags.pop("date_format", None),
         label_separator=flags.pop("label_separator", None),
         keep_case=flags.pop("keep_case", False),
-        keep_label_case="labels" in flags,
+        classes=split_list(flags.get("labels", [])),
         folded=only_folded(words),
         has_zone=zone is not None,
         computed=read_as_sql(words),

@@ -227,7 +227,6 @@ def accuracy(tmp_path):
         "y,p\n[X],[Y]\n[Y],[Y]\n[Z],[Z]\n[X],[X]\n",
         "y,p\n-,-\n+,-\n+,+\n-,-\n",
         "y,p\nmin,min\nmax,max\nmax,max\nsum,min\n",
-        "y,p\n1,1\n2,2\n2,2\ntotal,1\n",
         "op,y,p\nmin,1,1\nmax,1,1\nmean,0,0\nsum,0,1\n",
         "op,y,p\nTotal,1,1\nTotal,0,0\nNorth,1,1\nNorth,0,1\n",
         "text,y,p\nhi,0,0\nwhat is the total,3,3\nbye,1,1\nyes,1,0\n",
@@ -380,3 +379,27 @@ def test_answers_that_are_folded_to_one_case_are_not_refused(kind, tmp_path):
     getattr(df, f"write_{kind}")(path := tmp_path / f"rows.{kind}")
     assert cli(f"summary {path} --true y --pred 'LOWER(a)'").rows[0]["accuracy"] == 2 / 3
     assert "letter case" in cli(f"summary {path} --true y --pred 'LOWER(a)' --by a").err
+
+
+@pytest.mark.parametrize("yes", ["1", "TRUE"])
+@pytest.mark.parametrize("stray", ["?", "-", "unknown"])
+def test_a_stray_word_does_not_make_classes_of_missing_labels(yes, stray, tmp_path):
+    no = {"1": "0", "TRUE": "FALSE"}[yes]
+    rows = [(yes, yes), (no, yes), ("NA", no), ("NA", no), ("NA", no), (stray, no)]
+    (path := tmp_path / "a.csv").write_text("y,p\n" + "".join(f"{y},{p}\n" for y, p in rows))
+    line = f"summary {path} --true y --pred p --positive {yes} --metrics fpr --nulls drop"
+    assert f"{stray!r} in 'y' and 'p' may be classes or stray words" in cli(line).err
+    assert cli(f"{line} --labels {no},{yes},{stray}").rows == [{"n": 3, "fpr": 0.5}]
+    assert cli(f"{line} --labels {no},{yes},NA").rows == [{"n": 6, "fpr": 0.2}]
+
+
+@pytest.mark.parametrize("classes", [["1", "2", "3+"], ["747", "car", "bus"], ["01", "02", "V1"]])
+def test_classes_may_be_codes_or_have_a_number_among_them(classes, tmp_path):
+    pl.DataFrame({"y": classes, "p": classes}).write_csv(path := tmp_path / "a.csv")
+    assert [row["label"] for row in cli(f"report {path} --true y --pred p").rows] == sorted(classes)
+
+
+@pytest.mark.parametrize("nulls", ["raise", "drop"])
+def test_a_listed_class_called_total_is_a_row(accuracy, nulls):
+    options = f"--true y --pred p --nulls {nulls} --labels 1,2,total"
+    assert accuracy("y,p\n1,1\n2,2\n2,2\ntotal,1\n", options) == (4, 0.75)

@@ -13,6 +13,8 @@ from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined, sco
 from polars_clfmetrics.sources.text.spelling import composed, one_spelling, refuse_twins
 from polars_clfmetrics.sources.text.times import day_parser, iso_parser, refuse_offsets
 
+_PLAIN_LABEL = r"(?i)^([+-]?[\d.]*\d[\d.]*|true|false)$"
+
 
 @dataclass(frozen=True)
 class Typing:
@@ -24,7 +26,8 @@ class Typing:
     date_format: str | None
     label_separator: str | None
     keep_case: bool
-    keep_label_case: bool
+    # The classes that were listed, as they were typed.
+    classes: Sequence[str]
     # The columns that are read only by way of LOWER or UPPER.
     folded: Collection[str]
     # Whether a zone was named; the columns that SQL reads; those that are cut into spans.
@@ -99,18 +102,40 @@ def _text_parsers(
     labels = [name for name in texts if name in typing.labels]
     for names in filter(None, [labels, *([name] for name in texts if name not in labels)]):
         values, subject = pl.concat(texts[name] for name in names), " and ".join(map(repr, names))
-        spelling = composed(values) | dict(label_spelling if names is labels else {})
+        spelling: dict[str, str | None] = {**composed(values)}
+        if names is labels:
+            spelling |= label_spelling
+            spelling |= dict.fromkeys(_missing_among_numbers([texts[n] for n in names], typing))
         parsers |= dict.fromkeys(names, partial(_respelled, spelling))
-        values = values.replace(spelling)
+        values = values.replace(spelling).drop_nulls()
         if names is labels and typing.label_separator is None:
             refuse_joined(values, subject)
-        is_meant = typing.keep_label_case if names is labels else names[0] in typing.folded
+        is_meant = bool(typing.classes) if names is labels else names[0] in typing.folded
         if not (typing.keep_case or is_meant):
             refuse_twins(values, subject)
     return parsers
 
 
-def _respelled(spelling: Mapping[str, str], text: pl.Expr) -> pl.Expr:
+def _missing_among_numbers(columns: Sequence[pl.Series], typing: Typing) -> list[str]:
+    """A stray word makes text of labels that are numbers. It would be a class, and so would NA."""
+    values = pl.concat(columns).unique().sort()
+    words = values.filter(~values.is_in(MISSING) & ~values.str.contains(r"\d|(?i)^(true|false)$"))
+    is_mostly_numbers = any(
+        column.str.contains(_PLAIN_LABEL).sum() >= max(column.is_in(words.implode()).sum(), 1)
+        for column in columns
+    )
+    if words.is_empty() or not is_mostly_numbers:
+        return []
+    if not typing.classes:
+        raise InputError(
+            f"{listing(words, 5)} in {' and '.join(repr(column.name) for column in columns)} "
+            "may be classes or stray words, as the other labels are not words; mend them, or "
+            "list the classes in --labels"
+        )
+    return [mark for mark in MISSING if mark not in typing.classes]
+
+
+def _respelled(spelling: Mapping[str, str | None], text: pl.Expr) -> pl.Expr:
     return text.replace(spelling) if spelling else text
 
 
@@ -188,4 +213,4 @@ def _share_text(values: Sequence[pl.Series], parsers: Sequence[Parser | None]) -
     text = [column for column, parser in zip(values, parsers, strict=True) if parser is None]
     if len(text) in (0, len(values)):
         return bool(text)
-    return all(column.str.contains(r"(?i)^([\d.+-]+|true|false)$").any() for column in text)
+    return all(column.str.contains(_PLAIN_LABEL).any() for column in text)
