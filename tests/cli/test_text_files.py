@@ -403,3 +403,34 @@ def test_classes_may_be_codes_or_have_a_number_among_them(classes, tmp_path):
 def test_a_listed_class_called_total_is_a_row(accuracy, nulls):
     options = f"--true y --pred p --nulls {nulls} --labels 1,2,total"
     assert accuracy("y,p\n1,1\n2,2\n2,2\ntotal,1\n", options) == (4, 0.75)
+
+
+@pytest.mark.parametrize(
+    ("weights", "total"),
+    [
+        (["1,079.36", "12.5", "2,000"], 3091.86),
+        (["1.079,36", "12,5", "2.000"], 3091.86),
+        (["1,079", "12.5", "NA"], 1091.5),
+        (["1,234,567", "2,000", "3"], 1236570),
+        (["1.234.567", "2.000", "3"], 1236570),
+        (["1\u202f079,36", "1 000", "0,5"], 2079.86),
+        (["1'079.36", "1'000", "0.5"], 2079.86),
+    ],
+)
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_weights_with_their_thousands_marked(weights, total, separator, tmp_path):
+    df = pl.DataFrame({"y": 1, "p": 1, "w": weights})
+    df.write_csv(path := tmp_path / "a.csv", separator=separator)
+    line = f"report {path} --true y --pred p --nulls drop"
+    assert cli(f"{line} --weight w").rows[0]["support"] == pytest.approx(total)
+    if {*",."} <= {*weights[0]}:
+        assert cli(f"{line} --where 'w > 1000'").rows[0]["support"] == 2
+
+
+@pytest.mark.parametrize(
+    "weights", [["1,079.36", "1.079,36"], ["1.079,36", "0.5", "9.000"], ["1,07.5"], ["1,079", "2"]]
+)
+def test_weights_whose_marks_are_in_doubt(weights, tmp_path):
+    pl.DataFrame({"y": 1, "p": 1, "w": weights}).write_csv(path := tmp_path / "a.csv")
+    done = cli(f"report {path} --true y --pred p --weight w --nulls drop")
+    assert (done.code, "column 'w'" in done.err) == (2, True)

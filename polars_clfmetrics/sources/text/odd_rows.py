@@ -16,7 +16,7 @@ from polars_clfmetrics.errors import InputError, notes
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.sources.parse import MISSING
 from polars_clfmetrics.sources.text.delimited import Text
-from polars_clfmetrics.sources.text.types import as_number
+from polars_clfmetrics.sources.text.numbers import as_number
 
 _UNIT = r"^([-–%]|\(.*\)|\[.*\])$"
 _TOTAL = r"(?i)^\s*((.+ |sub)?totals?|sum):?\s*$"

@@ -9,7 +9,13 @@ import polars as pl
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.sources.parse import MISSING, Parser, find_parser, parse
-from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined, score_vector
+from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined
+from polars_clfmetrics.sources.text.numbers import (
+    decimal_comma_parser,
+    number_parser,
+    spellings,
+    thousands_parser,
+)
 from polars_clfmetrics.sources.text.spelling import composed, one_spelling, refuse_twins
 from polars_clfmetrics.sources.text.times import day_parser, iso_parser, refuse_offsets
 
@@ -76,7 +82,7 @@ def parsers_for_typed(
     parsers = label_lists(labels, typing.label_separator) if typing.label_separator else {}
     for name in values.keys() - labels.keys():
         if is_json and typing.is_number(name):
-            parsers[name] = _number_parser(values[name])
+            parsers[name] = number_parser(values[name])
         elif parser := _time_parser(values[name], typing, is_json=is_json):
             parsers[name] = parser
             if typing.lacks_zone(name):
@@ -140,52 +146,24 @@ def _respelled(spelling: Mapping[str, str | None], text: pl.Expr) -> pl.Expr:
 
 
 def distinct(name: str, typing: Typing) -> pl.Expr:
-    """A column's values. Scores and weights have too many, so one of each spelling serves."""
-    text = pl.col(name)
-    if not typing.is_number(name):
-        return text.unique()
-    odd = text.filter(_float(text).is_null())
-    spelling = odd.str.replace_all(r"\d{4,}", "0000").str.replace_all("[1-9]", "1")
-    fraction = text.filter(_float(text).is_not_nan() & _integer(text).is_null()).max()
-    return odd.filter(spelling.is_first_distinct()).append(fraction)
-
-
-def as_number(text: pl.Expr) -> pl.Expr:
-    """With a decimal point or a decimal comma; null for other text."""
-    return _float(text.str.replace(",", ".", literal=True))
-
-
-def _integer(text: pl.Expr) -> pl.Expr:
-    return text.cast(pl.Int64, strict=False)
-
-
-def _float(text: pl.Expr) -> pl.Expr:
-    return text.cast(pl.Float64, strict=False)
-
-
-def _number_parser(values: pl.Series) -> Parser:
-    """For scores, weights and counts, which have to be numbers."""
-    present = values.filter(~values.is_in(MISSING))
-    odd = present.filter(parse(present, _float).is_null())
-    if odd.is_empty():
-        return _integer if present.is_empty() else _float
-    if present.str.contains(r"(?s)^\[.*\]$").all():
-        return score_vector
-    if _decimal_comma(present) is None:
-        raise InputError(f"column {values.name!r} must hold numbers, but has {listing(odd, 3)}")
-    return as_number
+    """The values of a column that decide how it is read."""
+    return spellings(pl.col(name)) if typing.is_number(name) else pl.col(name).unique()
 
 
 def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
     if typing.is_number(values.name):
-        return _number_parser(values)
+        return number_parser(values)
     present = values.filter(~values.is_in(MISSING))
     if present.is_empty() and not values.is_empty():
         return None
     # A format such as %s fits any whole number, and is not meant for the labels.
     parser = find_parser(present) if values.name in typing.labels else None
     parser = parser or day_parser(present, typing.date_format) or find_parser(present)
-    if (parser := parser or (_decimal_comma(present) if comma else None)) is None:
+    # With one kind of mark, as in 192.168.100.200, a value may well be a code.
+    has_both_marks = present.str.contains(r"\..*,|,.*\.").any()
+    if parser is None and has_both_marks and values.name not in (*typing.labels, *typing.keys):
+        parser = thousands_parser(present)
+    if (parser := parser or (decimal_comma_parser(present) if comma else None)) is None:
         return None
     if typing.lacks_zone(values.name):
         refuse_offsets(present, parser)
@@ -193,19 +171,6 @@ def _parser(values: pl.Series, typing: Typing, comma: bool) -> Parser | None:
     if values.name in typing.keys and parsed.dtype.is_float() and parsed.n_unique() < len(present):
         return None  # versions 1.1 and 1.10 are two slices
     return lambda text: parser(pl.when(~text.is_in(MISSING)).then(text))
-
-
-def _decimal_comma(values: pl.Series) -> Parser | None:
-    parser = find_parser(values.str.replace(",", ".", literal=True))
-    if parser is None or values.str.contains(".", literal=True).any():
-        return None
-    marked = values.filter(values.str.contains(",", literal=True))
-    if marked.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$").all():
-        raise InputError(
-            f"column {values.name!r} has values like {marked[0]!r}, where the comma may mark "
-            "decimals or thousands; save it with a decimal point and no thousands separator"
-        )
-    return lambda text: parser(text.str.replace(",", ".", literal=True))
 
 
 def _share_text(values: Sequence[pl.Series], parsers: Sequence[Parser | None]) -> bool:
