@@ -14,6 +14,14 @@ from polars_clfmetrics.sources.files import File
 
 # What a damaged file makes Polars raise.
 DAMAGE = (OSError, pl.exceptions.ComputeError, pl.exceptions.PanicException)
+# How files start, for each format that turns up under another's ending.
+_SIGNATURES = {
+    b"\x93NUMPY": ("a NumPy array (.npy)", "save its columns as CSV or Parquet"),
+    b"PK\x03\x04": ("a zip archive, as .npz and .xlsx files are", "save it as CSV or Parquet"),
+    b"\x1f\x8b": ("compressed with gzip", "unpack it, or for text end its name in .gz"),
+    b"PAR1": ("Parquet", "end its name in .parquet"),
+    b"ARROW1": ("Arrow IPC", "end its name in .arrow"),
+}
 
 
 @contextmanager
@@ -24,8 +32,20 @@ def reading(file: File, kind: str = "Parquet", hint: str = "") -> Iterator[None]
     try:
         yield
     except (*DAMAGE, pa.ArrowException, pl.exceptions.SchemaError) as error:
+        refuse_other_format(file, kind)
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"cannot read {file.name!r} as {kind}: {cause}{hint}") from error
+
+
+def refuse_other_format(file: File, kind: str) -> None:
+    """For a file that could not be read as this kind: say what it is, if its start shows that."""
+    if file.store.is_remote or file.path.lower().endswith(".gz"):
+        return
+    with file.store.open(file.path) as handle:
+        start = handle.read(8)
+    for signature, (found, way_out) in _SIGNATURES.items():
+        if start.startswith(signature) and found != kind:
+            raise InputError(f"{file.name!r} is {found}, and not {kind}; {way_out}")
 
 
 def scan_parquet(file: File) -> pl.LazyFrame:

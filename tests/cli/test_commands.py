@@ -12,6 +12,7 @@ import tempfile
 from asyncio import CancelledError
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -594,3 +595,13 @@ def test_a_full_temporary_folder_gets_a_message_alone(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda: Path("/dev/full").open("wb"))  # noqa: SIM115
     done = cli("report a.csv.gz --true y --pred p")
     assert (done.code, done.err.count("\n"), "point TMPDIR" in done.err) == (2, 1, True)
+
+
+@pytest.mark.parametrize("ending", ["npy", "npz", "csv", "json", "parquet"])
+@pytest.mark.parametrize(
+    ("save", "kind"), [(np.save, "a NumPy array"), (np.savez, "a zip archive")]
+)
+def test_a_file_of_another_format_is_called_what_it_is(ending, save, kind):
+    with Path(f"a.{ending}").open("wb") as file:
+        save(file, np.arange(6))
+    assert f"a.{ending}' is {kind}" in cli(f"report a.{ending} --true y --pred p").err

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from polars_clfmetrics.errors import ClfError, InputError
 from polars_clfmetrics.sources.files import File
+from polars_clfmetrics.sources.readers import refuse_other_format
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
@@ -83,6 +84,7 @@ def decoding(file: File) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
+        refuse_other_format(file, "text")
         expected = (
             getattr(error, "encoding", "utf-8").upper().replace("CHARMAP", "in that encoding")
         )
