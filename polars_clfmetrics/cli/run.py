@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_clfmetrics import Clf, InputError
 from polars_clfmetrics.cli import arguments, output
-from polars_clfmetrics.cli.inputs import read_input
+from polars_clfmetrics.cli.inputs import Input, read_input
 from polars_clfmetrics.display.files import PAGE_FORMATS, format_of
 from polars_clfmetrics.errors import notes
 from polars_clfmetrics.inputs.conditions import lost_to_null, note_lost
@@ -44,10 +44,7 @@ def run_command(
         source = read_input(
             files if table is None else table, flags, stack, from_counts=from_counts
         )
-        # Text without rows has no types, so the method would blame the type of a column.
-        is_timed = flags.keys() & {"time", "after"} and source.dataset is None
-        if is_timed and source.scan().head(1).collect().is_empty():
-            raise InputError("the input has no rows, so there are no times to compare")
+        stack.enter_context(_unless_empty(source))
         given = arguments.for_method(method, flags, source)
         rows: Source[pl.DataFrame]
         if source.dataset is not None:
@@ -71,6 +68,17 @@ def run_command(
             content = output.render(result, form, destination)
     destination.write(content)
     raise_failures(checks)
+
+
+@contextmanager
+def _unless_empty(source: Input) -> Iterator[None]:
+    """Text without rows has no types, so an error would blame the type of a column."""
+    try:
+        yield
+    except InputError as error:
+        if source.dataset is None and source.scan().head(1).collect().is_empty():
+            raise InputError("the input has no rows") from error
+        raise
 
 
 @contextmanager

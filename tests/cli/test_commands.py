@@ -605,3 +605,17 @@ def test_a_file_of_another_format_is_called_what_it_is(ending, save, kind):
     with Path(f"a.{ending}").open("wb") as file:
         save(file, np.arange(6))
     assert f"a.{ending}' is {kind}" in cli(f"report a.{ending} --true y --pred p").err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "summary --pred p --positive fraud",
+        "report --pred p --labels fraud,ok",
+        "scores --score s --positive fraud",
+        "summary --pred p --where \"g = 'a'\"",
+    ],
+)
+def test_a_file_with_only_its_header_is_said_to_have_no_rows(line):
+    Path("a.csv").write_text("y,p,s,g\n")
+    assert "has no rows" in cli(f"{line} a.csv --true y").err
