@@ -75,3 +75,10 @@ def _unit(dtype: pl.DataType) -> int:
 
 def is_zoned(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
+
+
+def leaves(dtype: Any) -> list[pl.DataType]:
+    """The dtype, or for a Struct those of its fields, however deep."""
+    if isinstance(dtype, pl.Struct):
+        return [leaf for field in dtype.fields for leaf in leaves(field.dtype)]
+    return [dtype]

@@ -23,10 +23,16 @@ from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File
 from polars_clfmetrics.sources.pruning import numbered_columns, prune
 from polars_clfmetrics.sources.table_formats import Table
 from polars_clfmetrics.sources.text.delimited import Dialect, open_text
-from polars_clfmetrics.sources.text.names import columns_for, expr_for, only_folded, read_as_sql
+from polars_clfmetrics.sources.text.names import (
+    columns_for,
+    expr_for,
+    fields_read,
+    only_folded,
+    read_as_sql,
+)
 from polars_clfmetrics.sources.text.rows import read_texts
 from polars_clfmetrics.sources.text.streams import ending
-from polars_clfmetrics.sources.text.times import in_zone, refuse_dates_as_text
+from polars_clfmetrics.sources.text.times import check_date_format, in_zone, refuse_dates_as_text
 from polars_clfmetrics.sources.text.typed import parsed, plain_json_lines, scan_typed
 from polars_clfmetrics.sources.text.types import Typing
 
@@ -102,7 +108,10 @@ def read_input(
     is_reread = bool(typing.label_separator or typing.date_format or typing.has_zone)
 
     def opened(frame: pl.LazyFrame, count: str | None = None) -> Input:
-        rows = in_zone(frame, zone)
+        rows = frame
+        if is_reread and not frame.head(1).collect().is_empty():  # without rows there are no types
+            check_date_format(typing.date_format, frame.collect_schema())
+            rows = in_zone(frame, zone, fields_read(_words(flags, *COLUMN_ROLES)))
         return Input(rows.collect_schema(), lambda: rows, where, count=count)
 
     if isinstance(files, Table):

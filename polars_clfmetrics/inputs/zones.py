@@ -1,11 +1,10 @@
 """Keeping a time from being taken for its date in UTC, which Polars does without a word."""
 
-from typing import Any
-
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import Schema, dtype_of, operands
+from polars_clfmetrics.values import leaves
 
 _UTC = (None, "UTC", "Etc/UTC", "GMT", "Etc/GMT")
 
@@ -17,7 +16,8 @@ def is_zoned(dtype: pl.DataType | None) -> bool:
 
 def check_zones(expr: pl.Expr, schema: Schema) -> None:
     """Refuse each step that casts such a time, or sets it against one that has no zone."""
-    if not any(_holds_zoned(schema.get(name)) for name in expr.meta.root_names()):
+    read = (leaf for name in expr.meta.root_names() for leaf in leaves(schema.get(name)))
+    if not any(map(is_zoned, read)):
         return
     rows, parts = pl.LazyFrame(schema=schema), operands(expr)
     own, *dtypes = (dtype_of(each, rows) for each in [expr, *parts])
@@ -29,12 +29,6 @@ def check_zones(expr: pl.Expr, schema: Schema) -> None:
             raise _refusal(part, "a cast would give its date and time in UTC")
         if own in (pl.Boolean, pl.Duration, None) and any(map(_lacks_zone, dtypes)):
             raise _refusal(part, "the date or time beside it has none")
-
-
-def _holds_zoned(dtype: Any) -> bool:
-    if isinstance(dtype, pl.Struct):
-        return any(_holds_zoned(field.dtype) for field in dtype.fields)
-    return is_zoned(dtype)
 
 
 def _lacks_zone(dtype: pl.DataType | None) -> bool:

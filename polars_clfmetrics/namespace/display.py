@@ -97,6 +97,8 @@ class DisplayMethods(Namespace[AnyFrame]):
             watch = Watch(time, every, None, reference_period)
         elif any(each is not None for each in (time, every, reference_period)):
             raise refusal("{time}, {every} and {reference_period} go together; give all three")
+        if groups is None and (reference is not None or min_size):
+            raise refusal("{reference} and {min_size} are for {groups}, and none is given")
         if reference is None:
             reference = "highest" if y_true is None else "largest"
         paragraphs = [notes] if isinstance(notes, str) else [*notes]

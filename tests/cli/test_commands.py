@@ -619,3 +619,34 @@ def test_a_file_of_another_format_is_called_what_it_is(ending, save, kind):
 def test_a_file_with_only_its_header_is_said_to_have_no_rows(line):
     Path("a.csv").write_text("y,p,s,g\n")
     assert "has no rows" in cli(f"{line} a.csv --true y").err
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet", "arrow"])
+def test_a_zone_or_a_date_format_takes_effect_or_is_refused(kind):
+    zoned = pl.col("ts").dt.replace_time_zone("UTC")
+    df = HOURS.with_columns(at=zoned, day=pl.lit("14.03.24"))
+    texts = {"ts": pl.col("ts").dt.to_string("%FT%T"), "at": zoned.dt.to_string("%FT%TZ")}
+    WRITERS[kind](df.with_columns(**texts) if kind in ("csv", "jsonl") else df, f"a.{kind}")
+    line = f"monitor a.{kind} --true 1 --pred y --every 1d --reference-period 2024-02-01,2024-02-09"
+    line += " --metrics accuracy --time-zone Asia/Tokyo"
+    for options in ["--time ts", "--time ts --by at"]:
+        assert "--time-zone cannot move the times of 'ts'" in cli(f"{line} {options}").err
+    line = f"summary a.{kind} --true 1 --pred y --time-zone "
+    by_day = "--by \"STRFTIME(at, '%F')\""
+    for zone, sizes in {"UTC": [24, 24], "Asia/Tokyo": [15, 24, 9]}.items():
+        assert [row["n"] for row in cli(f"{line} {zone} {by_day}").rows] == sizes
+    by_day += " --where \"STRFTIME(ts, '%F') = '2024-02-08'\""
+    assert kind == "jsonl" or [row["n"] for row in cli(f"{line} Asia/Tokyo {by_day}").rows] == [
+        15,
+        9,
+    ]
+    assert "none of the columns" in cli(f"{line} UTC --by day").err
+    line = f"summary a.{kind} --true 1 --pred y --by day --date-format "
+    assert cli(line + "%d.%m.%y").rows[0]["day"] == "2024-03-14"
+    assert "fits all the values of none" in cli(line + "%d/%m/%y").err
+
+
+def test_options_for_groups_need_groups():
+    for option in ["--reference highest", "--min-size 5"]:
+        done = cli(f"audit in.csv --true y --pred p --output a.html {option}", as_json=False)
+        assert "are for --group" in done.err

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache
 from typing import Any
 
@@ -11,10 +11,11 @@ import polars as pl
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import Schema, constants_beside
 from polars_clfmetrics.inputs.classes import is_text
-from polars_clfmetrics.messages import plural
+from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.sources.parse import Parser, find_parser, parse
 from polars_clfmetrics.sources.readers import is_known_zone
-from polars_clfmetrics.values import is_zoned
+from polars_clfmetrics.sources.text.names import fold
+from polars_clfmetrics.values import is_zoned, leaves
 
 _DAY_FORMATS = [
     *(mark.join(["%d", "%m", "%Y"]) for mark in "/-."),
@@ -100,8 +101,8 @@ def iso_parser(values: pl.Series, *, only_zoned: bool) -> Parser | None:
     return parser if parser and (_has_zone(values, parser) or not only_zoned) else None
 
 
-def in_zone(rows: pl.LazyFrame, zone: str | None) -> pl.LazyFrame:
-    """With every time that has a zone in this one."""
+def in_zone(rows: pl.LazyFrame, zone: str | None, shown: Container[str]) -> pl.LazyFrame:
+    """With every time in this zone. `shown` holds the columns that do more than filter the rows."""
     if zone is None:
         return rows
     if zone in ("", "*") or not is_known_zone(zone):  # to Polars, those mean none and any
@@ -112,8 +113,31 @@ def in_zone(rows: pl.LazyFrame, zone: str | None) -> pl.LazyFrame:
             return pl.Struct({field.name: moved(field.dtype) for field in dtype.fields})
         return pl.Datetime(dtype.time_unit, zone) if is_zoned(dtype) else dtype
 
+    schema = rows.collect_schema()
+    has_zoned = any(is_zoned(dtype) for each in schema.values() for dtype in leaves(each))
+    naive = [name for name, dtype in schema.items() if dtype == pl.Datetime and not is_zoned(dtype)]
+    for name in (name for name in naive if fold(name) in shown or not has_zoned):
+        raise InputError(
+            f"--time-zone cannot move the times of {name!r}, which have no offset and so could be "
+            f"in UTC or in any zone; if they are in {zone} already, leave it out, and otherwise "
+            "save them with their offset, as in 2024-03-14T21:15:00Z"
+        )
+    if not has_zoned:
+        raise InputError(
+            "--time-zone is for times with an offset or a zone, and none of the columns "
+            f"{listing(schema)} holds any; leave it out"
+        )
     # A cast between zones keeps the moment.
-    return rows.cast({name: moved(dtype) for name, dtype in rows.collect_schema().items()})
+    return rows.cast({name: moved(dtype) for name, dtype in schema.items()})
+
+
+def check_date_format(form: str | None, schema: Schema) -> None:
+    """A format that fitted no column would leave its dates as text or numbers, unnoticed."""
+    if form is not None and not any(dtype.is_temporal() for dtype in schema.values()):
+        raise InputError(
+            f"--date-format {form!r} fits all the values of none of the columns "
+            f"{listing(schema)}; correct it, or leave it out"
+        )
 
 
 def as_times(text: pl.Expr, rows: pl.LazyFrame) -> pl.Expr:
