@@ -1,7 +1,7 @@
 """What a user's expression does, asked of Polars or found by building the same expression."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any, TypeAlias
@@ -76,6 +76,18 @@ def terms(expr: pl.Expr, *builders: Builder) -> list[pl.Expr]:
         else:
             found.append(part)
     return found
+
+
+def columns_read(exprs: Iterable[pl.Expr], rows: pl.LazyFrame) -> list[str]:
+    """The columns that they read, by name or through a selector."""
+    names = []
+    for expr in exprs:
+        names += expr.meta.root_names()
+        for step in steps(expr):
+            is_selection = not operands(step) and step.meta.is_column_selection()
+            if is_selection and not step.meta.is_column():
+                names += rows.select(step).collect_schema()
+    return list(dict.fromkeys(names))
 
 
 def is_constant(expr: pl.Expr) -> bool:

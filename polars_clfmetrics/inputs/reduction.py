@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.errors import notes
-from polars_clfmetrics.expressions import operands
+from polars_clfmetrics.expressions import columns_read
 from polars_clfmetrics.inputs.checks import Check, apply_checks, check_stored_counts, rows_in
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.weights import check_total_rows
@@ -136,7 +136,7 @@ class Reduction:
         names, exprs = self._exprs()
         if "n" in (schema := frame.collect_schema()):
             named = [expr for _, expr in inputs.roles.named(inputs.options)]
-            check_stored_counts(schema, [name for e in named for name in _roots(e, frame.lazy())])
+            check_stored_counts(schema, columns_read(named, frame.lazy()))
         for scores in inputs.scores.values():
             for step in scores.shared:
                 frame = frame.with_columns(step)
@@ -164,12 +164,3 @@ def _select(frame: Frame, exprs: Sequence[pl.Expr], names: Sequence[str]) -> Fra
         table = frame.lazy().with_columns(computed).select(rest).collect(engine="in-memory")
         columns |= table.to_dict()
     return pl.DataFrame([columns[name] for name in names])
-
-
-def _roots(expr: pl.Expr, frame: pl.LazyFrame) -> list[str]:
-    """The columns that an expression reads, by name or through a selector."""
-    parts = operands(expr)
-    if not parts and expr.meta.is_column_selection() and not expr.meta.is_column():
-        return frame.select(expr).collect_schema().names()
-    is_wrapped = len(parts) == 1 and not expr.meta.root_names()
-    return _roots(parts[0], frame) if is_wrapped else expr.meta.root_names()

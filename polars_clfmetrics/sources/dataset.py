@@ -28,7 +28,6 @@ class Piece:
     partition: Mapping[str, Any]
     size: int
     row_groups: range | None = None
-    rows: range | None = None
 
 
 @dataclass(frozen=True)
@@ -60,16 +59,17 @@ class Dataset:
         found: Found = {}
         frames = []
         for piece in self.pieces:
-            frame = scan_parquet(piece.file).with_columns(self.literals(piece))
+            frame = scan_parquet(piece.file, piece.row_groups)
+            frame = frame.with_columns(self.literals(piece))
             with reading(piece.file):
                 schema = frame.collect_schema()
                 check_columns(piece.file.name, schema.names(), columns)
                 frame = frame.select(pl.selectors.by_name(columns))
                 # Writers guess the dtypes of a file without rows, so such a file has no say.
-                if is_new(found, schema, columns) and frame.head(1).collect().is_empty():
+                if is_new(found, schema, columns) and not row_count(piece.file):
                     continue
             note(found, {name: schema[name] for name in columns}, piece.file)
-            frames.append(frame.slice(piece.rows.start, len(piece.rows)) if piece.rows else frame)
+            frames.append(frame)
         if not frames:
             return frame, found
         common = unify(found)

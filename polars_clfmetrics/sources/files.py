@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import polars as pl
-import pyarrow as pa
 from wcmatch import glob
 
 from polars_clfmetrics.errors import InputError
@@ -37,6 +36,9 @@ class File:
     @property
     def name(self) -> str:
         return self.store.url(self.path)
+
+    def open(self) -> Any:
+        return self.store.open(self.path, self.size)
 
     def partition(self) -> dict[str, str | None]:
         """The `key=value` folders on its path."""
@@ -110,21 +112,17 @@ def _unquoted(name: str) -> str:
 
 def _stores(names: Sequence[str], options: Mapping[str, Any]) -> dict[str, tuple[Store, str]]:
     """For each name, its store and its path. The names of one bucket share a store."""
-    shared: dict[tuple[str, str], Store] = {}
-    stores = {}
-    for name in names:
-        with _listing(name):
-            store, path = Store.of(name, options)
-        stores[name] = shared.setdefault((store.origin, path.partition("/")[0]), store), path
-    return stores
+    shared: dict[Store, Store] = {}
+    places = {name: Store.of(name, options) for name in names}
+    return {name: (shared.setdefault(store, store), path) for name, (store, path) in places.items()}
 
 
 def _find(stores: Mapping[str, tuple[Store, str]], *, first: bool) -> list[File]:
     """The `first` listing also checks that the files are fit to count."""
-    listers: dict[int, Disk | Bucket] = {}
+    listers: dict[Store, Disk | Bucket] = {}
     files = []
     for name, (store, path) in stores.items():
-        lister = listers.setdefault(id(store), Bucket(store.system) if store.is_remote else Disk())
+        lister = listers.setdefault(store, Bucket(store) if store.is_remote else Disk())
         with _listing(name):
             entries = sorted(_expand(lister, path))
             if first and not entries:
@@ -143,7 +141,7 @@ def _find(stores: Mapping[str, tuple[Store, str]], *, first: bool) -> list[File]
 def _listing(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, pa.ArrowException) as error:
+    except OSError as error:
         raise InputError(f"cannot list {name!r}: {error}") from error
 
 
@@ -221,8 +219,7 @@ def _walk(lister: Disk | Bucket, start: str, parts: Sequence[str]) -> Iterator[E
                 continue
             path = entry.path.removeprefix(start).lstrip("/")
             may_be_folder = entry.is_folder or (entry.version is None and "." not in entry.name)
-            # A doubled slash in a key makes a folder without a name, which no pattern need match.
-            if not path or matches(path) or (may_be_folder and leads_on(path)):
+            if matches(path) or (may_be_folder and leads_on(path)):
                 yield from below(entry.path) if entry.is_folder else [entry]
 
     return below(start)

@@ -1,19 +1,22 @@
-"""Opening one Parquet file. Polars and pyarrow each read some files that the other cannot."""
+"""Opening one Parquet file. Polars decodes those on the disk that it can, and pyarrow the rest."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from polars_clfmetrics.arrays import BLOCK
 from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.sources.arrow import polars_schema, refuse_unreadable, unreadable
 from polars_clfmetrics.sources.files import File
 
 # What a damaged file makes Polars raise.
 DAMAGE = (OSError, pl.exceptions.ComputeError, pl.exceptions.PanicException)
+# In nanoseconds, an INT96 time after 2262 would wrap around.
+_INT96 = {"coerce_int96_timestamp_unit": "us"}
 # How files start, for each format that turns up under another's ending.
 _SIGNATURES = {
     b"\x93NUMPY": ("a NumPy array (.npy)", "save its columns as CSV or Parquet"),
@@ -41,74 +44,75 @@ def refuse_other_format(file: File, kind: str) -> None:
     """For a file that could not be read as this kind: say what it is, if its start shows that."""
     if file.store.is_remote or file.path.lower().endswith(".gz"):
         return
-    with file.store.open(file.path) as handle:
+    with file.open() as handle:
         start = handle.read(8)
     for signature, (found, way_out) in _SIGNATURES.items():
         if start.startswith(signature) and found != kind:
             raise InputError(f"{file.name!r} is {found}, and not {kind}; {way_out}")
 
 
-def scan_parquet(file: File) -> pl.LazyFrame:
-    with reading(file):
-        try:
-            with file.store.open(file.path) as handle:
-                fields = _opened(handle).schema_arrow
-        except pa.ArrowNotImplementedError:  # such as an Int128 column
-            fields = pa.schema([])
-    if fields and not (
-        file.store.has_url(file.path) and all(_suits_polars(f.type) for f in fields)
-    ):
-        return _scan_with_pyarrow(file, fields)
-    options = file.store.options
-    return pl.scan_parquet(file.name, glob=False, hive_partitioning=False, storage_options=options)
+def scan_parquet(file: File, row_groups: range | None = None) -> pl.LazyFrame:
+    """A column of a type that Polars lacks has the dtype Null, and raises if it is collected."""
+    footer = _footer(file)
+    if footer is not None and (file.store.is_remote or unreadable(footer.fields)):
+        return _scan_with_pyarrow(file, footer, row_groups)
+    source = file.path
+    if file.store.is_remote:
+        with reading(file), file.open() as handle:
+            source = handle.read()
+    rows = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    if footer is None or row_groups is None:
+        return rows
+    sizes = [footer.metadata.row_group(i).num_rows for i in range(row_groups.stop)]
+    return rows.slice(sum(sizes[: row_groups.start]), sum(sizes[row_groups.start :]))
 
 
 def row_count(file: File) -> int:
+    if (footer := _footer(file)) is not None:
+        return int(footer.metadata.num_rows)
     with reading(file):
         return int(scan_parquet(file).select(pl.len()).collect().item())
 
 
-def _scan_with_pyarrow(file: File, fields: Any) -> pl.LazyFrame:
-    unfit = [field.name for field in fields if not _suits_polars(field.type)]
-    stand_ins = [f.with_type(pa.timestamp("us", "UTC")) if f.name in unfit else f for f in fields]
-    schema = pl.DataFrame(pa.schema(stand_ins).empty_table()).schema
+@contextmanager
+def open_parquet(file: File, **options: Any) -> Iterator[Any]:
+    # A local file is read a buffer at a time, however large its row groups are. From a store,
+    # neighbouring columns come in one request.
+    is_remote = file.store.is_remote
+    options |= {"pre_buffer": is_remote, "buffer_size": 0 if is_remote else 1 << 20}
+    with file.open() as handle:
+        yield pq.ParquetFile(handle, **options)
+
+
+class _Footer(NamedTuple):
+    fields: Any
+    metadata: Any
+
+
+def _footer(file: File) -> _Footer | None:
+    """None for a file that only Polars can open, as one with an Int128 column."""
+    with (
+        reading(file),
+        suppress(pa.ArrowNotImplementedError),
+        open_parquet(file, **_INT96) as parquet,
+    ):
+        return _Footer(parquet.schema_arrow, parquet.metadata)
+    return None
+
+
+def _scan_with_pyarrow(file: File, footer: _Footer, row_groups: range | None) -> pl.LazyFrame:
+    schema = polars_schema(footer.fields)
 
     def batches(
         columns: list[str] | None, where: pl.Expr | None, most: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
         names = schema.names() if columns is None else columns
-        for name in {*names} & {*unfit}:
-            raise OSError(
-                f"Polars lacks the type or the time zone of {name!r}; write it as another"
-            )
-        with file.store.open(file.path) as handle:
-            for batch in _opened(handle).iter_batches(columns=names):
+        refuse_unreadable(footer.fields, names, repr(file.name))
+        with reading(file), open_parquet(file, metadata=footer.metadata, **_INT96) as parquet:
+            for batch in parquet.iter_batches(BLOCK, row_groups, names):
                 rows = pl.DataFrame(batch)[:most]
                 yield rows if where is None else rows.filter(where)
                 if most is not None and not (most := most - len(rows)):
                     return
 
     return pl.io.plugins.register_io_source(batches, schema=schema)
-
-
-def _opened(handle: Any) -> Any:
-    # In nanoseconds, an INT96 time after 2262 would wrap around.
-    return pq.ParquetFile(handle, coerce_int96_timestamp_unit="us")
-
-
-def _suits_polars(dtype: Any) -> bool:
-    """Polars panics at a zone such as +05:30 or an INTERVAL, even in a column that is not read."""
-    if dtype == pa.binary(12):  # as pyarrow reads an INTERVAL
-        return False
-    if pa.types.is_timestamp(dtype):
-        return dtype.tz is None or is_known_zone(dtype.tz)
-    return all(_suits_polars(dtype.field(i).type) for i in range(dtype.num_fields))
-
-
-@cache
-def is_known_zone(zone: str) -> bool:
-    try:
-        pl.Series(dtype=pl.Datetime).dt.convert_time_zone(zone)
-    except pl.exceptions.ComputeError:
-        return False
-    return True

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from polars_clfmetrics.arrays import BLOCK, Array
 from polars_clfmetrics.errors import InputError
@@ -19,6 +18,7 @@ from polars_clfmetrics.reserved import MEASURES, OK
 from polars_clfmetrics.sources.counting import Counting
 from polars_clfmetrics.sources.dataset import Dataset, Found, Piece, conform, note
 from polars_clfmetrics.sources.files import File
+from polars_clfmetrics.sources.readers import open_parquet
 
 _MOST_CELLS = 1 << 21
 _MOST_WORDS = 5000
@@ -42,7 +42,7 @@ def count_row_groups(
     counters: dict[object, _Counter] = {}
     known, schema = None, {}
     for piece in dataset.pieces:
-        with open_parquet(piece.file, stored_keys) as parquet:
+        with open_coded(piece.file, stored_keys) as parquet:
             if not parquet.metadata.num_rows:
                 continue
             if counting.of_rows and _has_int96(parquet, counting.read_by_rows):
@@ -53,6 +53,8 @@ def count_row_groups(
                 schema = {name: schema[name] for name in columns}
                 note(found, schema, piece.file)
                 if not all(_suits(schema[name]) for name in stored_keys):
+                    raise Unsuited
+                if pl.Null in schema.values():  # it may stand for a type that Polars lacks
                     raise Unsuited
                 if any(schema[name] != dtype for name, dtype in counting.dtypes.items()):
                     raise Unsuited
@@ -77,18 +79,11 @@ def count_row_groups(
 
 
 @contextmanager
-def open_parquet(file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
+def open_coded(file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
     """Open a file so that the text among `columns` is read as dictionary codes."""
-    remote = file.store.is_remote
     try:
-        with file.store.open(file.path) as handle:
-            # A local file is read a buffer at a time, however large its row groups are.
-            yield pq.ParquetFile(
-                handle,
-                read_dictionary=list(columns),
-                pre_buffer=remote,
-                buffer_size=0 if remote else 1 << 20,
-            )
+        with open_parquet(file, read_dictionary=list(columns)) as parquet:
+            yield parquet
     except (KeyError, OSError, pa.ArrowException):
         # A column may be nested, or encoded as pyarrow cannot decode. Polars reads those, and
         # names the file if a column is absent or the file is damaged.

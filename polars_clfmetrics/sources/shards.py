@@ -15,7 +15,7 @@ from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.sources.dataset import Dataset, Piece
 from polars_clfmetrics.sources.progress import Progress
 from polars_clfmetrics.sources.readers import row_count
-from polars_clfmetrics.sources.row_groups import Unsuited, open_parquet
+from polars_clfmetrics.sources.row_groups import Unsuited, open_coded
 from polars_clfmetrics.threads import in_threads
 
 _MOST_SHARD_BYTES = 64 << 20
@@ -86,10 +86,10 @@ def shards(dataset: Dataset, target: int) -> Iterator[Dataset]:
 
 
 def _split(piece: Piece, target: int) -> list[Piece]:
-    if piece.size <= target or not piece.file.store.has_url(piece.file.path):
+    if piece.size <= target:
         return [piece]
     try:
-        with open_parquet(piece.file) as parquet:
+        with open_coded(piece.file) as parquet:
             footer = parquet.metadata
     except Unsuited:
         return [piece]
@@ -97,15 +97,12 @@ def _split(piece: Piece, target: int) -> list[Piece]:
     if not footer.num_rows:
         return [piece]
     step = math.ceil(groups / math.ceil(piece.size / target))
-    pieces, first_row = [], 0
-    for first in range(0, groups, step):
-        part = range(first, min(first + step, groups))
-        rows = range(first_row, first_row + sum(footer.row_group(i).num_rows for i in part))
-        if rows:
-            size = piece.size * len(part) // groups
-            pieces.append(replace(piece, size=size, row_groups=part, rows=rows))
-        first_row = rows.stop
-    return pieces
+    parts = (range(first, min(first + step, groups)) for first in range(0, groups, step))
+    return [
+        replace(piece, size=piece.size * len(part) // groups, row_groups=part)
+        for part in parts
+        if any(footer.row_group(i).num_rows for i in part)
+    ]
 
 
 def size_of(dataset: Dataset) -> int:

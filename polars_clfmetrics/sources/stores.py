@@ -1,18 +1,18 @@
 """Where files live, on a disk or in an object store: listing, opening and naming them."""
 
+import errno
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from stat import S_ISDIR
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
-from pyarrow import fs
 
-from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.sources import s3
+from polars_clfmetrics.sources.object_stores import RemoteFile, connect, requesting
 
 
 class Entry(NamedTuple):
@@ -31,49 +31,43 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Store:
-    """Two libraries read a file: pyarrow by its path on `system`, and Polars by its URL."""
+    """The disk, or one bucket. A path in a bucket starts with the bucket's name."""
 
-    system: Any
-    # A URL is this origin, then the path less its `lead`, which is the bucket or the container.
-    origin: str = ""
-    lead: str = ""
-    # For Polars. They hold the same endpoint and credentials as `system`.
-    options: dict[str, str] | None = field(default=None, repr=False)
+    scheme: str = ""
+    bucket: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, name: str, options: Mapping[str, Any]) -> tuple["Store", str]:
         """The store that a path or URL is in, and the path there."""
         scheme, separator, path = name.partition("://")
-        if not separator or scheme == "file":
-            local = Path(unquote(path) if separator else name).expanduser().absolute()
-            return cls(fs.LocalFileSystem()), local.as_posix()
-        if scheme in ("s3", "s3a"):
-            settings = s3.settings(path.partition("/")[0], options)
-            return cls(s3.file_system(settings), "s3://", "", settings), path.rstrip("/")
-        if options:
-            raise InputError(
-                f"`storage_options` is for S3; give {scheme} credentials in the environment"
-            )
-        system, inner = fs.FileSystem.from_uri(name)
-        url, inner = urlsplit(name), inner.rstrip("/")
-        lead = f"{inner}/".removesuffix((unquote(url.path).strip("/") + "/").lstrip("/"))
-        return cls(system, f"{scheme}://{url.netloc}/", lead), inner
+        if separator and scheme != "file":
+            return cls(scheme, path.partition("/")[0], options), path.rstrip("/")
+        if separator:
+            from urllib.request import url2pathname  # it is slow to import
+
+            name = url2pathname(path.removeprefix("localhost"))
+        return cls(), Path(name).expanduser().absolute().as_posix()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Each worker makes a client of its own."""
+        return Store, (self.scheme, self.bucket, self.options)
+
+    @cached_property
+    def client(self) -> Any:
+        return connect(self.scheme, self.bucket, self.options)
 
     @property
     def is_remote(self) -> bool:
-        return bool(self.origin)
+        return bool(self.scheme)
 
     def url(self, path: str) -> str:
-        return self.origin + path.removeprefix(self.lead)
+        return f"{self.scheme}://{path}" if self.is_remote else path
 
-    def has_url(self, path: str) -> bool:
-        """S3 allows `//` in a key, but neither pyarrow nor Polars will ask for one."""
-        return self.options is None or "//" not in path
-
-    def open(self, path: str) -> Any:
-        if self.options is not None and not self.has_url(path):
-            return pa.BufferReader(s3.download(path, self.options))
-        return self.system.open_input_file(path)
+    def open(self, path: str, size: int) -> Any:
+        if self.is_remote:
+            return pa.PythonFile(RemoteFile(self.client, _key(path), size), "r")
+        return pa.OSFile(path)
 
 
 class Disk:
@@ -82,8 +76,11 @@ class Disk:
     def entry(self, path: str) -> Entry | None:
         try:
             found = os.stat(path)  # noqa: PTH116 - making a Path takes longer than the call
-        except (FileNotFoundError, NotADirectoryError):
-            return Entry(path, False) if Path(path).is_symlink() else None
+        except OSError as error:
+            # To Windows, a name with a `*` in it is not absent, but invalid.
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EINVAL):
+                raise
+            return Entry(path, False) if os.path.islink(path) else None  # noqa: PTH114
         version = found.st_ino, found.st_size, found.st_mtime_ns
         return Entry(path, S_ISDIR(found.st_mode), found.st_size, version)
 
@@ -97,42 +94,55 @@ class Disk:
 class Bucket:
     """Lists all the keys below a folder in one go, as a request for each folder would be slow."""
 
-    def __init__(self, system: Any) -> None:
-        self._system = system
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._folders: dict[str, dict[str, Entry]] = {}
 
     def entry(self, path: str) -> Entry | None:
-        folder = path.rpartition("/")[0]
-        if folder in self._folders or "//" in path:
-            return next((entry for entry in self.children(folder) if entry.path == path), None)
-        info = self._system.get_file_info(path)
+        if (folder := path.rpartition("/")[0]) in self._folders:
+            return self._folders[folder].get(path)
+        found = None
+        # Access to `runs/*` does not take in the key `runs`. The listing then decides.
+        with suppress(PermissionError):
+            found = self._object(path) if _key(path) else None
         # Some tools mark a folder with an empty object of the same name.
-        if info.type == fs.FileType.Directory or (info.size == 0 and self.children(path)):
-            return Entry(path, True)
-        return _entry(info) if info.type == fs.FileType.File else None
+        return Entry(path, True) if not (found and found.size) and self.children(path) else found
 
     def children(self, folder: str) -> list[Entry]:
         if folder not in self._folders:
-            self._list(f"{folder}/".partition("//")[0].rstrip("/"))
-        return list(self._folders.get(folder, {}).values())
+            self._list(folder)
+        return list(self._folders[folder].values())
 
     def _list(self, root: str) -> None:
-        self._folders[root] = {}
-        selector = fs.FileSelector(root, recursive=True, allow_not_found=True)
-        for info in self._system.get_file_info(selector):
-            entry = _entry(info)
+        with requesting():
+            entries = [*map(self._entry, self._store.client.list(_key(root) or None).collect())]
+        folders: dict[str, dict[str, Entry]] = {root: {}}
+        for entry in entries:
             while entry.path.startswith(f"{root}/"):  # enter it, and each folder above it
                 folder = entry.path.rpartition("/")[0]
-                siblings = self._folders.setdefault(folder, {})
+                siblings = folders.setdefault(folder, {})
                 if entry.is_folder or entry.path not in siblings:
                     siblings[entry.path] = entry
                 entry = Entry(folder, True)
+        # A listing drops the slash from the key `a/` that marks an empty folder. Data that is
+        # empty has to be reported, so only what might be taken for data is looked up.
+        for path in {e.path for e in entries if not e.size and e.name[:1] not in "_."} - {*folders}:
+            if self._object(path) is None:
+                del folders[path.rpartition("/")[0]][path]
+        self._folders |= folders
+
+    def _object(self, path: str) -> Entry | None:
+        with suppress(FileNotFoundError), requesting():
+            return self._entry(self._store.client.head(_key(path)))._replace(path=path)
+        return None
+
+    def _entry(self, found: Mapping[str, Any]) -> Entry:
+        size = found["size"]
+        return Entry(f"{self._store.bucket}/{found['path']}", False, size, (size, found["e_tag"]))
 
 
-def _entry(info: Any) -> Entry:
-    if info.type == fs.FileType.Directory:
-        return Entry(info.path, True)
-    return Entry(info.path, False, info.size, (info.size, info.mtime_ns))
+def _key(path: str) -> str:
+    return path.partition("/")[2]
 
 
 def _leads_back(path: Path) -> bool:

@@ -1,7 +1,6 @@
 """Folders whose files are not all live. Only the table's own log says which rows count."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.errors import InputError, notes
 from polars_clfmetrics.sources.stores import Bucket, Disk, Store
 
 # The folder that marks each format, what the format is, and the way to its live rows.
@@ -60,19 +59,25 @@ def refuse_tables(store: Store, lister: Disk | Bucket, paths: Sequence[str]) -> 
         folders |= {Path(folder or "/").resolve().as_posix() for folder in folders}
         folders |= {link.resolve().parent.as_posix() for link in links}
     above = {f.rsplit("/", up)[0] for f in folders for up in range(f.count("/") + 1)}
+    unseen = []
     for folder in sorted(above):
         for marker, (kind, way_out) in _FORMATS.items():
-            if _is_marked(lister, f"{folder}/{marker}"):
+            try:
+                is_table = _is_marked(lister, f"{folder}/{marker}")
+            except PermissionError:  # access may well stop short of the folders above
+                unseen.append(store.url(folder))
+                continue
+            if is_table:
                 raise InputError(
                     f"{store.url(folder)!r} is {kind}, whose files also hold rows that were "
                     f"replaced or never committed; {way_out}"
                 )
+    for url in unseen[-1:]:
+        notes.info("may not look in %r to see whether it is a table", url)
 
 
 def _is_marked(lister: Disk | Bucket, marker: str) -> bool:
-    with suppress(OSError):  # access may well stop short of the folders above
-        entry = lister.entry(marker)
-        if entry and entry.name == "metadata":
-            return any(".metadata.json" in child.name for child in lister.children(marker))
-        return entry is not None and entry.is_folder
-    return False
+    entry = lister.entry(marker)
+    if entry and entry.name == "metadata":
+        return any(".metadata.json" in child.name for child in lister.children(marker))
+    return entry is not None and entry.is_folder

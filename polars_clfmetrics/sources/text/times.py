@@ -12,8 +12,8 @@ from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import Schema, constants_beside
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.messages import listing, plural
+from polars_clfmetrics.sources.arrow import is_known_zone
 from polars_clfmetrics.sources.parse import Parser, find_parser, parse
-from polars_clfmetrics.sources.readers import is_known_zone
 from polars_clfmetrics.sources.text.names import fold
 from polars_clfmetrics.values import is_zoned, leaves
 
