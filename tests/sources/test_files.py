@@ -1,5 +1,7 @@
 """Which files count: not a table's dead ones, not copies, and none that changes midway."""
 
+import errno
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
@@ -129,3 +131,17 @@ def test_a_file_replaced_during_the_run(tmp_path, where, rows):
 
     with Meddler() as pool, pytest.raises(InputError, match=r"a\.parquet' changed while"):
         count_parquet(tmp_path, "y", "p", where=where, executor=pool)
+
+
+def test_a_glob_where_a_star_makes_a_name_invalid_as_on_windows(tmp_path, monkeypatch):
+    pl.DataFrame({"y": [1], "p": [1]}).write_parquet(tmp_path / "a b.parquet")
+    stat = os.stat
+
+    def windows_stat(path, **options):
+        if "*" in str(path):
+            raise OSError(errno.EINVAL, "The filename syntax is incorrect")
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", windows_stat)
+    for source in (tmp_path / "*.parquet", (tmp_path / "a b.parquet").as_uri()):
+        assert count_parquet(source, "y", "p").rows() == [(1, 1, 1)]
