@@ -35,12 +35,13 @@ def scan_table(name: str) -> Table | None:
     """The live rows, if this is the root of a local Delta table or an Iceberg metadata file."""
     path = Path(name).expanduser().absolute()
     if (path / "_delta_log").is_dir():
-        extra, library, scan = "delta", "deltalake", partial(pl.scan_delta, str(path))
+        extra, libraries, scan = "delta", ["deltalake"], partial(pl.scan_delta, str(path))
     elif ".metadata.json" in path.name and path.is_file():
-        extra, library, scan = "iceberg", "pyiceberg", partial(pl.scan_iceberg, str(path))
+        extra, scan = "iceberg", partial(pl.scan_iceberg, str(path))
+        libraries = ["pyiceberg", "polars_iceberg"]
     else:
         return None
-    if find_spec(library) is None:
+    if not all(map(find_spec, libraries)):
         way_out = f"pip install '.[{extra}]' in the project's folder"
         raise InputError(f"reading {name!r} needs the {extra} extra: {way_out}")
     try:
