@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_clfmetrics.errors import InputError, check_limit, refusal
+from polars_clfmetrics.expressions import columns_read
 from polars_clfmetrics.inputs.checks import Check
 from polars_clfmetrics.inputs.fields import Binder, Keys, as_expr, each_column
 from polars_clfmetrics.inputs.labels import LabelColumns
@@ -107,6 +108,7 @@ class Inputs:
 
     @classmethod
     def of(cls, source: pl.LazyFrame, roles: Roles, options: Options) -> "Inputs":
+        _refuse_periods(source, roles, options)
         by = Binder(source).keys("by", options.by)
         binder = Binder(source, by.exprs, is_rolled_up=options.margins and roles.groups is None)
         groups = _some_keys(binder, "groups", roles.groups)
@@ -140,6 +142,17 @@ class Inputs:
             positive=self.options.positive is not None,
             drops_rows=self.options.nulls == "drop",
         )
+
+
+def _refuse_periods(source: pl.LazyFrame, roles: Roles, options: Options) -> None:
+    """In Arrow and Parquet, pandas keeps January 2024 as the number 648."""
+    for name, dtype in source.collect_schema().items():
+        is_period = isinstance(dtype, pl.Extension) and dtype.ext_name() == "pandas.period"
+        if is_period and name in columns_read([expr for _, expr in roles.named(options)], source):
+            raise InputError(
+                f"column {name!r} holds pandas' periods, as bare numbers; save their starts, as "
+                "with .dt.to_timestamp(), or their text"
+            )
 
 
 def _some_keys(binder: Binder, role: str, columns: Columns | None) -> Keys:

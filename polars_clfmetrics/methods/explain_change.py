@@ -15,6 +15,7 @@ from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.conditions import as_condition, check_condition
+from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.kernels.codes import to_codes
 from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.messages import Example
@@ -65,9 +66,9 @@ def explain_change(
 
 
 def _condition(source: Source[Out], after: pl.Expr | str) -> pl.Expr:
-    schema = source.schema()
-    condition = pl.col(after) if isinstance(after, str) and after in schema else as_condition(after)
-    check_condition(condition, schema)
+    is_name = isinstance(after, str) and after in source.schema()
+    condition = as_expr("after", after) if is_name else as_condition(after)
+    check_condition(condition, source.schema([condition]))
     if (dtype := source.field("after", condition).dtype) != pl.Boolean:
         raise refusal("{after} is {}; it must be a condition, such as {}", dtype, _A_CONDITION)
     return condition

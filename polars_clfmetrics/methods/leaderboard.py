@@ -16,7 +16,6 @@ from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.standings import standings
 from polars_clfmetrics.inputs.columns import Roles
-from polars_clfmetrics.inputs.fields import each_column
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.methods.compare import rivals
 from polars_clfmetrics.methods.layout import bounded, by_slice, wide_table
@@ -55,7 +54,7 @@ def _named(source: Source[Out], models: Models) -> dict[str, Scores]:
     if isinstance(models, Mapping):
         pairs = [(str(name), columns) for name, columns in models.items()]
     else:
-        pairs = [(e.meta.output_name(), e) for e in each_column("models", models, source.schema())]
+        pairs = [(e.meta.output_name(), e) for e in source.each_column("models", models)]
     check_limit(len(pairs), MOST_MODELS, "models", "rank them in groups")
     if not pairs:
         raise refusal("{models} names no column")

@@ -53,13 +53,12 @@ def source_of(frame: object) -> Source[Any]:
         return frame
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return FrameSource[Any](frame)
-    expected = "expected a Polars frame, or a table with Arrow's stream interface"
     if not hasattr(frame, "__arrow_c_stream__"):
+        expected = "expected a Polars frame, or a table with Arrow's stream interface"
         raise InputError(f"{expected}, got {type(frame).__name__}")
-    try:
-        return FrameSource(pl.DataFrame(frame))
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{expected}; cannot read this {type(frame).__name__}: {error}") from error
+    from polars_clfmetrics.sources.foreign import ForeignTable  # pyarrow is slow to import
+
+    return ForeignTable(frame)
 
 
 def explains_refusals(method: Callable[_P, _R]) -> Callable[_P, _R]:

@@ -26,7 +26,7 @@ class Clf(
     """Classifier metrics on a frame: `df.clf`, or `Clf(df)` where a type checker is watching.
 
     `Clf` also takes any table with Arrow's stream interface, such as pandas, pyarrow and DuckDB
-    give. It reads that into a Polars DataFrame, once.
+    give. It converts only the columns that a call reads. A named pandas index counts as columns.
 
     Eager in gives eager out and lazy in gives lazy out, except where a method says that it
     collects. Bad input raises `InputError`: at the call if the schema shows it, otherwise when

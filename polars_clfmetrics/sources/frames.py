@@ -11,9 +11,9 @@ import polars as pl
 from polars_clfmetrics.arrays import BLOCK
 from polars_clfmetrics.expressions import Schema
 from polars_clfmetrics.inputs.columns import Inputs, Roles
-from polars_clfmetrics.inputs.fields import Binder, Field, as_expr
+from polars_clfmetrics.inputs.fields import Binder, Field, as_expr, each_column
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.options import Column, Frame, Options, Out
+from polars_clfmetrics.options import Column, Columns, Frame, Options, Out, as_list
 
 # How a method reduces its inputs. It is pickled, so it is a function of a module or a partial.
 Plan: TypeAlias = Callable[[Inputs], Reduction]
@@ -37,13 +37,20 @@ class Source(ABC, Generic[Out]):
     @abstractmethod
     def rows(self) -> pl.DataFrame | pl.LazyFrame: ...
 
-    def schema(self) -> Schema:
+    def schema(self, columns: Sequence[Column] = ()) -> Schema:
+        """Every column's name, and the right dtype for at least what these columns read."""
         return self.rows().collect_schema()
 
     def field(self, role: str, column: Column) -> Field:
         """A column's dtype, for a method that has to know it to say what it reads."""
         expr = as_expr(role, column)
-        return Binder(pl.LazyFrame(schema=self.schema())).field(role, expr)._replace(expr=expr)
+        return (
+            Binder(pl.LazyFrame(schema=self.schema([expr]))).field(role, expr)._replace(expr=expr)
+        )
+
+    def each_column(self, role: str, columns: Columns | None) -> list[pl.Expr]:
+        exprs = [as_expr(role, column) for column in as_list(columns)]
+        return each_column(role, exprs, self.schema(exprs))
 
     def describe(self, roles: Roles, options: Options) -> Inputs:
         """The call's columns, bound to the source's schema."""
@@ -66,10 +73,17 @@ class FrameSource(Source[Frame]):
     """Eager in gives eager out, and lazy in gives lazy out."""
 
     def __init__(self, frame: Frame) -> None:
-        self.frame: Frame = frame
+        self._frame: Frame = frame
         self.is_lazy = isinstance(frame, pl.LazyFrame)
-        # Whether it has rows enough, or may have, to be worth a streaming query.
-        self.is_long = isinstance(frame, pl.LazyFrame) or frame.height > BLOCK
+
+    @property
+    def frame(self) -> Frame:
+        return self._frame
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it has rows enough, or may have, to be worth a streaming query."""
+        return isinstance(self.frame, pl.LazyFrame) or self.frame.height > BLOCK
 
     def rows(self) -> pl.DataFrame | pl.LazyFrame:
         return self.frame
@@ -84,7 +98,7 @@ class FrameSource(Source[Frame]):
         schema = finish(pl.DataFrame(schema=cells.collect_schema())).schema
         return cells.map_batches(finish, schema=schema)
 
-    def eager(self) -> "Collected":
+    def eager(self) -> Source[pl.DataFrame]:
         return Collected(self.frame)
 
 

@@ -72,7 +72,7 @@ class Parquet(Source[pl.DataFrame]):
         rows, _ = self.dataset.scan(list(self.schema()))
         return kept(rows, self.where)
 
-    def schema(self) -> Schema:
+    def schema(self, columns: Sequence[Column] = ()) -> Schema:
         """That of the first file that has rows."""
         return self.dataset.schema(self.dataset.typical)
 

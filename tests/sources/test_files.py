@@ -48,7 +48,6 @@ def test_an_overwritten_delta_table(tmp_path):
     assert pl.scan_delta(str(table)).clf.summary("y", "p").collect()["n"].item() == len(DF)
 
 
-@pytest.mark.filterwarnings("ignore::polars.exceptions.PerformanceWarning")  # about a plugin
 def test_an_overwritten_iceberg_table(tmp_path):
     from pyiceberg.catalog.sql import SqlCatalog
 

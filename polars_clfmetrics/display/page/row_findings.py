@@ -82,7 +82,7 @@ def _add_group_scores(
         assert request.y_true is not None
         assert request.y_score is not None
         columns = request.y_true, request.y_score
-        for group in each_column("groups", request.groups, source.schema()):
+        for group in source.each_column("groups", request.groups):
             table = calibration(source, *columns, 10, "uniform", replace(options, by=group))
             found.calibrations[group.meta.output_name()] = table
 
@@ -133,7 +133,7 @@ def _for_scores(options: Options) -> Options:
 
 def _timeless(source: Source[pl.DataFrame], given: Columns) -> list[pl.Expr]:
     """Each of these columns once, without those of times, which would only repeat the windows."""
-    columns = {e.meta.output_name(): e for e in each_column("by", given, source.schema())}
+    columns = {e.meta.output_name(): e for e in source.each_column("by", given)}
     dtypes = {name: source.field("by", column).dtype for name, column in columns.items()}
     return [
         columns[k] for k, dtype in dtypes.items() if not (dtype.is_temporal() or dtype.is_nested())

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import polars as pl
+import pyarrow as pa
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import is_text
+from polars_clfmetrics.sources.arrow import refuse_unreadable, unreadable
 from polars_clfmetrics.sources.dataset import Found, conform, note, unify
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.readers import reading
 from polars_clfmetrics.sources.text.json_rows import is_json_lines, read_json
-from polars_clfmetrics.sources.text.names import columns_for
+from polars_clfmetrics.sources.text.names import columns_for, fields_read, fold
 from polars_clfmetrics.sources.text.rows import grouped_rows
 from polars_clfmetrics.sources.text.streams import ending
 from polars_clfmetrics.sources.text.types import Typing, parsers_for_typed
@@ -49,7 +51,11 @@ def scan_typed(
     scans = []
     for file in files:
         with reading(file, kind, "" if kind == "JSON" else _STREAM_HINT):
-            scan = read_json(file, words, optional).lazy() if kind == "JSON" else _scan_ipc(file)
+            scan = (
+                read_json(file, words, optional).lazy()
+                if kind == "JSON"
+                else _scan_ipc(file, words)
+            )
             scan.collect_schema()
         scans.append((file, scan))
     return _stacked(scans, words, optional)
@@ -89,7 +95,13 @@ def parsed(frame: pl.LazyFrame, typing: Typing, *, is_json: bool) -> pl.LazyFram
     )
 
 
-def _scan_ipc(file: File) -> pl.LazyFrame:
-    if ending(file) == ".arrows":
-        return pl.read_ipc_stream(file.path).lazy()
-    return pl.scan_ipc(file.path, glob=False)
+def _scan_ipc(file: File, words: Sequence[str]) -> pl.LazyFrame:
+    is_stream = ending(file) == ".arrows"
+    open_ipc = pa.ipc.open_stream if is_stream else pa.ipc.open_file
+    # Only Polars knows its own Int128, and only pyarrow can pass over a type that Polars lacks.
+    with suppress(pa.ArrowNotImplementedError), file.open() as handle, open_ipc(handle) as reader:
+        if odd := unreadable(reader.schema):
+            read = [name for name in odd if fold(name) in fields_read(words)]
+            refuse_unreadable(reader.schema, read, repr(file.name))
+            return pl.DataFrame(reader.read_all().drop_columns(list(odd))).lazy()
+    return pl.read_ipc_stream(file.path).lazy() if is_stream else pl.scan_ipc(file.path, glob=False)

@@ -1,0 +1,126 @@
+"""Tables of other libraries. A column is converted when a call first reads it."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self, TypeAlias
+
+import polars as pl
+import pyarrow as pa
+
+from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.expressions import Schema, columns_read
+from polars_clfmetrics.inputs.columns import Inputs, Roles
+from polars_clfmetrics.inputs.fields import as_expr
+from polars_clfmetrics.options import Column, Options
+from polars_clfmetrics.sources.arrow import refuse_unreadable
+from polars_clfmetrics.sources.frames import FrameSource
+
+# A column's name, and the way to get it as an Arrow table of that one column.
+_Column: TypeAlias = tuple[str, Callable[[], Any]]
+
+
+class ForeignTable(FrameSource[pl.DataFrame]):
+    def __init__(self, table: Any) -> None:
+        pandas = sys.modules.get("pandas")
+        is_pandas = pandas is not None and isinstance(table, pandas.DataFrame)
+        self._columns, self._height = _of_pandas(table) if is_pandas else _of_stream(table)
+        self._kind = f"this {type(table).__name__}"
+        self._converted: dict[str, pl.Series] = {}
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """Every column. Those that no call has read hold only nulls."""
+        blank, names = pl.repeat(None, self._height, eager=True), dict(self._columns)
+        return pl.DataFrame({name: self._converted.get(name, blank) for name in names})
+
+    def rows(self) -> pl.DataFrame:
+        self._convert([pl.all()])
+        return self.frame
+
+    def schema(self, columns: Sequence[Column] = ()) -> Schema:
+        self._convert([as_expr("column", column) for column in columns])
+        return self.frame.schema
+
+    def describe(self, roles: Roles, options: Options) -> Inputs:
+        return Inputs.of(self.columns_for(roles, options), roles, options)
+
+    def columns_for(self, roles: Roles, options: Options) -> pl.LazyFrame:
+        exprs = [expr for _, expr in roles.named(options)]
+        has_squares = options.count is not None and options.weight is not None
+        self._convert([*exprs, *([pl.col("weight_sq")] if has_squares else [])])
+        return self.frame.lazy()
+
+    def eager(self) -> Self:
+        return self
+
+    def _convert(self, exprs: Sequence[pl.Expr]) -> None:
+        if any(expr.meta.has_multiple_outputs() for expr in exprs):
+            for name in dict(self._columns):  # a selector may pick by dtype
+                with suppress(InputError):
+                    self._convert_one(name)
+        for name in columns_read(exprs, self.frame.lazy()):
+            self._convert_one(name)
+
+    def _convert_one(self, name: str) -> None:
+        getters = [get for own, get in self._columns if own == name]
+        if name in self._converted or not getters:  # Polars reports a column that is absent
+            return
+        if len(getters) > 1:
+            raise InputError(f"{self._kind} has more than one column {name!r}; rename one")
+        try:
+            table = getters[0]()
+            refuse_unreadable(table.schema, [name], self._kind)
+            self._converted[name] = _as_series(table)
+        except (pa.ArrowException, OverflowError, TypeError, pl.exceptions.PolarsError) as error:
+            raise InputError(
+                f"cannot convert column {name!r} of {self._kind}: {error}; give its values one type"
+            ) from error
+
+
+def _as_series(table: Any) -> pl.Series:
+    column, dtype = pl.DataFrame(table).to_series(), table.schema.types[0]
+    if column.dtype == pl.Categorical and pa.types.is_dictionary(dtype) and dtype.ordered:
+        order = table.column(0).unify_dictionaries().combine_chunks().dictionary
+        return column.cast(pl.String).cast(pl.Enum(order.to_pylist()))
+    return column
+
+
+def _of_stream(source: Any) -> tuple[list[_Column], int]:
+    """Arrow holds a column of any type, so none is looked at yet."""
+    kind = type(source).__name__
+    try:
+        reader = pa.RecordBatchReader.from_stream(source)
+        batches = list(reader)
+    except pa.ArrowException as error:
+        raise InputError(
+            f"expected a Polars frame, or a table; this {kind} is none: {error}"
+        ) from error
+    if not batches and hasattr(source, "read_next_batch"):
+        raise InputError(
+            f"this {kind} has nothing left to read, as it can be read only once; make a new one, "
+            "or keep its rows in a table, as with read_all()"
+        )
+    table = pa.Table.from_batches(batches, reader.schema)
+    names = enumerate(table.column_names)
+    return [(name, partial(table.select, [place])) for place, name in names], table.num_rows
+
+
+def _of_pandas(frame: Any) -> tuple[list[_Column], int]:
+    """The columns, and then the named levels of the index."""
+    frame, index = frame.copy(deep=False), frame.index
+    found = [(str(name), frame.iloc[:, place]) for place, name in enumerate(frame.columns)]
+    levels = [name for name in index.names if name is not None and str(name) not in dict(found)]
+    found += [(str(name), index.get_level_values(name).to_series()) for name in levels]
+    return [(name, partial(_from_pandas, name, values)) for name, values in found], len(frame)
+
+
+def _from_pandas(name: str, values: Any) -> Any:
+    pandas = sys.modules["pandas"]
+    if isinstance(values.dtype, pandas.PeriodDtype):
+        values = values.dt.to_timestamp()
+    categories = getattr(values.dtype, "categories", None)
+    if isinstance(categories, pandas.IntervalIndex | pandas.PeriodIndex):  # as from `pandas.cut`
+        values = values.cat.rename_categories(str)
+    return pa.table({name: pa.array(values, from_pandas=True)})
