@@ -1,10 +1,18 @@
-"""Running work on threads. NumPy and Polars release the GIL, so that it gains."""
+"""Running work on threads, and never waiting for one that cannot go on.
 
+Polars calls lazy results and metric expressions back on its own workers, and has only so many. If
+they all waited for something that needs a worker, nothing would move again. So on such a thread:
+
+- work that needs Polars is done in place, and not on further threads;
+- no lock is taken that another thread could hold while it uses Polars;
+- queries use the in-memory engine. While a worker waits for the streaming one, it takes up other
+  callbacks, one inside the other, until its stack is full.
+"""
+
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from threading import Semaphore
-from typing import TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
@@ -12,35 +20,61 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-def in_threads(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """`map`, on as many threads as Polars uses."""
+def is_called_back() -> bool:
+    """Whether Python did not start this thread, as it did not start Polars' workers."""
+    return isinstance(threading.current_thread(), threading._DummyThread)
+
+
+def collect(plan: pl.LazyFrame) -> pl.DataFrame:
+    return plan.collect(engine="in-memory" if is_called_back() else "auto")
+
+
+def pool(threads: int) -> Executor:
+    """For work that needs Polars. Each call makes its own, as a shared one dies in a fork."""
+    return _InPlace() if is_called_back() else ThreadPoolExecutor(threads)
+
+
+def in_threads(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], *, needs_polars: bool = True
+) -> list[_Result]:
+    """`map`, on as many threads as Polars uses. It and NumPy both release the GIL."""
     threads = min(pl.thread_pool_size(), len(items))
-    if threads <= 1 or not _may_wait().acquire(blocking=False):
+    if threads <= 1:
         return [work(item) for item in items]
-    try:
-        # A pool for each call: a shared one could deadlock when calls nest, and dies in a fork.
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(work, items))
-    finally:
-        _may_wait().release()
-
-
-@cache
-def _may_wait() -> Semaphore:
-    """The caller may be one of Polars' own workers, and the work may call Polars in turn.
-
-    If all of its workers waited for such work, none would be left to do it.
-    """
-    return Semaphore(pl.thread_pool_size() - 1)
+    with pool(threads) if needs_polars else ThreadPoolExecutor(threads) as executor:
+        return list(executor.map(work, items))
 
 
 def ahead_of_use(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """`map`, with the next result made on another thread while this one is in use."""
-    with ThreadPoolExecutor(1) as pool:
+    with pool(1) as executor:
         waiting = None
         for item in items:
-            ready, waiting = waiting, pool.submit(work, item)
+            ready, waiting = waiting, executor.submit(work, item)
             if ready is not None:
                 yield ready.result()
         if waiting is not None:
             yield waiting.result()
+
+
+class _InPlace(Executor):
+    def submit(self, work: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
+        done = Future[_Result]()
+        done.set_result(work(*args, **kwargs))
+        return done
+
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property  # noqa: TID251
+else:
+
+    class cached_property:
+        """As in Python 3.12. That of 3.11 holds one lock for all instances while it computes."""
+
+        def __init__(self, compute: Callable[[Any], Any]) -> None:
+            self._compute, self.__doc__ = compute, compute.__doc__
+
+        def __get__(self, instance: Any, owner: type | None = None) -> Any:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self._compute.__name__, self._compute(instance))

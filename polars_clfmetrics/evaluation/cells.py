@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from polars_clfmetrics.inputs.classes import Classes
 from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.metrics.metric import View
+from polars_clfmetrics.threads import cached_property
 
 ROW_VIEWS = ("rows", "answers")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.formulas import apply
 from polars_clfmetrics.metrics.score_kinds import Fit
+from polars_clfmetrics.threads import cached_property
 
 _MOST_STEPS = 200
 

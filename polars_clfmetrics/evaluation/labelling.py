@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.formulas import OUTCOMES
 from polars_clfmetrics.reserved import WEIGHTS
+from polars_clfmetrics.threads import cached_property
 
 _FEW_CLUSTERS = 30
 

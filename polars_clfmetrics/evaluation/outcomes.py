@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.metrics.metric import View
 from polars_clfmetrics.reserved import WEIGHTS
+from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,6 @@ def for_bins(
         stacked = stacked.explode("truth", "scores", CLASS)
         stacked = stacked.with_columns(pl.col(*sums) * pl.col("scores")) if sums else stacked
         cells = count(stacked.with_columns(bin=bins).drop("scores"), [*WEIGHTS, *sums])
-        # This runs on a thread of the streaming engine, which would wait for itself.
-        return cells.collect(engine="in-memory")
+        return cells.collect(engine="in-memory")  # this is a callback; see `threads`
 
     return Reduction(inputs, checks, keys, sums, spread=spread)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, RowValues
 from polars_clfmetrics.reserved import CELL
+from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Code that is written for arrays serves both, by way of `each_row` and `over_rows
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.kernels.spilled_rows import SpilledRows
 from polars_clfmetrics.reserved import CELL, MEASURES
+from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)

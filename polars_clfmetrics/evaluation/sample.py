@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.reserved import CODE
-from polars_clfmetrics.threads import in_threads
+from polars_clfmetrics.threads import cached_property, in_threads
 from polars_clfmetrics.values import exact_values
 
 _VALUES_AT_ONCE = 1 << 19

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from polars_clfmetrics.arrays import Array, divide, relative, sum_by
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.kernels.ordering import InOrder, compact, is_sparse
 from polars_clfmetrics.reserved import CLUSTER, MEASURES
+from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)

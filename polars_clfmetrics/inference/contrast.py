@@ -1,7 +1,6 @@
 """The gap between two statistics: of other rows, or of a part and its whole."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from polars_clfmetrics.inference.intervals import (
 )
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.inference.significance import fisher
+from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.kernels.products import Coded
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Options
+from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.intervals import Estimate, Spread, around, paired_difference
 from polars_clfmetrics.inference.significance import mcnemar
 from polars_clfmetrics.kernels.products import Coded, products
+from polars_clfmetrics.threads import cached_property
 
 # The share of one model's step that the gap between two unrelated scorers has. Set by simulation.
 _GRADED = 0.5

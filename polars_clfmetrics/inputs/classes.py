@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.kernels.codes import encode
 from polars_clfmetrics.messages import Example, Message, Option, contrasted, listing
 from polars_clfmetrics.options import Options
+from polars_clfmetrics.threads import cached_property
 from polars_clfmetrics.values import Moment, as_series, exact_values
 
 

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from polars_clfmetrics.errors import refusal
-from polars_clfmetrics.inputs.fields import Binder
+from polars_clfmetrics.expressions import dtype_of
+from polars_clfmetrics.inputs.fields import Binder, as_expr
 from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.options import Column
 
@@ -18,7 +19,7 @@ def own_names(binder: Binder, role: str, columns: Sequence[Column]) -> Names:
     """An Array, a List and a single column have none."""
     if len(columns) != 1:
         return [binder.name_of(role, column) for column in columns]
-    dtype = binder.field(role, columns[0]).dtype
+    dtype = dtype_of(as_expr(role, columns[0]), binder.source)
     return [field.name for field in dtype.fields] if isinstance(dtype, pl.Struct) else []
 
 

@@ -11,11 +11,12 @@ from polars_clfmetrics.expressions import columns_read
 from polars_clfmetrics.inputs.checks import Check, apply_checks, check_stored_counts, rows_in
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.weights import check_total_rows
-from polars_clfmetrics.kernels.group import count
+from polars_clfmetrics.kernels.group import count, distinct_rows
 from polars_clfmetrics.kernels.spilled_rows import Reading, SpilledRows
 from polars_clfmetrics.messages import plural
 from polars_clfmetrics.options import Frame
 from polars_clfmetrics.reserved import MEASURES, WEIGHTS
+from polars_clfmetrics.threads import collect
 
 # Below this, grouping costs more than it saves.
 _FEW_ROWS = 2000
@@ -73,7 +74,7 @@ class Reduction:
                 schema = self.spread(pl.DataFrame(schema=plan.collect_schema())).schema
                 plan = plan.map_batches(self.spread, schema=schema, streamable=True)
             plan = self._count(plan)
-            return plan if isinstance(frame, pl.LazyFrame) else plan.collect()
+            return plan if isinstance(frame, pl.LazyFrame) else collect(plan)
         rows = self._read(frame)
         # A cluster's rows seldom repeat, nor do the predictions of many models.
         if self.inputs.cluster or len(self.inputs.labels.predictions) > _FEW_MODELS:
@@ -85,7 +86,7 @@ class Reduction:
 
     def merge(self, parts: Sequence[pl.LazyFrame]) -> pl.DataFrame:
         cells = pl.concat(parts)
-        return (cells if self.keeps_rows else self._count(cells)).collect()
+        return collect(cells if self.keeps_rows else self._count(cells))
 
     def compact(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Where kept rows do repeat, counting equal ones is much cheaper than sorting them all."""
@@ -93,8 +94,8 @@ class Reduction:
             return rows
         if not self.keeps_rows or self.sums or rows.height < 200_000:
             return rows
-        sample = rows.gather_every(rows.height // 20_000).drop(MEASURES, strict=False)
-        return count(rows) if sample.n_unique() < 0.7 * sample.height else rows
+        sample = rows[np.arange(0, rows.height, rows.height // 20_000)].drop(MEASURES, strict=False)
+        return count(rows) if distinct_rows(sample) < 0.7 * sample.height else rows
 
     def clean(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Raise for bad values, and apply `nulls`."""

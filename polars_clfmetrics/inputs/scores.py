@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
@@ -21,6 +21,7 @@ from polars_clfmetrics.kernels.group import distinct
 from polars_clfmetrics.messages import Message, Method, Option, listing, plural
 from polars_clfmetrics.options import Options, Scores, as_list
 from polars_clfmetrics.reserved import OK, SHARED
+from polars_clfmetrics.threads import cached_property
 from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_values
 
 Span: TypeAlias = tuple[float, float]

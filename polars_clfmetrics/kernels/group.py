@@ -13,6 +13,7 @@ from polars_clfmetrics.kernels.dense import MOST_CELLS, TooSparse, count_dense, 
 from polars_clfmetrics.kernels.lookup_codes import known_values, lookup_codes
 from polars_clfmetrics.options import Frame
 from polars_clfmetrics.reserved import CELL, WEIGHTS
+from polars_clfmetrics.threads import collect, is_called_back
 
 # Below this, the streaming engine's start-up costs more than it saves.
 _FEW_ROWS = 50_000
@@ -37,7 +38,7 @@ def count(rows: Frame, sums: Sequence[str] = WEIGHTS) -> Frame:
         with suppress(TooSparse):
             return _count_codes(rows, keys, sums)
     plan = _group_by(rows.lazy(), keys, sums)
-    return plan.collect(engine="in-memory" if rows.height < _FEW_ROWS else "streaming")
+    return plan.collect(engine="in-memory") if rows.height < _FEW_ROWS else collect(plan)
 
 
 def distinct(column: pl.Series) -> pl.Series:
@@ -45,11 +46,18 @@ def distinct(column: pl.Series) -> pl.Series:
     return encode(column if len(column) < _FEW_ROWS else count(column.to_frame()).to_series())[1]
 
 
+def distinct_rows(rows: pl.DataFrame) -> int:
+    """A frame's own `n_unique` runs the streaming engine, which a callback must not."""
+    return rows.to_struct().n_unique()
+
+
 def cell_of(rows: pl.DataFrame, cells: pl.DataFrame) -> Array:
     """Each row's place in `cells`, which holds each distinct row of some of its columns once."""
     keys: list[str] = []
     for key in cells.columns:  # most keys follow from the others
-        if cells.select(*keys, key).n_unique() > (cells.select(keys).n_unique() if keys else 1):
+        if distinct_rows(cells.select(*keys, key)) > (
+            distinct_rows(cells.select(keys)) if keys else 1
+        ):
             keys.append(key)
     places = np.arange(cells.height, dtype=np.min_scalar_type(cells.height))
     if all(has_codes(cells[key].dtype) and not cells[key].has_nulls() for key in keys):
@@ -97,5 +105,7 @@ def _is_spread_out(column: pl.Series) -> bool:
 def _group_by(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> pl.LazyFrame:
     if "n" not in rows.collect_schema():
         rows = rows.with_columns(n=pl.lit(1, pl.Int64))  # pl.len() stops at 2^32
+    if is_called_back():  # Polars would hand plain sums to the streaming engine; see `threads`
+        return rows.group_by(keys).agg("n", *sums).with_columns(pl.col("n", *sums).list.sum())
     # Packing narrow keys into one integer gains nothing here: the engine already does so.
     return rows.group_by(keys).agg(pl.col("n", *sums).sum())

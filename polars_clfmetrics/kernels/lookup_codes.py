@@ -45,7 +45,7 @@ def lookup_codes(column: pl.Series, known: pl.Series) -> tuple[Array, pl.Series]
     starts = np.cumsum([0, *map(len, chunks)])
     pairs = zip(map(_words, chunks), starts.tolist(), strict=False)
     parts = [(c, start, rows) for c, start in pairs for rows in blocks(len(c))]
-    missed = np.concatenate(in_threads(look_up, parts))
+    missed = np.concatenate(in_threads(look_up, parts, needs_polars=False))
     if len(missed) > len(column) // 10:
         return None
     places, others = encode(column.gather(missed))

@@ -13,9 +13,9 @@ def sort_in_threads(keys: Array) -> None:
     """In place: halve around medians until each thread has a part, then sort the parts."""
     parts = [keys]
     while len(parts) < pl.thread_pool_size() and len(parts[0]) > BLOCK:
-        in_threads(lambda part: part.partition(len(part) // 2), parts)
+        in_threads(lambda part: part.partition(len(part) // 2), parts, needs_polars=False)
         parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-    in_threads(lambda part: part.sort(), parts)
+    in_threads(lambda part: part.sort(), parts, needs_polars=False)
 
 
 class InOrder(NamedTuple):
@@ -49,6 +49,7 @@ class InOrder(NamedTuple):
         in_threads(
             lambda part: values.take(self.rows[part], out=found[part], mode="clip"),
             blocks(len(values), 4 * BLOCK),
+            needs_polars=False,
         )
         return found
 

@@ -123,7 +123,11 @@ def rank(
         return Ranks([], totals, [], [])
     layout = _Layout.of(slices, score, needs_rows=keep_rows or weight is not None)
     keys = np.empty(len(score), f"u{layout.width // 8}")
-    in_threads(lambda rows: layout.pack(keys, rows, ids, truth, score), blocks(len(score)))
+    in_threads(
+        lambda rows: layout.pack(keys, rows, ids, truth, score),
+        blocks(len(score)),
+        needs_polars=False,
+    )
     sort_in_threads(keys)
 
     # Runs end between scores, so that no tie is split, or on request between slices.
@@ -137,7 +141,7 @@ def rank(
         new = steps.new_tp, steps.new_fp
         return steps, np.array([np.add.reduceat(n, steps.starts, dtype=totals.dtype) for n in new])
 
-    summaries = in_threads(summarise, parts)
+    summaries = in_threads(summarise, parts, needs_polars=False)
     before, after, later = [], [], np.zeros_like(totals)
     for steps, sums in summaries:
         before.append(totals[:, steps.slices[0]].copy())
@@ -172,7 +176,9 @@ class _Layout(NamedTuple):
     @classmethod
     def of(cls, slices: int, score: Array, *, needs_rows: bool) -> "_Layout":
         ends = in_threads(
-            lambda rows: (score[rows].min(), score[rows].max()), blocks(len(score), 8 * BLOCK)
+            lambda rows: (score[rows].min(), score[rows].max()),
+            blocks(len(score), 8 * BLOCK),
+            needs_polars=False,
         )
         bottom, top = map(int, _ordered(np.array([np.min(ends), np.max(ends)]), signed=True))
         slice_bits, score_bits = (slices - 1).bit_length(), (top - bottom).bit_length()

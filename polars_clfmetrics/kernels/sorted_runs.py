@@ -6,7 +6,6 @@ the pieces between two cuts are read together, as one range of the scores.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.kernels.spill import Spill, Stored
 from polars_clfmetrics.reserved import CELL, MEASURES
+from polars_clfmetrics.threads import cached_property
 
 # A range has about so many rows, and at most three times as many unless they all tie.
 RANGE_ROWS = 1 << 21

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
 from math import inf
 from numbers import Real
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
@@ -15,6 +14,7 @@ from polars_clfmetrics.errors import InputError, check_choice, refusal
 from polars_clfmetrics.expressions import dtype_of, is_row_wise
 from polars_clfmetrics.messages import Method, listing
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, apply, read_by
+from polars_clfmetrics.threads import cached_property
 
 Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples", "ovo"]
 # What the rows are reduced to: confusion cells, or only their number. For scores: their order,

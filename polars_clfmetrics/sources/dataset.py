@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -14,6 +14,7 @@ from polars_clfmetrics.messages import listing
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.files import File, partitions
 from polars_clfmetrics.sources.readers import reading, row_count, scan_parquet
+from polars_clfmetrics.threads import cached_property
 
 # For each column, the dtypes that it was found with, and a file that has each.
 Found: TypeAlias = dict[str, dict[pl.DataType, str]]

@@ -14,6 +14,7 @@ from polars_clfmetrics.inputs.columns import Inputs, Roles
 from polars_clfmetrics.inputs.fields import Binder, Field, as_expr, each_column
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.options import Column, Columns, Frame, Options, Out, as_list
+from polars_clfmetrics.threads import collect
 
 # How a method reduces its inputs. It is pickled, so it is a function of a module or a partial.
 Plan: TypeAlias = Callable[[Inputs], Reduction]
@@ -114,11 +115,11 @@ class Collected(Source[pl.DataFrame]):
         reduction, frame = plan(inputs), self.frame
         if isinstance(frame, pl.DataFrame):
             return derive(reduction, reduction.of(frame))
-        return derive(reduction, reduction.of(frame).collect())
+        return derive(reduction, collect(reduction.of(frame)))
 
     def eager(self) -> Self:
         return self
 
 
 def collected(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
-    return frame if isinstance(frame, pl.DataFrame) else frame.collect()
+    return frame if isinstance(frame, pl.DataFrame) else collect(frame)

@@ -20,6 +20,7 @@ from polars_clfmetrics.sources.dataset import Dataset, Found, conform, unify
 from polars_clfmetrics.sources.frames import Plan
 from polars_clfmetrics.sources.readers import DAMAGE, reading
 from polars_clfmetrics.sources.row_groups import Unsuited, count_row_groups, or_else_group_by
+from polars_clfmetrics.threads import collect
 
 _Part = TypeVar("_Part")
 
@@ -72,7 +73,7 @@ class Job:
         frame = kept(frame if self.dtypes is None else conform(frame, self.dtypes), self.where)
         reduction = self._reduction(frame)
         try:
-            table = reduction.of(frame).collect()
+            table = collect(reduction.of(frame))
         except DAMAGE:
             for piece in shard.pieces:  # find the damaged file, to name it
                 with reading(piece.file):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import polars as pl
@@ -36,6 +36,7 @@ from polars_clfmetrics.sources.shards import (
     size_of,
     sized_in_rows,
 )
+from polars_clfmetrics.threads import cached_property
 
 # Up to so many scores are ranked in memory. Of more, a shard holds at least about so many.
 MOST_SCORES_HELD = 1 << 23

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
@@ -16,7 +16,7 @@ from polars_clfmetrics.sources.dataset import Dataset, Piece
 from polars_clfmetrics.sources.progress import Progress
 from polars_clfmetrics.sources.readers import row_count
 from polars_clfmetrics.sources.row_groups import Unsuited, open_coded
-from polars_clfmetrics.threads import in_threads
+from polars_clfmetrics.threads import in_threads, pool
 
 _MOST_SHARD_BYTES = 64 << 20
 MOST_SHARD_FILES = 64
@@ -56,7 +56,7 @@ def run_each(
     with ExitStack() as stack:
         stop, most = None, _MOST_UNDER_WAY
         if executor is None:
-            executor = stack.enter_context(ThreadPoolExecutor(pl.thread_pool_size()))
+            executor = stack.enter_context(pool(pl.thread_pool_size()))
             stop, most = Event(), pl.thread_pool_size() + 1
             stack.callback(stop.set)
         waiting, running = iter(parts), dict[Future[_Result], int]()
@@ -110,8 +110,9 @@ def size_of(dataset: Dataset) -> int:
 
 
 def _refuse_forks(executor: Executor | None) -> None:
+    """A fork server, the default from Python 3.14, runs the script's queries before it forks."""
     context = getattr(executor, "_mp_context", None)  # a process pool has no public way to ask
-    if context is not None and context.get_start_method() == "fork":
+    if context is not None and context.get_start_method() in ("fork", "forkserver"):
         raise InputError(
             "Polars hangs in a forked process; make the pool with "
             'ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))'

@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from stat import S_ISDIR
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from polars_clfmetrics.sources.object_stores import RemoteFile, connect, requesting
+from polars_clfmetrics.threads import cached_property
 
 
 class Entry(NamedTuple):

@@ -284,9 +284,10 @@ def test_types_that_drift_merge_no_values(tmp_path, where):
         count_parquet(tmp_path / "times", "y", "p", by="g", where=where)
 
 
-def test_a_forking_pool_is_refused_at_once(tmp_path):
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_a_forking_pool_is_refused_at_once(tmp_path, method):
     write(tmp_path / "a.parquet")
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context(method))
     with pool, pytest.raises(InputError, match="spawn"):
         count_parquet(tmp_path, "y", pl.col("p") > 0, executor=pool)
 

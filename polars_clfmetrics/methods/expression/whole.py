@@ -10,6 +10,7 @@ from polars_clfmetrics.methods.expression.sums import from_sums
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Frame
 from polars_clfmetrics.reserved import SHARED
+from polars_clfmetrics.threads import collect
 
 _ONE = SHARED + "one"
 
@@ -34,4 +35,4 @@ def summed(frame: Frame, inputs: Inputs, metrics: Sequence[Metric]) -> Frame:
     table = frame.lazy().with_columns(pl.lit(1, pl.Int64).alias(_ONE)).select(n=n, **values)
     # The optimizer pushes nothing through map_batches, so later steps cannot skip a check.
     table = table.map_batches(lambda row: row.filter(pl.col("n") > 0))
-    return table if isinstance(frame, pl.LazyFrame) else table.collect()
+    return table if isinstance(frame, pl.LazyFrame) else collect(table)

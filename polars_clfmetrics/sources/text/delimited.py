@@ -4,7 +4,6 @@ import csv
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from polars_clfmetrics.errors import InputError, notes
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.text.names import columns_for, has_word
 from polars_clfmetrics.sources.text.streams import Plain
+from polars_clfmetrics.threads import cached_property
 
 _SEPARATORS = ",;\t|"
 _MOST_HEADER_LINE = 100

@@ -7,7 +7,6 @@ says so. One that could be either is refused by its number.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -17,6 +16,7 @@ from polars_clfmetrics.messages import listing
 from polars_clfmetrics.sources.parse import MISSING
 from polars_clfmetrics.sources.text.delimited import Text
 from polars_clfmetrics.sources.text.numbers import as_number
+from polars_clfmetrics.threads import cached_property
 
 _UNIT = r"^([-–%]|\(.*\)|\[.*\])$"
 _TOTAL = r"(?i)^\s*((.+ |sub)?totals?|sum):?\s*$"
