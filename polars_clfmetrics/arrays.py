@@ -1,7 +1,7 @@
 """Small NumPy tools that the kernels share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,12 +25,15 @@ class OnDemand(Sequence[_Item]):
 
     size: int
     make: Callable[[int], _Item]
+    _made: dict[int, _Item] = field(default_factory=dict, compare=False)
 
     def __len__(self) -> int:
         return self.size
 
     def __getitem__(self, place: Any) -> Any:
-        return self.make(range(self.size)[place])
+        if (place := range(self.size)[place]) not in self._made:
+            self._made[place] = self.make(place)
+        return self._made[place]
 
 
 def grouped(items: Sequence[_Item], key: Callable[[_Item], _Result]) -> dict[_Result, list[_Item]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
@@ -99,7 +99,7 @@ class ScoreColumns:
             scores.columns[0].subject,
             labels,
             as_series(classes, dtype).alias("label"),
-            OnDemand(len(classes), cache(scored)),
+            OnDemand(len(classes), scored),
             [place_of[label] for label in (listed if listed and names else classes)],
             names is None,
             matrix,

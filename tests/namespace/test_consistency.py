@@ -3,6 +3,7 @@
 import inspect
 import io
 import multiprocessing
+import pickle
 import runpy
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -14,6 +15,8 @@ from mypy import api as mypy
 from polars_clfmetrics import Clf, InputError, count_parquet
 from polars_clfmetrics.namespace.base import REASONS
 from tests.helpers import ROOT, assert_same, scored
+from tests.sources.every_method import CALLS as EVERY_METHOD
+from tests.sources.every_method import troubled
 
 DF = scored(0, 1500).with_columns(p=pl.when(g="u").then(0).otherwise("p"), q=pl.col("s") >= 0.5)
 DF = DF.with_columns(t=pl.row_index() % 6)
@@ -164,3 +167,18 @@ def test_tables_of_other_libraries(convert):
 def test_what_is_no_table_is_refused(given):
     with pytest.raises(InputError, match="expected a Polars frame, or a table"):
         Clf(given)
+
+
+@pytest.mark.parametrize("name", [name for name in EVERY_METHOD if name != "confusion_matrix"])
+def test_a_lazy_result_can_be_sent_elsewhere(name):
+    plan = EVERY_METHOD[name](troubled(rows=200).lazy().clf)
+    assert_same(pickle.loads(pickle.dumps(plan)), plan)
+
+
+def test_metric_expressions_can_be_sent_elsewhere():
+    y = pl.col("y").clf
+    exprs = y.f1("p"), y.roc_auc("s"), y.metric("brier", "s"), y.metric("mcc", "p")
+    plan = troubled(rows=200).lazy().select(exprs)
+    assert_same(pl.LazyFrame.deserialize(io.BytesIO(plan.serialize())), plan)
+    whole = troubled(rows=200).lazy().clf.score_summary("y", "s", metrics="brier")
+    assert_same(pickle.loads(pickle.dumps(whole)), whole)
