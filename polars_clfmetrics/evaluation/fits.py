@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
 from polars_clfmetrics.evaluation.influence import Influence, variance_of
 from polars_clfmetrics.evaluation.losses import truth_and_score
 from polars_clfmetrics.evaluation.members import Member
@@ -94,7 +94,8 @@ class Fits:
         variance = np.fmax(over_rows(promised, units, self.x), seen)
         # One surprising row moves the fit by about its variance, and a fit to few is too steep.
         value = _value(metric, line)
-        bias = own * relative(variance, value + np.copysign(np.sqrt(variance), value))
+        sign = beyond_rounding(value, 1)
+        bias = own * relative(variance, value + np.copysign(np.sqrt(variance), sign))
         return Influence(units, value, effects, variance, variance, bias, variance - seen)
 
     def _fit(self, metric: Metric) -> tuple[_Line, _Sums]:

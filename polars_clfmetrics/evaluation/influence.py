@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
 from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.metrics.formulas import Counts
@@ -26,6 +26,12 @@ class Influence(NamedTuple):
     unseen: Array | float = 0.0
     # Whether every row tells a little, as scores do. With labels it is the few errors that tell.
     is_graded: bool = False
+
+    def is_noise(self, variance: Array) -> Array:
+        """Whether a variance is only the rounding in effects that are truly zero."""
+        step = np.fmin(np.fmax(self.down, self.up), 1)
+        found: Array = variance <= np.maximum(ROUNDING * step**2, ROUNDING**2)
+        return found
 
 
 def of_mean(units: Units, terms: PerRow, mean: Array, low: Array, high: Array) -> Influence:

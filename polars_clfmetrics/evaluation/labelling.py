@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide, sum_by
 from polars_clfmetrics.evaluation.cells import Marks
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.label_influence import Clumps, label_influence
@@ -134,7 +134,8 @@ class Labelling:
             sum_by(3 * entry + found.col % 3, found.data, 3 * len(entries)).reshape(-1, 3).T
         )
         pair, row = np.divmod(entries, classes)
-        tn = weights.sum(axis=1)[pair] - tp - fp - fn
+        whole = weights.sum(axis=1)[pair]
+        tn = beyond_rounding(whole - tp - fp - fn, whole)
         return Clumps(row, {"tp": tp, "fp": fp, "fn": fn, "tn": tn})
 
     @cached_property

@@ -54,6 +54,8 @@ class Slices:
 
     def best(self, score: Array, among: Array) -> Array:
         """For each slice, the first of these rows with the highest score; -1 if there is none."""
+        if score.dtype.kind == "f":  # the order in which weights were summed must not break a tie
+            score = pl.Series(score).round_sig_figs(12).to_numpy()
         candidates = np.flatnonzero(among & ~np.isnan(score))
         ranked = candidates[np.lexsort((-score[candidates], self.ids[candidates]))]
         slices, first = np.unique(self.ids[ranked], return_index=True)

@@ -4,8 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, relative, sum_by
-from polars_clfmetrics.evaluation.influence import Influence
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative, sum_by
+from polars_clfmetrics.evaluation.influence import Influence, variance_of
 from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows, unit_means
 from polars_clfmetrics.evaluation.units import Units, effective
 from polars_clfmetrics.kernels.ordering import positions
@@ -54,6 +54,7 @@ class Clustering(NamedTuple):
         power = each_row(np.square, effects)
         apart, alone = over_rows(_variances, units, power)
         together = squared_totals(unit_means(units, effects), of_squares=False)
+        step, is_blank = np.maximum(influence.down, influence.up), influence.is_noise(apart)
 
         total, singly = (units.total(counted * each) for each in (units.weight, units.squares))
         sizes = squared_totals(counted, of_squares=False)
@@ -63,13 +64,12 @@ class Clustering(NamedTuple):
         # share of the variance. It is 1 / clusters for large and equal ones, and 0 for single rows.
         shared = squared_totals(unit_means(units, power, of_squares=True), of_squares=True) - alone
         by_weight, by_variance = divide(sizes - singly, total**2), divide(shared, apart**2)
-        crowding = np.fmax(by_weight, _UNEVEN * by_variance).clip(1e-12, 0.5)
+        crowding = np.fmax(by_weight, _UNEVEN * by_variance * ~is_blank).clip(1e-12, 0.5)
 
         # Clusters are measured from a mean that they pull towards themselves.
         together = together / (1 - crowding)
         # An error that was not seen may fill its cluster, as far as that has rows to make it in.
         # A step tells how many such rows there are. Scores show their clusters without errors.
-        step, is_blank = np.maximum(influence.down, influence.up), apart < 1e-24
         with np.errstate(invalid="ignore"):  # an empty slice, of a metric without ends
             at_risk = np.fmin(divide(span * singly, step * total**2), 1)
         size = np.where(is_blank, typical_size, 1 + (typical_size - 1) * at_risk)
@@ -108,8 +108,13 @@ def correlation(
     pair = np.arange(len(contrast)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
     partner = positions(b.pair_keys, theirs[contrast] * clusters + a.pair_keys[pair] % clusters)
     shared = sum_by(contrast, a_totals[pair] * np.append(b_totals, 0)[partner], len(mine))
-    scale = np.sqrt(a.over_clusters(a_totals**2)[mine] * b.over_clusters(b_totals**2)[theirs])
-    return relative(shared, scale)
+
+    def variance(units: Units, effects: PerRow, totals: Array) -> Array:
+        """Where the rows of each cluster cancel, the rounding that is left correlates by chance."""
+        return beyond_rounding(units.over_clusters(totals**2), variance_of(units, effects))
+
+    both = variance(a, a_effects, a_totals)[mine] * variance(b, b_effects, b_totals)[theirs]
+    return np.where(both > 0, divide(shared, np.sqrt(both)), 0)
 
 
 def shared_variance(units: Units, weight: Array, inflation: float) -> Array:

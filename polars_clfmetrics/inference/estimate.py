@@ -138,7 +138,7 @@ class Statistic:
 def spread_of(influence: Influence, clustering: Clustering | None = None) -> Spread:
     units, value = influence.units, influence.value
     variance = variance_of(units, influence.effects) + influence.unseen
-    variance = beyond_rounding(variance, np.fmin(np.fmax(influence.down, influence.up), 1) ** 2)
+    variance = np.where(influence.is_noise(variance), 0, variance)
     bias, freedom = (np.broadcast_to(each, value.shape) for each in (influence.bias, np.inf))
     spread = Spread(value, variance, influence.down, influence.up, bias, freedom)
     if clustering is None:

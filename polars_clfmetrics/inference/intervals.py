@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide
 from polars_clfmetrics.inference.clusters import Clustering
 
 Limits: TypeAlias = tuple[Array, Array]
@@ -104,7 +104,7 @@ def wilson(
 
         def towards(end: int) -> Array:
             """The same root, where the variance grows by clumps on the way to one half."""
-            inwards = (0.5 - share) * (2 * end - 1)
+            inwards = beyond_rounding(0.5 - share, 1) * (2 * end - 1)
             bend = pull * np.where(inwards > 0, by.clump, by.inflation)
             slope = bend * inwards
             distance: Array = (slope + np.sqrt(slope * slope + (1 + bend) * seen)) / (1 + bend)

@@ -104,3 +104,43 @@ def test_a_calibration_slope_of_zero_has_finite_limits():
     ).row(0)
     assert value == 0
     assert -2 < low < 0 < high < 2
+
+
+def small_tables(count, classes):
+    """With few rows and few distinct weights, sums often tie or cancel but for their rounding."""
+    rng = np.random.default_rng(classes)
+    table = np.repeat(np.arange(count), rng.choice([3, 4, 8, 12, 30, 60], count))
+    size, kind = len(table), table % 3
+    y = rng.integers(0, classes, size)
+    is_right = rng.random(size) < rng.choice([0, 0.5, 0.9, 1], count)[table]
+    weights = [np.full(size, 1 / 3), rng.choice([0, 0.1, 0.7], size), rng.lognormal(0, 2, size)]
+    return pl.DataFrame(
+        {
+            "table": table,
+            "y": y,
+            "p": np.where(is_right, y, rng.integers(0, classes, size)),
+            "s": rng.random(size).round(1),
+            "w": np.choose(kind, weights),
+            "u": rng.integers(0, rng.choice([2, 3, 6, 30], count)[table]),
+            "g": rng.integers(0, 3, size),
+        }
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_order_of_weighted_and_clustered_rows_moves_no_limit(classes):
+    df = small_tables(3000, classes)
+    shared = {"by": "table", "weight": "w", "cluster": "u", "confidence": 0.95}
+    binary = pl.col("y") == 1, pl.col("p") == 1
+    averages = ["selection_rate_macro", "specificity_macro", "lr_negative_macro", "mcc"]
+    for call in [
+        lambda clf: clf.summary("y", "p", metrics=averages, **shared),
+        lambda clf: clf.report("y", "p", metrics=["prevalence", "npv", "f1"], **shared),
+        lambda clf: clf.fairness(*binary, groups="g", metrics=["recall", "mcc"], **shared),
+        lambda clf: clf.fairness(*binary, groups="g", reference="highest", **shared),
+        lambda clf: clf.curve(binary[0], "s", thresholds=5, metrics="precision", **shared),
+    ]:
+        one, other = (
+            call(rows.clf).drop("p_adjusted", strict=False) for rows in (df, df.reverse())
+        )
+        assert_frame_equal(one, other, rel_tol=1e-6, abs_tol=1e-6)
