@@ -35,7 +35,7 @@ class Clf(
     by             Slice keys: names, expressions or selectors. A null key is a slice.
     margins        Add every roll-up of the keys, and a `grouping` column.
     metrics        Names from the metric table, or `Metric` records, in the order wanted.
-    labels         The classes to show and average, in this order, in every slice.
+    labels         The classes to show and average, in this order. It names unnamed columns.
     positive       The class that binary metrics describe. By default 1 or True, if obvious.
     weight         Sample weights: finite, not negative.
     count          The frame is aggregated, and each row stands for this many rows.
@@ -72,6 +72,7 @@ class Clf(
 
         `where` is an expression or SQL. `executor` is any `concurrent.futures.Executor`, such as
         Dask's `client.get_executor()`. `progress` defaults to a bar for long runs on a terminal.
+        `storage_options` are those of Polars, such as `aws_region` and `max_retries`.
         A damaged file, or one that lacks a column, raises an `InputError` that names it.
 
         >>> path = getfixture("tmp_path") / "part.parquet"
