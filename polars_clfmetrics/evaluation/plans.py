@@ -87,11 +87,16 @@ def for_ranking(span: Span | None, inputs: Inputs, *, may_spill: bool = True) ->
 
 
 def for_bins(
-    bin_of: Callable[[Scored], pl.Expr], span: Span | None, inputs: Inputs, *, sum_scores: bool
+    bin_of: Callable[[Scored], pl.Expr],
+    span: Span | None,
+    inputs: Inputs,
+    *,
+    sum_scores: bool,
+    bounds: Sequence[float],
 ) -> Reduction:
     """Each row counts once for each reported class, keyed by `truth`, `bin` and perhaps `CLASS`.
 
-    `sum_scores` adds `score`, the weighted sum of the scores.
+    `sum_scores` adds `score`, the weighted sum of the scores. See `Reduction` for `bounds`.
     """
     (scores,) = inputs.scores.values()
     places, checks = scores.reported(), [scores.check(span)]
@@ -99,7 +104,9 @@ def for_bins(
     if len(scored) == 1:
         total = inputs.weights.times(scored[0].score.cast(pl.Float64))
         keys = {"truth": scored[0].truth, "bin": bin_of(scored[0])}
-        return Reduction(inputs, checks, keys, {"score": total} if sum_scores else {})
+        return Reduction(
+            inputs, checks, keys, {"score": total} if sum_scores else {}, bounds=bounds
+        )
 
     is_all = [*places] == [*range(len(scores.scored))]
     keys = {
@@ -133,4 +140,4 @@ def for_bins(
         cells = count(stacked.with_columns(bin=bins).drop("scores"), [*WEIGHTS, *sums])
         return cells.collect(engine="in-memory")  # this is a callback; see `threads`
 
-    return Reduction(inputs, checks, keys, sums, spread=spread)
+    return Reduction(inputs, checks, keys, sums, spread=spread, bounds=bounds)

@@ -38,6 +38,8 @@ class Reduction:
     # For kept rows that a source may spill: how they will be read, and then the rows themselves.
     reading: Reading | None = None
     spilled: SpilledRows | None = None
+    # The thresholds or edges that the user gave, which scores meet in their own precision.
+    bounds: Sequence[float] = ()
     # Some of the `keys` are flags. For each, a note in which `%s` is the rows that have it.
     remarks: Mapping[str, str] = field(default_factory=dict)
 

@@ -72,8 +72,11 @@ def calibration(
 
     if strategy == "quantile":
         return run(source, inputs, partial(for_ranking, span), by_quantile)
-    binning = partial(_bin, edges, is_given=not isinstance(bins, Integral))
-    plan = partial(for_bins, binning, span, sum_scores=True)
+    is_given = not isinstance(bins, Integral)
+    binning = partial(_bin, edges, is_given=is_given)
+    plan = partial(
+        for_bins, binning, span, sum_scores=True, bounds=edges.tolist() if is_given else []
+    )
     return run(source, inputs, plan, partial(for_each_class, in_bins))
 
 

@@ -131,7 +131,8 @@ def from_points(
     span = (0, 1) if needs_span else None
     if levels is None:
         return run(source, inputs, partial(for_ranking, span, may_spill=in_parts), tabulate)
-    plan = partial(for_bins, partial(_bin, levels), span, sum_scores=False)
+    given = [] if isinstance(thresholds, Integral) else levels.tolist()
+    plan = partial(for_bins, partial(_bin, levels), span, sum_scores=False, bounds=given)
     return run(source, inputs, plan, tabulate)
 
 

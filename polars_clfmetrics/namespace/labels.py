@@ -107,7 +107,7 @@ class LabelMethods(Namespace[AnyFrame]):
         """Confusion counts, one row for each cell that occurs: store them, merge them, reuse them.
 
         Columns: the slice keys, `y_true, y_pred, n`, and with weights `weight, weight_sq`.
-        `labels` orders the classes, or names indicators that lack those names; it never drops a cell.
+        `labels` orders the classes, or names unnamed indicators; it never drops a cell.
 
         >>> counts = pl.DataFrame({"y": [0, 1, 1], "p": [0, 1, 1]}).clf.counts("y", "p")
         >>> pl.concat([counts, counts]).clf.counts("y_true", "y_pred", count="n").rows()

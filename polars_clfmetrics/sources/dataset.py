@@ -18,7 +18,6 @@ from polars_clfmetrics.threads import cached_property
 
 # For each column, the dtypes that it was found with, and a file that has each.
 Found: TypeAlias = dict[str, dict[pl.DataType, str]]
-_NARROW_FLOATS = (pl.Float16, pl.Float32)
 
 
 @dataclass(frozen=True)
@@ -109,9 +108,6 @@ def conform(frame: pl.LazyFrame, schema: Mapping[str, pl.DataType]) -> pl.LazyFr
         column = pl.selectors.by_name(name).as_expr()
         if own[name] == dtype:
             return column
-        if _innermost(own[name]) in _NARROW_FLOATS and _innermost(dtype).is_float():
-            # By way of its digits. Plainly widened, a Float32 0.7 would no longer meet `>= 0.7`.
-            return column.cast(_as_text(dtype)).cast(dtype)
         if _may_round(own[name], dtype):
             return column.map_batches(partial(_exactly, dtype), dtype, is_elementwise=True)
         return (column.cast(pl.String) if is_text(own[name]) else column).cast(dtype)
@@ -119,19 +115,9 @@ def conform(frame: pl.LazyFrame, schema: Mapping[str, pl.DataType]) -> pl.LazyFr
     return frame.select(cast(name, dtype) for name, dtype in schema.items())
 
 
-def _innermost(dtype: pl.DataType) -> pl.DataType:
-    return _innermost(inner_dtype(dtype)) if isinstance(dtype, pl.List | pl.Array) else dtype
-
-
-def _as_text(dtype: pl.DataType) -> pl.DataType:
-    """The same Lists or Arrays, of text."""
-    if isinstance(dtype, pl.Array):
-        return pl.Array(_as_text(inner_dtype(dtype)), dtype.size)
-    return pl.List(_as_text(inner_dtype(dtype))) if isinstance(dtype, pl.List) else pl.String()
-
-
 def _may_round(own: pl.DataType, wanted: pl.DataType) -> bool:
-    own, wanted = _innermost(own), _innermost(wanted)
+    while isinstance(own, pl.List | pl.Array):
+        own, wanted = inner_dtype(own), inner_dtype(wanted)
     if own == pl.Datetime:  # nanoseconds reach only from 1677 to 2262
         return True
     return own.is_integer() and wanted.is_float()

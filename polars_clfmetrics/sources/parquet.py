@@ -26,6 +26,12 @@ from polars_clfmetrics.sources.dataset import Dataset, Found, check_columns, uni
 from polars_clfmetrics.sources.files import Listing, Paths
 from polars_clfmetrics.sources.frames import Derive, Origin, Plan, Source
 from polars_clfmetrics.sources.jobs import Job, count_lost
+from polars_clfmetrics.sources.precision import (
+    are_exact,
+    depends_on_width,
+    mixed_floats,
+    refuse_mixed,
+)
 from polars_clfmetrics.sources.progress import Progress
 from polars_clfmetrics.sources.pruning import prune
 from polars_clfmetrics.sources.shards import (
@@ -121,12 +127,13 @@ class Parquet(Source[pl.DataFrame]):
             to_spill = _shards_to_spill(dataset, reduction) if is_separable else []
             if to_spill:
                 rows = SpilledRows(spill, [*reduction.sums], progress.track)
-                self._spill(job, to_spill, rows, progress)
+                _check_widths(self._spill(job, to_spill, rows, progress), reduction, where)
                 if rows.cells.height:
                     return derive(replace(reduction, spilled=rows), rows.cells.with_row_index(CELL))
             else:
                 cut = by_bytes(dataset) if is_separable else [dataset]
                 parts, found = self._gather(job, cut, progress)
+                _check_widths(found, reduction, where)
                 if dtypes is None and _has_drifted(found, [*exprs, where]):
                     job = replace(job, dtypes=unify(found), is_plain=False)
                     parts, found = self._gather(job, cut, progress)
@@ -166,8 +173,7 @@ class Parquet(Source[pl.DataFrame]):
 
         def take(result: tuple[list[pl.DataFrame], Found]) -> None:
             cells, dtypes = result
-            for name, files in dtypes.items():
-                found[name] = files | found.get(name, {})
+            _add_found(found, dtypes)
             parts.extend(cells)
             if sum(map(len, parts[1:])) > max(500_000, sum(map(len, parts[:1]))):
                 parts[:] = [job.merge(parts, found)[1]]  # memory follows cells, not shards
@@ -175,12 +181,34 @@ class Parquet(Source[pl.DataFrame]):
         run_each(job.reduce, cut, take, self.executor, progress)
         return parts, found
 
-    def _spill(self, job: Job, cut: list[Dataset], rows: SpilledRows, progress: Progress) -> None:
+    def _spill(self, job: Job, cut: list[Dataset], rows: SpilledRows, progress: Progress) -> Found:
+        found: Found = {}
+
         def take(result: tuple[list[Batch], Found]) -> None:
-            for batch in result[0]:
+            batches, dtypes = result
+            _add_found(found, dtypes)
+            for batch in batches:
                 rows.add(batch)
 
         run_each(job.sort, cut, take, self.executor, progress, are_large=True)
+        return found
+
+
+def _add_found(found: Found, more: Found) -> None:
+    for name, files in more.items():
+        found[name] = files | found.get(name, {})
+
+
+def _check_widths(found: Found, reduction: Reduction, where: pl.Expr | None) -> None:
+    """Scores of any width can be ranked and summed together, but not set beside a bound."""
+    inputs = reduction.inputs
+    named = inputs.roles.named(inputs.options) + ([] if where is None else [("where", where)])
+    for name, files in mixed_floats(found).items():
+        is_cut = not are_exact(reduction.bounds) and any(
+            role == "y_score" and name in expr.meta.root_names() for role, expr in named
+        )
+        if is_cut or any(depends_on_width(name, expr, inputs.source) for _, expr in named):
+            refuse_mixed(name, files)
 
 
 def _has_drifted(found: Found, exprs: Sequence[pl.Expr | None]) -> bool:

@@ -186,12 +186,11 @@ def in_two_files(folder, first, second):
 def test_expressions_see_the_common_dtype_of_files_that_drift(tmp_path):
     row = pl.int_range(100_000)
     df = pl.select(y=row % 2, s=row % 11 / 10, k=row % 3)
-    dataset, _ = in_two_files(tmp_path, df.cast({"s": pl.Float32}), df.cast({"k": pl.Float64}))
-    sources = dataset, pl.concat([df, df]).cast({"k": pl.Float64}).clf
-    assert_same(*(clf.summary("y", pl.col("s") >= 0.7) for clf in sources))
+    sources = in_two_files(tmp_path, df.cast({"s": pl.Float32}), df.cast({"k": pl.Float64}))
+    assert_same(*(clf.summary("y", pl.col("s") >= 0.5) for clf in sources))
     assert_same(*(clf.summary("y", "y", by=pl.col("k").cast(pl.String)) for clf in sources))
-    kept = Clf.from_parquet(tmp_path, where=pl.col("s") >= 0.7).summary("y", "y")
-    assert kept["n"].item() == sources[1].summary("y", "y", by=pl.col("s") >= 0.7)["n"][1]
+    kept = Clf.from_parquet(tmp_path, where=pl.col("s") >= 0.5).summary("y", "y")
+    assert kept["n"].item() == sources[1].summary("y", "y", by=pl.col("s") >= 0.5)["n"][1]
 
 
 @pytest.mark.parametrize("units", [("ns", "us"), ("ms", "ns")])
@@ -241,16 +240,21 @@ def test_arrays_of_scores_may_drift_in_their_precision(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "arrow"])
-def test_a_float32_score_meets_its_threshold_beside_a_float64_file(kind, tmp_path):
+@pytest.mark.usefixtures("spilling")
+def test_a_float32_score_is_not_set_beside_a_bound_in_another_width(kind, tmp_path):
     df = pl.DataFrame({"y": [1, 0], "s": [0.7, 0.1]})
     for dtype in (pl.Float32, pl.Float64):
         part, path = df.cast({"s": dtype}), tmp_path / f"{dtype}.{kind}"
         part.write_parquet(path) if kind == "parquet" else part.write_ipc(path)
     for line in [
-        "summary --pred 's >= 0.7' --metrics recall",
-        "summary --score s --threshold 0.7 --metrics recall",
-        "curve --score s --thresholds 0.7,",
+        "summary --pred 's >= 0.7'",
+        "summary --pred 's * 100 >= 70'",
+        "summary --score s --threshold 0.7",
+        "scores --score s --where 's BETWEEN 0.1 AND 1'",
+        "curve --score s --thresholds 0.5,0.7",
+        "calibration --score s --bins 0,0.7,1",
     ]:
-        assert [row["recall"] for row in cli(f"{line} {tmp_path} --true y").rows] == [1]
-    by_score = cli(f"counts {tmp_path} --true 1 --pred y --by s").rows
-    assert [(row["s"], row["n"]) for row in by_score] == [(0.1, 2), (0.7, 2)]
+        done = cli(f"{line} {tmp_path} --true y")
+        assert (done.code, f"Float64 in '{tmp_path}/Float64.{kind}'" in done.err) == (2, True)
+    if kind == "parquet":
+        assert cli(f"scores {tmp_path} --true y --score s").rows[0]["roc_auc"] == 1

@@ -12,6 +12,7 @@ from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.sources.arrow import refuse_unreadable, unreadable
 from polars_clfmetrics.sources.dataset import Found, conform, note, unify
 from polars_clfmetrics.sources.files import File
+from polars_clfmetrics.sources.precision import mixed_floats, refuse_mixed
 from polars_clfmetrics.sources.readers import reading
 from polars_clfmetrics.sources.text.json_rows import is_json_lines, read_json
 from polars_clfmetrics.sources.text.names import columns_for, fields_read, fold
@@ -75,6 +76,8 @@ def _stacked(
         )
         frames.append(scan.select(pl.nth(place).alias(name) for name, place in columns.items()))
         note(found, frames[-1].collect_schema(), file)
+    for name, files in mixed_floats(found).items():
+        refuse_mixed(name, files)
     schema = {
         name: dtype
         for name, dtype in unify(found).items()
