@@ -143,6 +143,15 @@ def test_a_key_in_single_quotes_is_not_one_slice(folder):
     assert cli(line + "\"'all' AS scope\"").rows[0]["scope"] == "all"
 
 
+@pytest.mark.parametrize("file", ["a.csv", "a.parquet"])
+def test_a_column_in_single_quotes_is_not_one_label(folder, file):
+    line = f"summary {folder / file} --metrics accuracy "
+    for labels in ["--true g --pred \"'g'\"", "--true \"'g'\" --pred g"]:
+        assert '"g" is a column' in cli(line + labels).err
+    assert cli(line + "--true g --pred \"'a'\"").rows == [{"n": 8, "accuracy": 5 / 8}]
+    assert cli(line + "--true g --pred \"'g' AS said\"").rows == [{"n": 8, "accuracy": 0}]
+
+
 def test_python_expressions():
     for slip in [pl.col("day") > 5, pl.col("day").is_between(1, 2, "left"), pl.col("g") == 1]:
         with pytest.raises(InputError, match=r"compare[sd]"):
