@@ -88,8 +88,8 @@ def _gaps(
         difference, ratio, p = found.difference(tail), found.ratio(tail), found.p_value()
     gaps = bounded("difference", difference) | bounded("ratio", ratio) | {"p_value": p}
     # A group that is alone in its stratum has no gap, and so passes no gate on one.
-    strata, has_value = groups.strata, ~np.isnan(own.value)
-    is_alone = np.bincount(strata.ids, has_value, strata.size)[strata.ids] < 2
+    strata, is_peer = groups.strata, groups.named & ~np.isnan(own.value)
+    is_alone = np.bincount(strata.ids, is_peer, strata.size)[strata.ids] - is_peer < 1
     lacks_gap = (partner < 0) | (is_alone & bool(groups.keys))
     for name, values in gaps.items():
         # A reference equals itself, with nothing to test.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
@@ -41,7 +42,9 @@ class Groups:
     strata: Slices
     rows: Array
     small: Array
-    # Not small, empty or null, and so fit to be a reference or to set a gap.
+    # Without a null key. The rows that lack one may belong to any of the other groups.
+    named: Array
+    # Named, and not small or empty, and so fit to be a reference or to set a gap.
     eligible: Array
 
     @classmethod
@@ -51,9 +54,7 @@ class Groups:
         strata = Slices.of(table, [name for name in table.columns[1:] if name not in group_keys])
         keys = [key for key in sample.slices.keys if key.name in group_keys]
         small = rows < least_rows(min_size, sum_by(strata.ids, rows, strata.size))[strata.ids]
-        eligible = ~small & (rows > 0)
+        named = np.ones(len(rows), bool)
         for key in keys:
-            eligible &= (
-                (key.fill_nan(None) if key.dtype.is_float() else key).is_not_null().to_numpy()
-            )
-        return cls(keys, strata, rows, small, eligible)
+            named &= (key.fill_nan(None) if key.dtype.is_float() else key).is_not_null().to_numpy()
+        return cls(keys, strata, rows, small, named, named & ~small & (rows > 0))

@@ -251,3 +251,12 @@ def test_excusing_the_reference_does_not_excuse_having_no_other_group(gate):
         table.clf.require(gate)
     assert table.clf.require("value >= 0.5").height == 4
     assert "Requirements not met" in ONLY_MEN.clf.html_report("y", "p", groups="sex", require=gate)
+
+
+@pytest.mark.parametrize("reference", ["largest", "highest", "overall"])
+def test_the_rows_without_a_group_are_not_a_second_group(reference):
+    rows = pl.concat([ONLY_MEN, ONLY_MEN.with_columns(sex=pl.lit(None, pl.String))])
+    table = rows.clf.fairness("y", "p", groups="sex", reference=reference, metrics="recall")
+    assert dict(table.select("sex", "ratio").rows()) == {"M": None, None: 1}
+    with pytest.raises(RequirementError):
+        table.clf.require(FOUR_FIFTHS)
