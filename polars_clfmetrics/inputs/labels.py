@@ -66,8 +66,7 @@ class LabelColumns:
                 raise refusal("{} names no column", Option(role))
         # A mapping says which class each score is for, so its columns' names say nothing.
         listed = [(role, as_list(s)) for role, s in scores.items() if not isinstance(s, Mapping)]
-        own = [own_names(binder, *each) for each in [*columns.items(), *listed]]
-        names = [each for each in own if each]
+        names = [own_names(binder, *each) for each in [*columns.items(), *listed]]
         fields, checks = {}, []
         for role, parts in columns.items():
             fields[role] = _field(binder, role, parts, names)
@@ -81,7 +80,7 @@ class LabelColumns:
             raise refusal("{}; give them the same form", contrasted("{} holds {}", shapes))
         truth = fields["y_true"].dtype
         if isinstance(truth, pl.Array):
-            labels = options.labels or own[0] or range(truth.size)
+            labels = options.labels or names[0] or range(truth.size)
             indicated = indicator_classes(names, labels, truth.size, may_pick_positions=True)
             dtype = pl.Series(indicated).dtype
             return cls(options, fields, checks, True, dtype, indicated, names, bool(scores))

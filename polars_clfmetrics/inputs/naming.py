@@ -24,16 +24,17 @@ def own_names(binder: Binder, role: str, columns: Sequence[Column]) -> Names:
 
 
 def paired_order(names: Names, every: Sequence[Names]) -> list[int]:
-    """The places of these columns, in the order of the first role that has the same names.
+    """The places of these columns, in the truth's order if they have its names, and else as given.
 
-    Columns that are named otherwise pair by position.
+    `every` holds the names of each role, with the truth's first.
     """
-    first = next(other for other in [*every, names] if sorted(other) == sorted(names))
-    if len({*names}) < len(names):
-        return list(range(len(names)))
-    for other in every[: every.index(first)]:
-        _check_in_place(first, other)
-    return [names.index(name) for name in first]
+    truth = every[0]
+    if sorted(names) == sorted(truth) and _are_distinct(names):
+        return [names.index(name) for name in truth]
+    for other in every:
+        if other is truth or sorted(other) != sorted(truth):
+            _check_in_place(names, other)
+    return list(range(len(names)))
 
 
 def indicator_classes(
@@ -41,7 +42,7 @@ def indicator_classes(
 ) -> list[Any]:
     """`labels` picks among the columns' own names, or their positions. Otherwise it names them."""
     for names in every:
-        if len({*names}) == size and {*labels} <= {*names}:
+        if len(names) == size and _are_distinct(names) and {*labels} <= {*names}:
             return list(names)
     if len(labels) != size:
         fault = "{labels} names {} for {}; name each indicator, in order"
@@ -49,26 +50,32 @@ def indicator_classes(
     # As in scikit-learn, whose `labels` are the numbers of the columns.
     are_positions = may_pick_positions and {*labels} == {*range(size)}
     classes = sorted(labels) if are_positions else list(labels)
-    for names in every[:1]:
-        _check_in_place(names, classes)
+    _check_in_place(next(filter(None, every), []), classes)
     return classes
 
 
 def scored_classes(names: Names, labels: Sequence[Any]) -> list[Any]:
     """The same for a score column for each class. A column `"2"` is named after the class 2."""
     by_name = {str(label): label for label in labels}
-    if by_name.keys() <= {*names} and len({*names}) == len(names):
+    if by_name.keys() <= {*names} and _are_distinct(names):
         return [by_name.get(name, name) for name in names]
     _check_in_place(names, labels)
     return list(labels)
 
 
+def _are_distinct(names: Sequence[Any]) -> bool:
+    """Columns that share a name, as `p` and `1 - p` do, are told apart by position alone."""
+    return len({*names}) == len(names)
+
+
 def _check_in_place(names: Names, others: Sequence[Any]) -> None:
     """Pairing by position must not contradict the names."""
+    if not (_are_distinct(names) and _are_distinct(others)):
+        return
     own, theirs = ([str(name).casefold() for name in each] for each in (names, others))
     if any(a != b and (a in theirs or b in own) for a, b in zip(own, theirs, strict=False)):
         raise refusal(
             "the columns {} would pair by position with {}, which has some of their names in "
-            "other places; put them in one order, or name them all alike",
+            "other places; put them in one order, or name each after its class",
             *(listing(names), listing(others)),
         )

@@ -278,3 +278,9 @@ def test_score_columns_that_are_named_after_numbered_classes():
     df = pl.DataFrame({"y": [0, 1], "0": [0.9, 0.2], "1": [0.1, 0.8]})
     found = df.clf.score_report("y", ["0", "1"], labels=[1, 0], metrics="roc_auc")
     assert found.rows() == [(1, 1, 1), (0, 1, 1)]
+
+
+@pytest.mark.parametrize("truth", ["array", "truth"])
+def test_one_model_is_not_put_in_the_order_of_another(truth):
+    models = ["p_toxic", "p_spam"], ["p_spam", "p_toxic"]
+    assert_refused(TAGS, "other places", lambda clf: clf.compare(truth, *models))
