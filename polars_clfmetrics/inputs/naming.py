@@ -54,13 +54,21 @@ def indicator_classes(
     return classes
 
 
-def scored_classes(names: Names, labels: Sequence[Any]) -> list[Any]:
+def scored_classes(
+    binder: Binder, role: str, columns: Sequence[Column], labels: Sequence[Any]
+) -> list[Any]:
     """The same for a score column for each class. A column `"2"` is named after the class 2."""
-    by_name = {str(label): label for label in labels}
-    if by_name.keys() <= {*names} and _are_distinct(names):
+    names, by_name = own_names(binder, role, columns), {str(label): label for label in labels}
+    are_named = _are_distinct(names) and all(_is_named(as_expr(role, each)) for each in columns)
+    if are_named and by_name.keys() <= {*names}:
         return [by_name.get(name, name) for name in names]
     _check_in_place(names, labels)
     return list(labels)
+
+
+def _is_named(score: pl.Expr) -> bool:
+    """Polars calls `-pl.col("dog")` dog too, though it may well be the score of the other class."""
+    return score.meta.is_column_selection() or not score.meta.undo_aliases().meta.eq(score)
 
 
 def _are_distinct(names: Sequence[Any]) -> bool:

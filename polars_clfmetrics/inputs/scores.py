@@ -240,7 +240,7 @@ def _scores(
         if isinstance(y_score, Mapping):
             names = [*map(exact_value, y_score)]
         elif labels.indicated is None:
-            names = scored_classes(own_names(binder, role, given), names or [])
+            names = scored_classes(binder, role, given, names or [])
         else:
             order = paired_order(own_names(binder, role, given), labels.names)
             given = [given[place] for place in order]

@@ -284,3 +284,15 @@ def test_score_columns_that_are_named_after_numbered_classes():
 def test_one_model_is_not_put_in_the_order_of_another(truth):
     models = ["p_toxic", "p_spam"], ["p_spam", "p_toxic"]
     assert_refused(TAGS, "other places", lambda clf: clf.compare(truth, *models))
+
+
+def test_a_computed_score_is_not_taken_for_the_class_that_it_is_computed_from():
+    df = pl.DataFrame({"y": ["cat", "dog"], "cat": [0.9, 0.2], "dog": [0.1, 0.8]})
+    cat, dog = pl.col("cat"), pl.col("dog")
+
+    def areas(clf, scores):
+        return clf.score_report("y", scores, labels=["cat", "dog"], metrics="roc_auc")
+
+    assert_refused(df, "other places", lambda clf: areas(clf, [-dog, -cat]))
+    for scores in [[-dog, dog], [cat * 2, dog * 2], [(-cat).alias("dog"), (-dog).alias("cat")]]:
+        assert areas(df.clf, scores)["roc_auc"].to_list() == [1, 1]
