@@ -52,8 +52,12 @@ def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str
 
     def label(word: str) -> Any:
         column = given["y_true"] if "y_true" in flags else given.get("y_pred")
-        # The classes of indicator columns are their names.
-        return word if isinstance(column, list) else _value(word, source.dtype(column))
+        if not isinstance(column, list):
+            return _value(word, source.dtype(column))
+        # The classes of indicator columns are their names, unless `labels` lists their positions.
+        listed, names = split_list(flags.get("labels", [])), [c.meta.output_name() for c in column]
+        are_positions = {*listed} == {*map(str, range(len(column)))} != {*names}
+        return int(word) if are_positions and word in listed else word
 
     if "labels" in flags:
         given["labels"] = [label(word) for word in split_list(flags["labels"])]

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics as sk
 
 from polars_clfmetrics import count_parquet
-from tests.helpers import assert_refused, assert_same
+from tests.helpers import assert_refused, assert_same, cli
 
 NAMES = ["art", "news", "sport", "tech"]
 
@@ -296,3 +296,9 @@ def test_a_computed_score_is_not_taken_for_the_class_that_it_is_computed_from():
     assert_refused(df, "other places", lambda clf: areas(clf, [-dog, -cat]))
     for scores in [[-dog, dog], [cat * 2, dog * 2], [(-cat).alias("dog"), (-dog).alias("cat")]]:
         assert areas(df.clf, scores)["roc_auc"].to_list() == [1, 1]
+
+
+def test_the_command_takes_positions_as_labels_too(tmp_path):
+    TAGS.select(pl.selectors.integer()).write_csv(path := tmp_path / "tags.csv")
+    done = cli(f"report {path} --true toxic --true spam --pred p_toxic --pred p_spam --labels 1,0")
+    assert [(row["label"], row["recall"]) for row in done.rows] == [(1, 1), (0, 0)]
