@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -78,16 +79,29 @@ def terms(expr: pl.Expr, *builders: Builder) -> list[pl.Expr]:
     return found
 
 
+def with_tests(condition: pl.Expr, replace: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
+    """The same AND, OR and NOT, over what `replace` makes of each test that they join."""
+    if is_made_by(condition, *NOT):
+        return ~with_tests(operands(condition)[0], replace)
+    for builders, join in ((AND, pl.all_horizontal), (OR, pl.any_horizontal)):
+        if is_made_by(condition, *builders):
+            return join(with_tests(term, replace) for term in terms(condition, *builders))
+    return replace(condition)
+
+
 def columns_read(exprs: Iterable[pl.Expr], rows: pl.LazyFrame) -> list[str]:
     """The columns that they read, by name or through a selector."""
-    names = []
+    names: list[str] = []
     for expr in exprs:
-        names += expr.meta.root_names()
-        for step in steps(expr):
-            is_selection = not operands(step) and step.meta.is_column_selection()
-            if is_selection and not step.meta.is_column():
-                names += rows.select(step).collect_schema()
+        names += chain(expr.meta.root_names(), *selections(expr, rows))
     return list(dict.fromkeys(names))
+
+
+def selections(expr: pl.Expr, rows: pl.LazyFrame) -> Iterator[list[str]]:
+    """The columns that each of its selectors stands for."""
+    for step in steps(expr):
+        if not operands(step) and step.meta.is_column_selection() and not step.meta.is_column():
+            yield rows.select(step).collect_schema().names()
 
 
 def is_constant(expr: pl.Expr) -> bool:

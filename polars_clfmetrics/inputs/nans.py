@@ -24,6 +24,7 @@ from polars_clfmetrics.expressions import (
     is_separable,
     operands,
     terms,
+    with_tests,
 )
 from polars_clfmetrics.messages import listing
 
@@ -88,12 +89,7 @@ class _Guard:
 
     def _by_logic(self, expr: pl.Expr) -> pl.Expr:
         """A condition with null for its undecided parts, so that `null OR true` is still true."""
-        if is_made_by(expr, *NOT):
-            return ~self._by_logic(operands(expr)[0])
-        for builders, join in ((AND, pl.all_horizontal), (OR, pl.any_horizontal)):
-            if is_made_by(expr, *builders):
-                return join(map(self._by_logic, terms(expr, *builders)))
-        return self.blanked(expr, self.undecided(expr))
+        return with_tests(expr, lambda test: self.blanked(test, self.undecided(test)))
 
     def _of_choice(self, expr: pl.Expr) -> list[pl.Expr]:
         """A chain of `when`s. Only the tests that a row reaches, and its branch, can decide it."""

@@ -2,14 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import polars as pl
 
 from polars_clfmetrics.errors import InputError, RequirementError, refusal
-from polars_clfmetrics.expressions import is_constant, is_row_wise
+from polars_clfmetrics.expressions import (
+    Schema,
+    is_constant,
+    is_made_by,
+    is_row_wise,
+    operands,
+    selections,
+    steps,
+    with_tests,
+)
 from polars_clfmetrics.inputs.comparisons import reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, kept_by
+from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.methods.measures import ROW_NAMES
@@ -18,6 +29,7 @@ from polars_clfmetrics.metrics import is_metric, without_bound
 
 Condition: TypeAlias = pl.Expr | str
 _MOST_LISTED = 20
+_SKIP_NULLS = (pl.min_horizontal, pl.max_horizontal, pl.sum_horizontal, pl.mean_horizontal)
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,8 @@ class Verdict:
     def of(cls, table: pl.DataFrame, condition: Condition, where: Condition | None) -> "Verdict":
         if is_constant(expr := as_condition(condition)):
             raise reads_no_column(expr)
+        if any(not names for names in selections(expr, table.lazy())):
+            raise InputError(f"the condition {spelled(condition)} selects no column of the table")
         absent = None if table.height else "the table has no rows"
         if where is not None:
             selected = _selected(table, where)
@@ -108,8 +122,17 @@ def holds_in(table: pl.DataFrame, condition: Condition) -> pl.Series:
     if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):
         raise InputError(f"the condition {spelled(condition)} is not true or false; compare it")
     read = [] if is_row_wise(expr, known.schema) else expr.meta.root_names()
+    if any(is_made_by(step, *_SKIP_NULLS) for step in steps(expr)):
+        guarded = with_tests(expr.meta.undo_aliases(), partial(_with_every_value, table.schema))
     holds = pl.all_horizontal(guarded, *(pl.col(name).is_not_null() for name in read))
     return known.with_columns(holds.alias("holds"))["holds"]
+
+
+def _with_every_value(schema: Schema, test: pl.Expr) -> pl.Expr:
+    """Null where a step such as `LEAST(recall, precision)` would pass over a missing value."""
+    skipping = [step for step in steps(test) if is_made_by(step, *_SKIP_NULLS)]
+    known = [part.is_not_null() for step in skipping for part in operands(step)]
+    return pl.when(pl.all_horizontal(True, *known)).then(nan_as_null(test, schema))
 
 
 def _only_references(table: pl.DataFrame, condition: pl.Expr) -> str | None:

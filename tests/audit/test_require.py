@@ -260,3 +260,31 @@ def test_the_rows_without_a_group_are_not_a_second_group(reference):
     assert dict(table.select("sex", "ratio").rows()) == {"M": None, None: 1}
     with pytest.raises(RequirementError):
         table.clf.require(FOUR_FIFTHS)
+
+
+def test_a_gate_on_a_selector_needs_its_columns():
+    gate = pl.all_horizontal(pl.selectors.ends_with("_low") >= 0.1)
+    with pytest.raises(InputError, match="selects no column"):
+        ONLY_MEN.clf.summary("y", "p").clf.require(gate)
+    assert (
+        ONLY_MEN.clf.summary("y", "p", metrics="accuracy", confidence=0.9).clf.require(gate).height
+    )
+
+
+@pytest.mark.parametrize("missing", [None, math.nan])
+@pytest.mark.parametrize(
+    "both",
+    [
+        pl.sql_expr("LEAST(recall, precision) >= 0.9"),
+        pl.sql_expr("NOT GREATEST(1 - recall, 1 - precision) > 0.1"),
+        pl.min_horizontal(pl.selectors.float()) >= 0.9,
+        pl.mean_horizontal("recall", "precision").alias("mean") >= 0.9,
+    ],
+)
+def test_the_least_of_several_metrics_does_not_pass_over_a_missing_one(both, missing):
+    table = pl.DataFrame({"n": [50, 5], "recall": [0.95, 0.95], "precision": [0.99, missing]})
+    for gate in (both, both.alias("both")):
+        with pytest.raises(RequirementError) as raised:
+            table.clf.require(gate)
+        assert raised.value.failures["n"].to_list() == [5]
+    assert table.clf.require((pl.col("n") < 30) | both).height == 2
