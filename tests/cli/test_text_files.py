@@ -382,13 +382,13 @@ def test_answers_that_are_folded_to_one_case_are_not_refused(kind, tmp_path):
 
 
 @pytest.mark.parametrize("yes", ["1", "TRUE"])
-@pytest.mark.parametrize("stray", ["?", "-", "unknown"])
+@pytest.mark.parametrize("stray", ["?", "-", "unknown", "1?", "0/1"])
 def test_a_stray_word_does_not_make_classes_of_missing_labels(yes, stray, tmp_path):
     no = {"1": "0", "TRUE": "FALSE"}[yes]
     rows = [(yes, yes), (no, yes), ("NA", no), ("NA", no), ("NA", no), (stray, no)]
     (path := tmp_path / "a.csv").write_text("y,p\n" + "".join(f"{y},{p}\n" for y, p in rows))
     line = f"summary {path} --true y --pred p --positive {yes} --metrics fpr --nulls drop"
-    assert f"{stray!r} in 'y' and 'p' may be classes or stray words" in cli(line).err
+    assert f"{stray!r} in 'y' may be classes or stray words" in cli(line).err
     assert cli(f"{line} --labels {no},{yes},{stray}").rows == [{"n": 3, "fpr": 0.5}]
     assert cli(f"{line} --labels {no},{yes},NA").rows == [{"n": 6, "fpr": 0.2}]
 

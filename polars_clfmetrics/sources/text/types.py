@@ -125,18 +125,21 @@ def _text_parsers(
 def _missing_among_numbers(columns: Sequence[pl.Series], typing: Typing) -> list[str]:
     """A stray word makes text of labels that are numbers. It would be a class, and so would NA."""
     values = pl.concat(columns).unique().sort()
-    words = values.filter(~values.is_in(MISSING) & ~values.str.contains(r"\d|(?i)^(true|false)$"))
+    is_mark = values.is_in(MISSING)
+    # Codes such as `3+` and `V1` are harmless, unless they would make a class of NA.
+    harmless = _PLAIN_LABEL if is_mark.any() else rf"\d|{_PLAIN_LABEL}"
+    words = values.filter(~is_mark & ~values.str.contains(harmless))
+    strays = {column.name: column.is_in(words.implode()).sum() for column in columns}
     is_mostly_numbers = any(
-        column.str.contains(_PLAIN_LABEL).sum() >= max(column.is_in(words.implode()).sum(), 1)
-        for column in columns
+        column.str.contains(_PLAIN_LABEL).sum() >= max(strays[column.name], 1) for column in columns
     )
     if words.is_empty() or not is_mostly_numbers:
         return []
     if not typing.classes:
+        holders = " and ".join(repr(name) for name, count in strays.items() if count)
         raise InputError(
-            f"{listing(words, 5)} in {' and '.join(repr(column.name) for column in columns)} "
-            "may be classes or stray words, as the other labels are not words; mend them, or "
-            "list the classes in --labels"
+            f"{listing(words, 5)} in {holders} may be classes or stray words, as the other labels "
+            "are not words; mend them or, if they are classes, list every class in --labels"
         )
     return [mark for mark in MISSING if mark not in typing.classes]
 
