@@ -16,6 +16,7 @@ from polars_clfmetrics.expressions import (
     dtype_of,
     is_comparison,
     is_constant,
+    is_logic,
     is_made_by,
     operands,
     steps,
@@ -125,10 +126,17 @@ def _is_flag_test(comparison: pl.Expr, pair: Sequence[_Side], rows: pl.LazyFrame
     sides = {side.kind: side.expr for side in pair}
     if sides.keys() != {"true or false", "a number"} or not is_made_by(comparison, *EQUALITIES):
         return False
-    if any(is_comparison(step, rows) for step in steps(sides["true or false"])):
-        return False
-    number = sides["a number"]
+    flag, number = sides["true or false"], sides["a number"]
+    if any(is_comparison(step, rows) for step in steps(flag)):
+        return _is_cut(flag, rows) and not is_constant(number)
     return not is_constant(number) or {*pl.select(number).to_series()} <= {0, 1}
+
+
+def _is_cut(flag: pl.Expr, rows: pl.LazyFrame) -> bool:
+    """Whether it is like `score >= 0.5`, which `= label` may follow without making a range."""
+    if not is_comparison(flag, rows) or is_made_by(flag, *EQUALITIES):
+        return False
+    return not (is_constant(operands(flag)[0]) or any(map(is_logic, steps(flag))))
 
 
 def _mismatch(comparison: pl.Expr, pair: Sequence[_Side], rows: pl.LazyFrame) -> str:
@@ -156,7 +164,10 @@ def _mismatch(comparison: pl.Expr, pair: Sequence[_Side], rows: pl.LazyFrame) ->
 def _chained(names: str, comparison: pl.Expr, first: pl.Expr) -> str:
     """SQL reads both `0.9 <= x <= 1` and `x > 1 & y < 2` as a comparison of a comparison."""
     (start, middle, *_), end = operands(first), operands(comparison)[-1]
-    way_out = "join conditions with AND or OR, not & or |, and write a range with BETWEEN"
+    way_out = (
+        "join conditions with AND or OR, not & or |, write a range with BETWEEN, "
+        "or CAST the comparison to a number"
+    )
     if is_constant(start) and is_constant(end):
         low, high = sorted([start, end], key=lambda bound: pl.select(bound.cast(float)).item())
         between = f"{spelled(middle)} BETWEEN {spelled(low)} AND {spelled(high)}"
