@@ -434,3 +434,10 @@ def test_weights_whose_marks_are_in_doubt(weights, tmp_path):
     pl.DataFrame({"y": 1, "p": 1, "w": weights}).write_csv(path := tmp_path / "a.csv")
     done = cli(f"report {path} --true y --pred p --weight w --nulls drop")
     assert (done.code, "column 'w'" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("option", ["--time-zone UTC", "--date-format %d/%m/%Y"])
+def test_an_idle_option_lists_only_the_users_columns(option, tmp_path):
+    (path := tmp_path / "a.csv").write_text("y,p\n1,1\n")
+    message = cli(f"report {path} --true y --pred p {option}").err
+    assert ("of the columns 'p', 'y'" in message, "rows" in message) == (True, False)

@@ -12,6 +12,7 @@ from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import Schema, constants_beside
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.messages import listing, plural
+from polars_clfmetrics.reserved import ROWS
 from polars_clfmetrics.sources.arrow import is_known_zone
 from polars_clfmetrics.sources.parse import Parser, find_parser, parse
 from polars_clfmetrics.sources.text.names import fold
@@ -125,7 +126,7 @@ def in_zone(rows: pl.LazyFrame, zone: str | None, shown: Container[str]) -> pl.L
     if not has_zoned:
         raise InputError(
             "--time-zone is for times with an offset or a zone, and none of the columns "
-            f"{listing(schema)} holds any; leave it out"
+            f"{_listed(schema)} holds any; leave it out"
         )
     # A cast between zones keeps the moment.
     return rows.cast({name: moved(dtype) for name, dtype in schema.items()})
@@ -136,8 +137,12 @@ def check_date_format(form: str | None, schema: Schema) -> None:
     if form is not None and not any(dtype.is_temporal() for dtype in schema.values()):
         raise InputError(
             f"--date-format {form!r} fits all the values of none of the columns "
-            f"{listing(schema)}; correct it, or leave it out"
+            f"{_listed(schema)}; correct it, or leave it out"
         )
+
+
+def _listed(schema: Schema) -> str:
+    return listing(name for name in schema if name != ROWS)
 
 
 def as_times(text: pl.Expr, rows: pl.LazyFrame) -> pl.Expr:
