@@ -274,12 +274,13 @@ def _fail(kind: str, message: str, code: int) -> None:
 
 
 def main() -> None:
-    # The unpacked copy of each compressed file stays open, and a folder can hold thousands.
+    # The copy of each file that Polars cannot read stays open, and a folder can hold thousands.
     with suppress(ImportError, ValueError):
         import resource
 
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        wanted = 10_240 if most == resource.RLIM_INFINITY else most  # as macOS allows
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
     app(prog_name="clfmetrics")
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from polars_clfmetrics.errors import InputError, notes
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.text.names import columns_for, has_word
-from polars_clfmetrics.sources.text.streams import Plain
+from polars_clfmetrics.sources.text.streams import Plain, decoding
 from polars_clfmetrics.threads import cached_property
 
 _SEPARATORS = ",;\t|"
@@ -68,7 +68,7 @@ class Text:
 
     @cached_property
     def has_quote(self) -> bool:
-        with self.plain.open() as stream:
+        with decoding(self.file), self.plain.open() as stream:
             return any(b'"' in part for part in iter(lambda: stream.read(1 << 20), b""))
 
     def records(self) -> pl.LazyFrame:
@@ -98,7 +98,8 @@ class Text:
     def reading(self) -> Iterator[None]:
         """Polars does not say where a file goes wrong, so read it again to find the line."""
         try:
-            yield
+            with decoding(self.file):
+                yield
         except (pl.exceptions.ComputeError, pl.exceptions.SchemaError) as error:
             self.refuse_overfull()
             odd = (f" on line {n}" for n, line in self.lines() if line.count('"') % 2)

@@ -18,6 +18,7 @@ from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.readers import refuse_other_format
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_POLARS_READS = (None, "gzip", "zstd")  # and only in UTF-8
 
 
 def ending(file: File) -> str:
@@ -43,7 +44,7 @@ def decoded(file: File, encoding: str | None = None) -> Iterator[IO[str]]:
 
 @dataclass(frozen=True)
 class Plain:
-    """The file itself, or a copy if it is compressed or has an encoding. Polars reads only UTF-8.
+    """The file itself, or a copy where Polars could not read it.
 
     A copy has no name, so that even a killed process leaves no rows behind.
     """
@@ -53,7 +54,7 @@ class Plain:
 
     @classmethod
     def of(cls, file: File, encoding: str | None, copies: ExitStack) -> "Plain":
-        if not (encoding or _codec(file)):
+        if not encoding and _codec(file) in _POLARS_READS:
             return cls(file, None)
         copy = copies.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
         with (
@@ -66,7 +67,7 @@ class Plain:
     def open(self) -> IO[bytes]:
         """From the start. The streams of a copy share their place, so use one at a time."""
         if self.copy is None:
-            return Path(self.file.path).open("rb")
+            return unpacked(self.file)
         os.lseek(self.copy, 0, os.SEEK_SET)
         return open(self.copy, "rb", closefd=False)
 
