@@ -73,3 +73,27 @@ def test_types_that_change_far_into_a_file(tmp_path):
     assert cli(f"summary {path} {BOTH}").rows == [
         {"n": 2001, "accuracy": 2000 / 2001, "roc_auc": 1}
     ]
+
+
+@pytest.mark.parametrize("last", [1.0, True, "x"])
+def test_a_long_file_of_lines_is_typed_as_a_whole(last, tmp_path):
+    row = {"y": 1, "p": 1, "g": 1, "pad": "x" * 1000}
+    rows = [row] * 1100 + [row | {"g": 0.5}] + [row] * 1100 + [row | {"g": last}]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "a.json").write_text(json.dumps(rows))
+    lines, array = (
+        cli(f"counts {file} --true y --pred p --by g").rows for file in tmp_path.iterdir()
+    )
+    assert lines == array
+    assert max(row["n"] for row in lines) >= 2200
+
+
+def test_a_number_that_is_too_large_is_not_lost(saved):
+    done = cli(f"counts {saved(records(g=[1, 2, 2**130, 2**131]))} --true y --pred p --by g")
+    assert "write its values in quotes" in done.err
+
+
+def test_a_broken_line_is_numbered(tmp_path):
+    row = json.dumps({"y": 1, "p": 1, "pad": "x" * 1000}) + "\n"
+    (path := tmp_path / "a.jsonl").write_text(row * 1500 + '\n{"y": 1, "p\n' + row)
+    assert """on line 1502, near '{"y": 1, "p'""" in cli(f"counts {path} --true y --pred p").err

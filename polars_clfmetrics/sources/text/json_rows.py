@@ -33,51 +33,67 @@ def is_json_lines(file: File) -> bool:
 
 def read_json(file: File, words: Sequence[str], optional: Sequence[str]) -> pl.DataFrame:
     """A column for every field. Those that the words do not read hold only nulls."""
-    wanted, parts = fields_read([*words, *optional]), []
+    wanted, height = fields_read([*words, *optional]), 0
+    # The whole file decides a column's type, so that 1 and 1.0 are one value however far apart.
+    values: dict[str, list[Any]] = {}
+    unread: set[str] = set()
     for rows in _batches(file, words):
         if not all(isinstance(row, dict) for row in rows):
             raise InputError(f"{file.name!r} has a row that is no object; {_WAY_OUT}")
-        names = sorted(set().union(*rows))
-        parts.append(pl.DataFrame([_column(file, rows, name, wanted) for name in names]))
-    for name in {name for part in parts for name in part.columns}:
-        dtypes = {part[name].dtype.base_type() for part in parts if name in part} - {pl.Null}
-        if len(dtypes) > 1 and dtypes & {pl.List, pl.Struct}:
-            raise _mixed(file, name)
-    return pl.concat(parts or [pl.DataFrame()], how="diagonal_relaxed")
+        for name in set().union(*rows) - values.keys() - unread:
+            if fold(name) in wanted:
+                values[name] = [None] * height
+            else:
+                unread.add(name)
+        for name, column in values.items():
+            found, fields = [row.get(name) for row in rows], wanted[fold(name)]
+            column += [_only(fields, value) for value in found] if fields else found
+        height += len(rows)
+    columns = {name: pl.repeat(None, height, eager=True) for name in unread}
+    columns |= {name: _typed(file, name, column) for name, column in values.items()}
+    return pl.DataFrame(dict(sorted(columns.items())))
 
 
 def _batches(file: File, words: Sequence[str]) -> Iterator[list[Any]]:
-    has_lines = is_json_lines(file)
+    has_lines, before = is_json_lines(file), 0
     with decoded(file) as text:
         if not has_lines:
             yield _rows_of(_loads(file, text.read()), file, words)
         while lines := text.readlines(_BATCH_BYTES):
-            yield _loads(file, f"[{','.join(filter(str.strip, lines))}]")
+            try:  # one call for many lines is faster, but cannot say which is at fault
+                yield _loads(file, f"[{','.join(filter(str.strip, lines))}]")
+            except InputError:
+                numbered = enumerate(lines, before + 1)
+                yield [_loads(file, line.rstrip(), n) for n, line in numbered if line.strip()]
+            before += len(lines)
 
 
-def _loads(file: File, text: str) -> Any:
+def _loads(file: File, text: str, first_line: int = 1) -> Any:
     try:
         return json.loads(text, parse_constant=_CONSTANTS.get)
     except json.JSONDecodeError as error:
         near = text[max(error.pos - 20, 0) : error.pos + 20]
         raise InputError(
-            f"cannot read {file.name!r} as JSON: {error.msg}, near {near!r}"
+            f"cannot read {file.name!r} as JSON: {error.msg} on line "
+            f"{first_line + error.lineno - 1}, near {near!r}"
         ) from error
 
 
-def _column(file: File, rows: Sequence[_Row], name: str, wanted: Fields) -> pl.Series:
-    if fold(name) not in wanted:
-        return pl.repeat(None, len(rows), eager=True).alias(name)
-    values = [row.get(name) for row in rows]
-    if fields := wanted[fold(name)]:
-        values = [_only(fields, value) for value in values]
+def _typed(file: File, name: str, values: list[Any]) -> pl.Series:
     types = {*map(type, values)} - {NoneType}
     if len(types) > 1 and types & {list, dict}:
         raise _mixed(file, name)
     try:
-        return pl.Series(name, values, strict=False)
+        column = pl.Series(name, values, strict=False)
     except (TypeError, OverflowError, pl.exceptions.PolarsError) as error:
         raise _mixed(file, name) from error
+    for place in column.is_null().arg_true():
+        if (lost := values[place]) is not None:
+            raise InputError(
+                f"column {name!r} of {file.name!r} has {lost!r}, which {column.dtype} cannot "
+                "hold; write its values in quotes"
+            )
+    return column
 
 
 def _only(fields: Fields | None, value: Any) -> Any:
