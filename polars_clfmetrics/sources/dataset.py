@@ -59,7 +59,7 @@ class Dataset:
         found: Found = {}
         frames = []
         for piece in self.pieces:
-            frame = scan_parquet(piece.file, piece.row_groups)
+            frame = scan_parquet(piece.file, piece.row_groups, columns)
             frame = frame.with_columns(self.literals(piece))
             with reading(piece.file):
                 schema = frame.collect_schema()

@@ -1,6 +1,6 @@
 """Opening one Parquet file. Polars decodes those on the disk that it can, and pyarrow the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -51,11 +51,16 @@ def refuse_other_format(file: File, kind: str) -> None:
             raise InputError(f"{file.name!r} is {found}, and not {kind}; {way_out}")
 
 
-def scan_parquet(file: File, row_groups: range | None = None) -> pl.LazyFrame:
-    """A column of a type that Polars lacks has the dtype Null, and raises if it is collected."""
+def scan_parquet(
+    file: File, row_groups: range | None = None, needed: Container[str] | None = None
+) -> pl.LazyFrame:
+    """A column of a type that Polars lacks has the dtype Null, and raises if it is collected.
+
+    Unless it is `needed`, it is left out, or Polars would pick it to count the rows by.
+    """
     footer = _footer(file)
     if footer is not None and (file.store.is_remote or unreadable(footer.fields)):
-        return _scan_with_pyarrow(file, footer, row_groups)
+        return _scan_with_pyarrow(file, footer, row_groups, needed)
     source = file.path
     if file.store.is_remote:
         with reading(file), file.open() as handle:
@@ -100,8 +105,13 @@ def _footer(file: File) -> _Footer | None:
     return None
 
 
-def _scan_with_pyarrow(file: File, footer: _Footer, row_groups: range | None) -> pl.LazyFrame:
+def _scan_with_pyarrow(
+    file: File, footer: _Footer, row_groups: range | None, needed: Container[str] | None
+) -> pl.LazyFrame:
     schema = polars_schema(footer.fields)
+    for name in unreadable(footer.fields):
+        if needed is not None and name not in needed:
+            del schema[name]
 
     def batches(
         columns: list[str] | None, where: pl.Expr | None, most: int | None, _: int | None

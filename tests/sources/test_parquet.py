@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from polars_clfmetrics import InputError, count_parquet
+from polars_clfmetrics import Clf, InputError, count_parquet
 from tests.helpers import assert_same, cli, predictions
 
 DF = predictions(0, rows=5000, classes=4, accuracy=0.7)
@@ -258,6 +258,11 @@ def test_a_column_that_is_not_read_may_have_any_type(tmp_path, where, rows, capf
         count_parquet(tmp_path, "y", "p", where=where), pl.concat([kept] * 3).clf.counts("y", "p")
     )
     assert cli(f"scores {tmp_path} --true y --score w --positive 1").rows[0]["n"] == 3 * rows
+    filtered = cli(f"summary {tmp_path} --true y --pred p --where '{where or 'true'}'")
+    assert filtered.rows[0]["n"] == 3 * len(kept)
+    assert f"{len(kept):,}" in Clf.from_parquet(tmp_path / "b.parquet", where=where).html_report(
+        "y", "p"
+    )
     with pytest.raises(InputError, match="time zone of 'at'"):
         count_parquet(tmp_path / "b.parquet", "y", "p", by="at")
     assert "panicked" not in capfd.readouterr().err
