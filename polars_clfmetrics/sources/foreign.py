@@ -99,8 +99,8 @@ def _of_stream(source: Any) -> tuple[list[_Column], int]:
         ) from error
     if not batches and hasattr(source, "read_next_batch"):
         raise InputError(
-            f"this {kind} has nothing left to read, as it can be read only once; make a new one, "
-            "or keep its rows in a table, as with read_all()"
+            f"this {kind} had no rows or has none left, as it can be read only once; make a new "
+            "one, or keep its rows in a table, as with read_all()"
         )
     table = pa.Table.from_batches(batches, reader.schema)
     names = enumerate(table.column_names)
@@ -111,8 +111,10 @@ def _of_pandas(frame: Any) -> tuple[list[_Column], int]:
     """The columns, and then the named levels of the index."""
     frame, index = frame.copy(deep=False), frame.index
     found = [(str(name), frame.iloc[:, place]) for place, name in enumerate(frame.columns)]
-    levels = [name for name in index.names if name is not None and str(name) not in dict(found)]
-    found += [(str(name), index.get_level_values(name).to_series()) for name in levels]
+    unnamed, own = index.set_names([None] * index.nlevels), dict(found)
+    for place, name in enumerate(index.names):
+        if name is not None and str(name) not in own:
+            found.append((str(name), unnamed.get_level_values(place).to_series()))
     return [(name, partial(_from_pandas, name, values)) for name, values in found], len(frame)
 
 

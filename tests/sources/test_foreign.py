@@ -134,3 +134,15 @@ def test_an_index_a_period_and_an_ordered_categorical(tmp_path):
     assert Clf.from_parquet(path).summary("y", "p")["accuracy"].item() == 0.75
     with pytest.raises(InputError, match="'month' holds pandas' periods"):
         Clf.from_parquet(path).summary("y", "p", by="month")
+
+
+@pytest.mark.parametrize("names", [["g", "g"], [1, 0]])
+def test_the_levels_of_an_index_may_have_any_names(names):
+    index = pd.MultiIndex.from_arrays([["a", "b"], ["c", "c"]], names=names)
+    clf = Clf(pd.DataFrame({"y": [1, 0], "p": [1, 1]}, index))
+    assert clf.summary("y", "p")["accuracy"].item() == 0.5
+    if names == ["g", "g"]:
+        with pytest.raises(InputError, match="more than one column 'g'"):
+            clf.summary("y", "p", by="g")
+    else:
+        assert clf.summary("y", "p", by="1")["1"].to_list() == ["a", "b"]
