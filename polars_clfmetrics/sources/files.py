@@ -189,6 +189,8 @@ def _expand(lister: Disk | Bucket, pattern: str) -> list[Entry]:
     if entry and not entry.is_folder:
         return [entry]
     if not (entry or wild):
+        if isinstance(lister, Bucket) and len(parts) > 1:
+            lister.file(pattern)  # no folder either, so a denial is the cause to report
         return []
     start, rest = (pattern, ["**"]) if entry else ("/".join(parts[: wild[0]]), parts[wild[0] :])
     found = list(_walk(lister, start or "/", rest))

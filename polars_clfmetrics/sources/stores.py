@@ -104,7 +104,7 @@ class Bucket:
         found = None
         # Access to `runs/*` does not take in the key `runs`. The listing then decides.
         with suppress(PermissionError):
-            found = self._object(path) if _key(path) else None
+            found = self.file(path) if _key(path) else None
         # Some tools mark a folder with an empty object of the same name.
         return Entry(path, True) if not (found and found.size) and self.children(path) else found
 
@@ -127,11 +127,12 @@ class Bucket:
         # A listing drops the slash from the key `a/` that marks an empty folder. Data that is
         # empty has to be reported, so only what might be taken for data is looked up.
         for path in {e.path for e in entries if not e.size and e.name[:1] not in "_."} - {*folders}:
-            if self._object(path) is None:
+            if self.file(path) is None:
                 del folders[path.rpartition("/")[0]][path]
         self._folders |= folders
 
-    def _object(self, path: str) -> Entry | None:
+    def file(self, path: str) -> Entry | None:
+        """The object with just this key. It raises if access is denied."""
         with suppress(FileNotFoundError), requesting():
             return self._entry(self._store.client.head(_key(path)))._replace(path=path)
         return None

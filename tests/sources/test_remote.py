@@ -313,6 +313,13 @@ def test_access_may_stop_short_of_the_folders_above(s3, caplog):
         count_parquet("s3://lake/team", "y", "p", storage_options=s3.options)
 
 
+def test_a_file_that_may_not_be_read_is_not_called_absent(s3):
+    s3.put("runs/0.parquet", DF)
+    s3.fail("^HEAD", status="403 Forbidden")
+    with pytest.raises(InputError, match="403"):
+        count_parquet("s3://lake/runs/0.parquet", "y", "p", storage_options=s3.options)
+
+
 @pytest.mark.parametrize("root", ["abfss://box@account.dfs.core.windows.net", "gs://box"])
 def test_other_stores_get_their_url_and_options(root, tmp_path, monkeypatch):
     """A folder stands in for the store, so no request is sent."""
