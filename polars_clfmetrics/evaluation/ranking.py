@@ -152,9 +152,10 @@ def _reads_below(formulas: Sequence[pl.Expr]) -> bool:
 
 def _at_steps(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
     """An array of one value stands for that value at every step."""
-    read = {name: counts[name].astype(float, copy=False) for name in read_by(formulas)}
+    read = {name: counts[name] for name in read_by(formulas)}
     length = max(map(len, read.values()))
     single = {name: float(read.pop(name)[0]) for name in [*read] if len(read[name]) < length}
     numbered = [formula.alias(str(i)) for i, formula in enumerate(formulas)]
-    plan = pl.DataFrame(read).lazy().with_columns(**single).select(numbered)
+    # Polars casts, as it reuses its memory where NumPy's would go back to the system each time.
+    plan = pl.DataFrame(read).lazy().cast(pl.Float64).with_columns(**single).select(numbered)
     return [column.to_numpy() for column in plan.collect(engine="in-memory")]

@@ -93,7 +93,8 @@ def running_sums(values: Array, sizes: Array, carried: float = 0) -> Array:
         running = table.select(pl.col("value").cum_sum().over("slice")).to_series()
         sums = running.to_numpy(writable=True)
     else:
-        sums = np.cumsum(values, dtype=float if values.dtype.kind == "f" else np.int64)
+        sums = values.astype(float if values.dtype.kind == "f" else np.int64)
+        np.cumsum(sums, out=sums)
         if len(sizes) > 1:
             starts = np.cumsum(sizes) - sizes
             sums -= np.repeat(sums[starts] - values[starts], sizes)
