@@ -3,6 +3,7 @@
 import json
 import math
 import shlex
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from polars_clfmetrics.cli.app import app
 from polars_clfmetrics.metrics import TABLE
 
 ROOT = Path(__file__).parent.parent
+COMMAND = str(Path(sys.executable).with_name("clfmetrics"))
 OF_LABELS = [m for m in TABLE if m.reads_labels and not m.needs_probabilities]
 CLASS_METRICS = [m.name for m in OF_LABELS if m.is_for_one_class] + ["f2", "f0.5"]
 SLICE_METRICS = [m.name for m in OF_LABELS if not m.has_classes] + [
