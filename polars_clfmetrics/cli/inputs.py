@@ -24,6 +24,7 @@ from polars_clfmetrics.sources.pruning import numbered_columns, prune
 from polars_clfmetrics.sources.table_formats import Table
 from polars_clfmetrics.sources.text.delimited import Dialect, open_text
 from polars_clfmetrics.sources.text.names import (
+    beside_numbers,
     columns_for,
     expr_for,
     fields_read,
@@ -102,6 +103,7 @@ def read_input(
         has_zone=zone is not None,
         computed=read_as_sql(words),
         ordered=_words(flags, "time", "features"),
+        bounded=beside_numbers(words),
         nulls=flags.get("nulls", "raise"),
     )
     said = {name: flags.pop(name) for name in vars(Dialect()) if name in flags}

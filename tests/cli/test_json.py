@@ -64,6 +64,9 @@ def test_nan_is_missing_and_infinity_is_a_number(saved):
 @pytest.mark.parametrize("scores", [["0.9", "0.36", "0.2", "0.1"], [0.9, "0.36", 0.2, 0]])
 def test_a_score_may_be_written_as_text(saved, scores):
     assert cli(f"summary {saved(records(s=scores))} {BOTH}").rows == EXPECTED
+    line = f"summary {saved(records(s=scores))} --true y --metrics accuracy"
+    assert cli(f"{line} --pred 's>=0.5'").rows == [{"n": 4, "accuracy": 0.75}]
+    assert cli(f"{line} --pred p --where 's < 0.3'").rows == [{"n": 2, "accuracy": 1}]
     assert "must hold numbers" in cli(f"summary {saved(records(s=[*'abcd']))} {BOTH}").err
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import grouped
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.expressions import is_made_by, operands
+from polars_clfmetrics.expressions import bounds_of, is_made_by, operands
 from polars_clfmetrics.inputs.checks import check_stored_counts
 from polars_clfmetrics.inputs.comparisons import reads_no_column
 from polars_clfmetrics.sources.dataset import check_columns
@@ -60,6 +60,11 @@ def read_as_sql(words: Sequence[str]) -> set[str]:
     """The columns from which these words compute something."""
     exprs = _exprs(words)
     return {name for expr in exprs if not expr.meta.is_column() for name in expr.meta.root_names()}
+
+
+def beside_numbers(words: Sequence[str]) -> set[str]:
+    """The columns that these words set beside a number, as in `score >= 0.5`."""
+    return {name for e in _exprs(words) for name in e.meta.root_names() if bounds_of(name, e)}
 
 
 def fields_read(words: Sequence[str]) -> Fields:

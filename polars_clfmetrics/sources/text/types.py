@@ -40,6 +40,8 @@ class Typing:
     has_zone: bool
     computed: Collection[str]
     ordered: Collection[str]
+    # The columns that SQL sets beside a number.
+    bounded: Collection[str]
     nulls: str
 
     def is_number(self, name: str) -> bool:
@@ -83,12 +85,21 @@ def parsers_for_typed(
     for name in values.keys() - labels.keys():
         if is_json and typing.is_number(name):
             parsers[name] = number_parser(values[name])
+        elif is_json and (parser := _bounded_parser(values[name], typing)):
+            parsers[name] = parser
         elif parser := _time_parser(values[name], typing, is_json=is_json):
             parsers[name] = parser
             if typing.lacks_zone(name):
                 refuse_offsets(values[name], parser)
     texts = {name: column for name, column in values.items() if name not in parsers}
     return parsers | (_text_parsers(texts, typing, {}) if is_json else {})
+
+
+def _bounded_parser(values: pl.Series, typing: Typing) -> Parser | None:
+    """For numbers in quotes. As in CSV, a code such as `03` stays text."""
+    is_bounded = values.name in typing.bounded and values.name not in typing.keys
+    parser = find_parser(values) if is_bounded else None
+    return parser if parser and parse(values.head(1), parser).dtype.is_numeric() else None
 
 
 def _time_parser(values: pl.Series, typing: Typing, *, is_json: bool) -> Parser | None:
