@@ -82,3 +82,7 @@ def leaves(dtype: Any) -> list[pl.DataType]:
     if isinstance(dtype, pl.Struct):
         return [leaf for field in dtype.fields for leaf in leaves(field.dtype)]
     return [dtype]
+
+
+def inner_dtype(dtype: pl.DataType) -> pl.DataType:
+    return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype

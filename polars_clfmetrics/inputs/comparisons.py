@@ -25,6 +25,7 @@ from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.inputs.zones import check_zones
 from polars_clfmetrics.messages import listing
+from polars_clfmetrics.values import inner_dtype
 
 _Kind: TypeAlias = Literal["true or false", "text", "a number", "a date", "a time", "a duration"]
 _A_DATE = "in SQL, write a date as DATE '2024-01-31'"
@@ -109,7 +110,7 @@ def _kind(side: pl.Expr, rows: pl.LazyFrame) -> _Kind | None:
     if dtype is None:  # as of `recall >= 0.9 & n`, which cannot be worked out
         return "true or false" if is_comparison(side, rows) else None
     if isinstance(dtype, pl.List) and is_constant(side):  # the values after IN
-        dtype = pl.Series(dtype=dtype.inner).dtype
+        dtype = inner_dtype(dtype)
     kinds: dict[_Kind, bool] = {
         "true or false": dtype == pl.Boolean,
         "text": is_text(dtype),

@@ -13,6 +13,7 @@ from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.messages import Message, Option, plural
 from polars_clfmetrics.options import Column, Columns, as_list
 from polars_clfmetrics.reserved import KEY
+from polars_clfmetrics.values import inner_dtype
 
 # How a message names a column.
 Subject: TypeAlias = Option | Message
@@ -127,7 +128,3 @@ def number_dtype(subject: Subject, dtype: pl.DataType) -> pl.DataType:
     if dtype in (pl.Int128, pl.UInt128):  # as a warehouse's SUM is
         return pl.Int64()
     return pl.Float64() if dtype.is_decimal() else dtype
-
-
-def inner_dtype(dtype: pl.DataType) -> pl.DataType:
-    return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype

@@ -19,11 +19,12 @@ from polars_clfmetrics.inputs.classes import (
     is_number,
     is_text,
 )
-from polars_clfmetrics.inputs.fields import Binder, Field, inner_dtype
+from polars_clfmetrics.inputs.fields import Binder, Field
 from polars_clfmetrics.inputs.naming import Names, indicator_classes, own_names
 from polars_clfmetrics.messages import Example, Method, Option, contrasted, listing, plural
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
 from polars_clfmetrics.reserved import CODE, ROWS
+from polars_clfmetrics.values import inner_dtype
 
 _RESHAPED = Example(
     "pl.concat([df.with_columns(p=1, n='selected'), "

@@ -13,7 +13,7 @@ from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.inputs import indicators
 from polars_clfmetrics.inputs.checks import Check, rows_in
 from polars_clfmetrics.inputs.classes import as_classes, choose_positive, is_text
-from polars_clfmetrics.inputs.fields import Binder, Field, Subject, inner_dtype, number_dtype
+from polars_clfmetrics.inputs.fields import Binder, Field, Subject, number_dtype
 from polars_clfmetrics.inputs.labels import LabelColumns
 from polars_clfmetrics.inputs.naming import own_names, paired_order, scored_classes
 from polars_clfmetrics.kernels.class_scores import by_row, within
@@ -22,7 +22,7 @@ from polars_clfmetrics.messages import Message, Method, Option, listing, plural
 from polars_clfmetrics.options import Options, Scores, as_list
 from polars_clfmetrics.reserved import OK, SHARED
 from polars_clfmetrics.threads import cached_property
-from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_values
+from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_values, inner_dtype
 
 Span: TypeAlias = tuple[float, float]
 # Up to here, an expression for each class checks the scores. Past it, a kernel is faster.

@@ -14,11 +14,11 @@ from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.paired import Rivals
 from polars_clfmetrics.inputs.columns import Model, Roles
-from polars_clfmetrics.inputs.fields import inner_dtype
 from polars_clfmetrics.methods.layout import bounded, long_table, with_holm
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Options, Out, Scores, as_list
 from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.values import inner_dtype
 
 
 def compare(

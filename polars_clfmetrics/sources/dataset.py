@@ -9,12 +9,12 @@ import polars as pl
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import common_dtype, is_number, is_text
-from polars_clfmetrics.inputs.fields import inner_dtype
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.files import File, partitions
 from polars_clfmetrics.sources.readers import reading, row_count, scan_parquet
 from polars_clfmetrics.threads import cached_property
+from polars_clfmetrics.values import inner_dtype
 
 # For each column, the dtypes that it was found with, and a file that has each.
 Found: TypeAlias = dict[str, dict[pl.DataType, str]]

@@ -6,8 +6,8 @@ import polars as pl
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import is_comparison, is_constant, operands, steps
-from polars_clfmetrics.inputs.fields import inner_dtype
 from polars_clfmetrics.sources.dataset import Found
+from polars_clfmetrics.values import inner_dtype
 
 
 def mixed_floats(found: Found) -> dict[str, dict[pl.DataType, str]]:
