@@ -65,6 +65,12 @@ def check_quotes(expr: pl.Expr, columns: Container[str] | None = None) -> None:
             raise reads_no_column(step)
 
 
+def is_bare_text(expr: pl.Expr) -> bool:
+    """Whether it may be a name in SQL's wrong quotes. A constant that is meant has an alias."""
+    is_literal = expr.meta.is_literal() and expr.meta.is_scalar()
+    return is_literal and dtype_of(expr, pl.LazyFrame()) == pl.String
+
+
 def reads_no_column(expr: pl.Expr) -> InputError:
     fault = "a condition, a goal or a key reads no column, so it is the same in every row"
     for text in _texts(expr)[:1]:

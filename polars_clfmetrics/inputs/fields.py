@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.expressions import Schema, spans_rows
-from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
+from polars_clfmetrics.inputs.comparisons import check_expression, is_bare_text, reads_no_column
 from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.messages import Message, Option, plural
 from polars_clfmetrics.options import Column, Columns, as_list
@@ -66,8 +66,8 @@ class Binder:
             if pl.Object in schema.dtypes() or (isinstance(column, str) and not schema):
                 fault = "{} has {!r}, which matches no column of plain values"
                 raise refusal(fault, Option(role), column)
-            if _is_bare_text(as_expr(role, column), schema):
-                raise reads_no_column(as_expr(role, column))
+            if is_bare_text(key := as_expr(role, column)):
+                raise reads_no_column(key)
             names += [KEY + name for name in schema]
         return Keys(names, exprs)
 
@@ -91,12 +91,6 @@ class Binder:
                 Option(role),
             )
         return guarded.over(self.within)
-
-
-def _is_bare_text(key: pl.Expr, schema: Schema) -> bool:
-    """Whether it is a name in SQL's wrong quotes. A constant that is meant as a key has a name."""
-    is_literal = key.meta.is_literal() and key.meta.is_scalar()
-    return is_literal and pl.String in schema.values()
 
 
 def each_column(role: str, columns: Columns | None, schema: Schema) -> list[pl.Expr]:

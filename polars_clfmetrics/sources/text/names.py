@@ -12,7 +12,7 @@ from polars_clfmetrics.arrays import grouped
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import bounds_of, is_made_by, operands
 from polars_clfmetrics.inputs.checks import check_stored_counts
-from polars_clfmetrics.inputs.comparisons import reads_no_column
+from polars_clfmetrics.inputs.comparisons import is_bare_text, reads_no_column
 from polars_clfmetrics.sources.dataset import check_columns
 
 # Folded names, each with the fields that are read of it, or None if it is read whole.
@@ -124,8 +124,10 @@ def columns_for(
         if places(word):
             return [word]
         read = _names_in(word)
-        if (text := _bare_text(word)) and places(text):
-            raise reads_no_column(pl.lit(text))
+        if not read and is_bare_text(text := expr_for(word, ())):
+            name = pl.select(text).item()
+            if name and places(name):
+                raise reads_no_column(text)
         return read if _SIGN_OF_SQL.search(word) or all(map(places, read)) else [word]
 
     names = [name for word in words for name in names_for(word)]
@@ -142,13 +144,6 @@ def columns_for(
     if twice := [name for name in names if len(places(name)) > 1]:
         raise InputError(f"{file!r} has more than one column {twice[0]!r}; rename one")
     return {name: places(name)[0] for name in names}
-
-
-def _bare_text(word: str) -> str | None:
-    """What stands in the single quotes, if the word is no more than that."""
-    expr = expr_for(word, ())
-    value = pl.select(expr).item() if expr.meta.is_literal() and expr.meta.is_scalar() else None
-    return value if isinstance(value, str) else None
 
 
 @cache
