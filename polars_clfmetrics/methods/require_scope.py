@@ -21,6 +21,7 @@ from polars_clfmetrics.expressions import (
     is_row_wise,
     operands,
     terms,
+    with_tests,
 )
 from polars_clfmetrics.messages import listing
 from polars_clfmetrics.methods.measures import is_measure
@@ -68,18 +69,16 @@ def subjects(condition: pl.Expr, table: pl.DataFrame) -> Iterator[pl.Expr]:
 def selects(selector: pl.Expr, table: pl.DataFrame) -> pl.Expr:
     """The filter, with a null key as a value that meets no test: `<>` selects it, `=` does not."""
 
-    def holds(term: _Term) -> pl.Expr:
-        test = term.test
+    def holds(part: pl.Expr) -> pl.Expr:
+        test, negated = _Term.of(part)
         if is_logic(test):
-            is_or = is_made_by(test, *OR)
-            parts = [holds(_Term.of(part)) for part in terms(test, *(OR if is_or else AND))]
-            test = pl.any_horizontal(parts) if is_or else pl.all_horizontal(parts)
+            test = with_tests(test, holds)
         else:
             nulls = [_is_null_key(name, table) for name in test.meta.root_names()]
             test = pl.coalesce(test, pl.when(pl.any_horizontal(False, *nulls)).then(False))
-        return ~test if term.negated else test
+        return ~test if negated else test
 
-    return pl.coalesce(selector, holds(_Term.of(selector.meta.undo_aliases())))
+    return pl.coalesce(selector, holds(selector.meta.undo_aliases()))
 
 
 def _is_null_key(name: str, table: pl.DataFrame) -> pl.Expr:
