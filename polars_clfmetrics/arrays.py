@@ -1,5 +1,6 @@
 """Small NumPy tools that the kernels share."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
@@ -14,6 +15,8 @@ Index: TypeAlias = Array | slice
 BLOCK = 1 << 17
 # Figures that differ by less than this share are equal but for rounding.
 ROUNDING = 1e-12
+# The significant digits in which such figures agree.
+DIGITS = -round(math.log10(ROUNDING))
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

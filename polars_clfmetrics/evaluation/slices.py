@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, sum_by
+from polars_clfmetrics.arrays import DIGITS, Array, sum_by
 from polars_clfmetrics.inputs.checks import rows_in
 from polars_clfmetrics.kernels.codes import encode
 from polars_clfmetrics.kernels.group import count
@@ -55,7 +55,7 @@ class Slices:
     def best(self, score: Array, among: Array) -> Array:
         """For each slice, the first of these rows with the highest score; -1 if there is none."""
         if score.dtype.kind == "f":  # the order in which weights were summed must not break a tie
-            score = pl.Series(score).round_sig_figs(12).to_numpy()
+            score = pl.Series(score).round_sig_figs(DIGITS).to_numpy()
         candidates = np.flatnonzero(among & ~np.isnan(score))
         ranked = candidates[np.lexsort((-score[candidates], self.ids[candidates]))]
         slices, first = np.unique(self.ids[ranked], return_index=True)

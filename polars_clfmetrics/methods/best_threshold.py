@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.arrays import DIGITS, Array
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.expressions import is_constant, is_row_wise
@@ -116,7 +116,7 @@ def best_threshold(
         allowed = kept_by(choice.where, candidates.schema)
         merit = pl.when(allowed).then(choice.goal).fill_nan(None).alias(_MERIT)
         if options.weight is not None:  # so that rounding decides neither a bound nor a tie
-            candidates, merit = at_bounds(candidates, choice.where), merit.round_sig_figs(12)
+            candidates, merit = at_bounds(candidates, choice.where), merit.round_sig_figs(DIGITS)
         if not is_row_wise(merit, candidates.schema):
             merit = merit.over("slice")
         merits = candidates.with_columns(merit)[_MERIT].to_numpy()
