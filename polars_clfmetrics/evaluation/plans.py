@@ -68,13 +68,13 @@ def for_metrics(
     if (ranked or by_row) and not is_searched:
         reading = Reading([*dict.fromkeys(ranked)], by_row if by_row or has_interval else None)
     keeps_rows = is_searched or reading is not None
+    remarks = {}
     if fitted:
         keys[_UNFITTED] = pl.any_horizontal((s == 0) | (s == 1) for s in fitted.values())
-    remarks = {_UNFITTED: "the calibration fit leaves out a score of exactly 0 or 1 in %s"}
+        remarks[_UNFITTED] = "the calibration fit leaves out a score of exactly 0 or 1 in %s"
     return Reduction(
-        inputs, [*checks.values()], keys, sums, keeps_rows, reading=reading,
-        remarks=remarks if fitted else {},
-    )  # fmt: skip
+        inputs, [*checks.values()], keys, sums, keeps_rows, reading=reading, remarks=remarks
+    )
 
 
 def for_ranking(span: Span | None, inputs: Inputs, *, may_spill: bool = True) -> Reduction:

@@ -27,7 +27,7 @@ def ending(file: File) -> str:
     return (name.with_suffix("") if _codec(file) else name).suffix
 
 
-def unpacked(file: File) -> IO[bytes]:
+def _unpacked(file: File) -> IO[bytes]:
     stream: IO[bytes] = pa.input_stream(file.path, _codec(file))
     return stream
 
@@ -37,7 +37,7 @@ def decoded(file: File, encoding: str | None = None) -> Iterator[IO[str]]:
     """The file's text, to be read once."""
     with (
         decoding(file),
-        io.TextIOWrapper(unpacked(file), encoding or "utf-8-sig", newline="") as text,
+        io.TextIOWrapper(_unpacked(file), encoding or "utf-8-sig", newline="") as text,
     ):
         yield text
 
@@ -67,7 +67,7 @@ class Plain:
     def open(self) -> IO[bytes]:
         """From the start. The streams of a copy share their place, so use one at a time."""
         if self.copy is None:
-            return unpacked(self.file)
+            return _unpacked(self.file)
         os.lseek(self.copy, 0, os.SEEK_SET)
         return open(self.copy, "rb", closefd=False)
 
