@@ -41,7 +41,6 @@ class Options:
     zero_division: float | None = None
     confidence: float | None = None
     cluster: Columns | None = None
-    seed: int = 0
 
     @classmethod
     def of(cls, *, labels: Labels | None = None, positive: Any = None, **others: Any) -> "Options":
@@ -61,7 +60,6 @@ class Options:
             check_choice("zero_division", self.zero_division, [None, 0, 1, math.nan])
         if self.confidence is not None:
             check_fraction("confidence", self.confidence, 0.95)
-        check_whole("seed", self.seed, least=0)
 
     @property
     def level(self) -> float:

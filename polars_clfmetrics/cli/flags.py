@@ -84,7 +84,6 @@ FLAGS = {
                      "For missing values. 'wrong' counts a missing prediction as an error."),
     "zero_division": _option("--zero-division", float, "0|1|nan", "Replaces undefined values."),
     "confidence": _option("--confidence", float, "LEVEL", "The level of the intervals, as 0.95."),
-    "seed": _option("--seed", int, "N", "Has no effect: nothing is drawn at random."),
     "normalize": _option("--normalize", Literal["true", "pred", "all"], None, "Show shares."),
     "reference": _option("--reference", list[str], "REF",
                          "largest, highest, overall, or COL=VALUE (repeatable)."),

@@ -44,7 +44,6 @@ class AuditMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
-        seed: int = 0,
     ) -> AnyFrame:
         """Each group beside a reference, one row for each slice, group and metric.
 
@@ -65,7 +64,6 @@ class AuditMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            seed=seed,
         )  # fmt: skip
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
         return fairness.fairness(self._source, roles, reference, min_size, options)
@@ -129,7 +127,6 @@ class AuditMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
-        seed: int = 0,
     ) -> pl.DataFrame:
         """Slices of up to `depth` conditions that are significantly worse, worst first. Collects.
 
@@ -144,7 +141,6 @@ class AuditMethods(Namespace[AnyFrame]):
         options = Options.of(
             metrics=None if metric is None else [metric], labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            seed=seed,
         )  # fmt: skip
         roles = Roles(y_true, [Model.of(y_pred, y_score)], features=as_list(features))
         settings = findings.Settings(depth, min_size, top, alpha)
@@ -167,7 +163,6 @@ class AuditMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
-        seed: int = 0,
     ) -> AnyFrame:
         """Two models on the same rows, one row for each slice and metric (by default accuracy).
 
@@ -182,7 +177,6 @@ class AuditMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            seed=seed,
         )  # fmt: skip
         return compare.compare(self._source, y_true, baseline, candidate, options)
 

@@ -64,7 +64,6 @@ class DisplayMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
-        seed: int = 0,
     ) -> str:
         """One HTML page for a reviewer, also written to `path` if given. Collects.
 
@@ -83,7 +82,7 @@ class DisplayMethods(Namespace[AnyFrame]):
         """
         options = Options.of(
             by=by, labels=labels, positive=positive, weight=weight, count=count, nulls=nulls,
-            confidence=confidence, cluster=cluster, seed=seed,
+            confidence=confidence, cluster=cluster,
         )  # fmt: skip
         from polars_clfmetrics.display.page.html import html_report
         from polars_clfmetrics.display.page.request import Request

@@ -43,7 +43,6 @@ class Clf(
     zero_division  What an undefined value becomes: None (null), 0, 1 or nan.
     confidence     A level such as 0.95, which adds `<metric>_low` and `<metric>_high`.
     cluster        Rows that share its value, such as a user's, are not independent.
-    seed           Has no effect, since no interval is drawn at random.
 
     >>> Clf(pl.DataFrame({"y": [0, 1], "p": [1, 1]})).summary("y", "p")["accuracy"].item()
     0.5

@@ -37,7 +37,6 @@ class LabelMethods(Namespace[AnyFrame]):
         zero_division: float | None = None,
         confidence: float | None = None,
         cluster: Columns | None = None,
-        seed: int = 0,
     ) -> AnyFrame:
         """Per-class metrics, one row for each slice and class.
 
@@ -51,7 +50,7 @@ class LabelMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster, seed=seed,
+            confidence=confidence, cluster=cluster,
         )  # fmt: skip
         return report.report(self._source, y_true, Model.of(y_pred, y_score), options)
 
@@ -73,7 +72,6 @@ class LabelMethods(Namespace[AnyFrame]):
         zero_division: float | None = None,
         confidence: float | None = None,
         cluster: Columns | None = None,
-        seed: int = 0,
     ) -> AnyFrame:
         """Whole-slice metrics and averages, one row for each slice.
 
@@ -87,7 +85,7 @@ class LabelMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster, seed=seed,
+            confidence=confidence, cluster=cluster,
         )  # fmt: skip
         return summary.summary(self._source, y_true, Model.of(y_pred, y_score), options)
 

@@ -107,7 +107,6 @@ class ScoreMethods(Namespace[AnyFrame]):
         zero_division: float | None = None,
         confidence: float | None = None,
         cluster: Columns | None = None,
-        seed: int = 0,
     ) -> AnyFrame:
         """Any label metric at each threshold, from the highest threshold down.
 
@@ -122,7 +121,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster, seed=seed,
+            confidence=confidence, cluster=cluster,
         )  # fmt: skip
         return curve.curve(self._source, y_true, y_score, thresholds, options)
 
@@ -147,7 +146,6 @@ class ScoreMethods(Namespace[AnyFrame]):
         zero_division: float | None = None,
         confidence: float | None = None,
         cluster: Columns | None = None,
-        seed: int = 0,
     ) -> AnyFrame:
         """The row of `curve` that best meets a goal (by default the highest F1), for each slice.
 
@@ -162,7 +160,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster, seed=seed,
+            confidence=confidence, cluster=cluster,
         )  # fmt: skip
         choice = Choice.of(maximize, minimize, where)
         return best_threshold.best_threshold(

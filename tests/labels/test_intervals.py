@@ -91,7 +91,6 @@ def test_intervals_depend_on_the_slices_own_rows_alone():
     table = df.clf.summary("y", "p", by="g", **options)
     assert_same(df.reverse().lazy().clf.summary("y", "p", by="g", **options), table)
     assert_same(df.filter(g="v").clf.summary("y", "p", **options), table.filter(g="v").drop("g"))
-    assert_same(df.clf.summary("y", "p", by="g", seed=1, **options), table)
 
 
 def test_weighted_counts_need_their_squares():
