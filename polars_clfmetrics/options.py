@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -25,6 +25,7 @@ Scores: TypeAlias = Columns | Mapping[Any, Column]
 Metrics: TypeAlias = str | Metric | Sequence[str | Metric]
 Labels: TypeAlias = Iterable[Any]
 Numbers: TypeAlias = Sequence[float] | Array | pl.Series
+Inference: TypeAlias = Literal["auto", "exact", "wald"]
 Nulls: TypeAlias = Literal["raise", "drop", "wrong"]
 
 
@@ -41,17 +42,22 @@ class Options:
     zero_division: float | None = None
     confidence: float | None = None
     cluster: Columns | None = None
+    method: Inference = "auto"
 
     @classmethod
     def of(cls, *, labels: Labels | None = None, positive: Any = None, **others: Any) -> "Options":
         """From a method's arguments, with the classes that they name as exact values."""
-        if others.get("cluster") is not None and others.get("confidence") is None:
-            raise refusal(
-                "{cluster} changes only intervals and p-values, which need a level; "
-                "pass {confidence}, such as 0.95, or leave it out"
-            )
+        options = cls(**others)
+        is_given = {"cluster": options.cluster is not None, "method": options.method != "auto"}
+        for name in is_given if options.confidence is None else ():
+            if is_given[name]:
+                raise refusal(
+                    "{} changes only intervals and p-values, which need a level; "
+                    "pass {confidence}, such as 0.95, or leave it out",
+                    Option(name),
+                )
         listed = None if labels is None else _label_list(labels)
-        return cls(labels=listed, positive=exact_value(positive), **others)
+        return replace(options, labels=listed, positive=exact_value(positive))
 
     def __post_init__(self) -> None:
         check_choice("nulls", self.nulls, ["raise", "drop", "wrong"])
@@ -60,6 +66,12 @@ class Options:
             check_choice("zero_division", self.zero_division, [None, 0, 1, math.nan])
         if self.confidence is not None:
             check_fraction("confidence", self.confidence, 0.95)
+        check_choice("method", self.method, ["auto", "exact", "wald"])
+        if self.method == "exact" and not (self.weight is None and self.cluster is None):
+            raise refusal(
+                "{method:exact} is for independent rows of equal weight; "
+                "with {weight} or {cluster}, leave it out"
+            )
 
     @property
     def level(self) -> float:

@@ -8,8 +8,10 @@ OK = "ok:"
 SHARED = "shared:"
 # A label column as class codes.
 CODE = "code:"
-# A column of `cluster`. By itself, it names the number of each row's cluster.
+# A column of `cluster`.
 CLUSTER = "cluster:"
+# The number of each row's cluster: by the first column, by the second, and by both.
+CLUSTER_IDS = ("cluster id:0", "cluster id:1", "cluster id:both")
 # The number of a cell, by which its spilled rows know it.
 CELL = "cell:"
 # How many rows the command merged into each as it read them.

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 import typer
 
 from polars_clfmetrics import InputError
+from polars_clfmetrics.options import Inference
 
 
 class Flag(NamedTuple):
@@ -69,7 +70,9 @@ FLAGS = {
     "by": _column("--by", "A slice key. Repeatable.", many=True),
     "groups": _column("--group", "A column that defines the groups. Repeatable.", many=True),
     "features": _column("--feature", "A column that describes the rows. Repeatable.", many=True),
-    "cluster": _column("--cluster", "Rows that share it are not independent.", many=True),
+    "cluster": _column(
+        "--cluster", "Rows that share it are not independent. Twice for two ways.", many=True
+    ),
     "weight": _column("--weight", "Sample weights."),
     "count": _column("--count", "How many rows each row stands for, in stored counts."),
 
@@ -84,6 +87,7 @@ FLAGS = {
                      "For missing values. 'wrong' counts a missing prediction as an error."),
     "zero_division": _option("--zero-division", float, "0|1|nan", "Replaces undefined values."),
     "confidence": _option("--confidence", float, "LEVEL", "The level of the intervals, as 0.95."),
+    "method": _option("--method", Inference, None, "Of the intervals and tests."),
     "normalize": _option("--normalize", Literal["true", "pred", "all"], None, "Show shares."),
     "reference": _option("--reference", list[str], "REF",
                          "largest, highest, overall, or COL=VALUE (repeatable)."),

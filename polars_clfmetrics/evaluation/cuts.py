@@ -11,7 +11,7 @@ from polars_clfmetrics.arrays import Array, divide, relative
 from polars_clfmetrics.evaluation.influence import Influence, slopes_of, variance_of
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Stretch
-from polars_clfmetrics.evaluation.ranking import effects_in
+from polars_clfmetrics.evaluation.ranking import effects_in, row_weights
 from polars_clfmetrics.evaluation.rowwise import Rows
 from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
 from polars_clfmetrics.kernels.sorted_keys import Steps
@@ -56,7 +56,7 @@ class Cuts:
         # Among tied scores, the cut can stop well short of the bound.
         exact, between = np.zeros(units.slices.size), replace(metric, splits_ties=True)
         cut, bound = _cuts(stretches, [(metric, exact), (between, exact)])
-        value, weights = _value(metric, cut), self._row_weights()
+        value, weights = _value(metric, cut), _by_outcome(rows.typical_weights())
 
         # Half a row of each outcome gives the excess a slope where nothing is selected.
         padded = {name: bound[name] + weights[name] / 2 for name in OUTCOMES}
@@ -74,6 +74,8 @@ class Cuts:
 
         # The steps are shaped (down or up, slice).
         signs = np.array([[-1], [1]])
+        if units.has_squares:
+            weights = _by_outcome(row_weights(rows, stretches))
         moves = [_value(metric, cut | {k: cut[k] + weights[k]}) - value for k in OUTCOMES]
         if metric.splits_ties:  # one more row above the cut pushes another out
             moves += [effect[name] * weights[name] for name in OUTCOMES]
@@ -86,12 +88,11 @@ class Cuts:
             steps = np.fmax(steps, 2 * relative(lacking.clip(min=0), far))
         return Influence(units, value, effects, *steps)
 
-    def _row_weights(self) -> Counts:
-        """What a row of each outcome typically weighs, as those of its class do."""
-        rows, units = self.rows, self.rows.units
-        typical = divide(rows.class_totals(units.squares), rows.class_totals(units.weight))
-        negative, positive = np.where(np.isnan(typical), typical[:, ::-1], typical).T
-        return {"tp": positive, "fp": negative, "fn": positive, "tn": negative}
+
+def _by_outcome(weights: Array) -> Counts:
+    """From what a row of each class weighs, shaped (slice, truth)."""
+    negative, positive = weights.T
+    return {"tp": positive, "fp": negative, "fn": positive, "tn": negative}
 
 
 def _value(metric: Metric, cut: Counts) -> Array:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from polars_clfmetrics.evaluation.clusters import cluster_ids
 from polars_clfmetrics.evaluation.keyed import rolled_up, with_every_slice, with_keys
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.kernels.codes import numbered
 from polars_clfmetrics.options import Out
-from polars_clfmetrics.reserved import CLUSTER
 from polars_clfmetrics.sources.frames import Plan, Source
 
 
@@ -35,8 +34,7 @@ def run(
         if bound.labels.predictions:
             rows, classes = bound.labels.encode(rows)
         if bound.cluster:
-            clusters = numbered(rows.select(check.column for check in bound.cluster))
-            rows = rows.hstack([pl.Series(CLUSTER, clusters)])
+            rows = rows.hstack(cluster_ids(rows.select(check.column for check in bound.cluster)))
 
         def table(keys: Sequence[str]) -> pl.DataFrame:
             slices = Slices.of_kept(rows, given, keys)

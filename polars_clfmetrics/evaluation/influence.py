@@ -6,9 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
+from polars_clfmetrics.evaluation.loss_sums import LossSums
 from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.metrics.formulas import Counts
+
+
+class Strata(NamedTuple):
+    """The two classes of a ranking, whose rows each give a part of its variance."""
+
+    truth: Array
+    # How many rows of equal weight each is worth, shaped (positives or negatives, slice).
+    sizes: Array
+
+    def is_of_rarer_class(self, units: Units) -> Array:
+        has_fewer_positives = self.sizes[0] <= (1 + 1e-9) * self.sizes[1]
+        is_rarer: Array = self.truth == has_fewer_positives[units.slices.ids]
+        return is_rarer
 
 
 class Influence(NamedTuple):
@@ -26,6 +40,21 @@ class Influence(NamedTuple):
     unseen: Array | float = 0.0
     # Whether every row tells a little, as scores do. With labels it is the few errors that tell.
     is_graded: bool = False
+    strata: Strata | None = None
+    # For a mean loss, whose rows differ within a unit. `effects` then has each unit's mean.
+    sums: LossSums | None = None
+
+    def covariance(self, other: "Influence") -> Array:
+        """In each slice, with another value of the same units, were the rows independent."""
+        if self.sums is not None and other.sums is not None:
+            return self.sums.covariance(other.sums)
+        if other is self:
+            return variance_of(self.units, self.effects)
+
+        def summed(rows: Units, mine: Array, theirs: Array) -> Array:
+            return rows.total(mine * theirs * rows.squares)
+
+        return over_rows(summed, self.units, self.effects, other.effects)
 
     def is_noise(self, variance: Array) -> Array:
         """Whether a variance is only the rounding in effects that are truly zero."""

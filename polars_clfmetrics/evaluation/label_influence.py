@@ -40,11 +40,11 @@ class Clumps(NamedTuple):
 
 
 def label_influence(
-    tally: Tally, metric: Metric, clumps: Callable[[], Clumps] | None = None
+    tally: Tally, metric: Metric, clumps: Callable[[], Sequence[Clumps]] = tuple
 ) -> Influence:
     value = tally.values([metric])[metric]
     if metric.view in ("shown", "classes"):
-        return _of_class_sums(tally, metric, value, clumps() if clumps else None)
+        return _of_class_sums(tally, metric, value, clumps() if metric.is_class_average else ())
     return _BY_VIEW[metric.view](tally, metric, value)
 
 
@@ -71,7 +71,9 @@ def _of_one_table(tally: Tally, metric: Metric, value: Array) -> Influence:
     return found._replace(up=np.maximum(found.up, step))
 
 
-def _of_class_sums(tally: Tally, metric: Metric, value: Array, clumps: Clumps | None) -> Influence:
+def _of_class_sums(
+    tally: Tally, metric: Metric, value: Array, clumps: Sequence[Clumps]
+) -> Influence:
     """For an average over the classes, or another formula on sums over them."""
     table, units = Outcomes.of(tally, "classes"), tally.units
     ids, size = tally.layout.slice, tally.slices.size
@@ -95,9 +97,13 @@ def _of_class_sums(tally: Tally, metric: Metric, value: Array, clumps: Clumps | 
         gains[name] = np.where(count > 0, divide(-change({name: left}), count - left), 0)
         step = table.row_weights[name]
         added[name] = divide(change({name: count + step}), step * np.maximum(tally.copies, 1))
+        if not metric.is_class_average:  # the delta method wants the slope itself
+            ahead = relative(change({name: 2 * count - left}), count - left)
+            gains[name] = (gains[name] + ahead) / 2
     effects = tally.per_cell(gains)
     # A sum, such as a cost, falls with any row that is taken away. That is no bias.
-    growth = sum_by(ids, change({name: c * (1 + 1e-6) for name, c in counts.items()}), size) / 1e-6
+    of_classes = change({name: c * (1 + 1e-4) for name, c in counts.items()}) / 1e-4
+    growth = sum_by(ids, of_classes, size)
     growth = np.where(np.abs(growth) > 1e-7 * np.abs(value), growth, 0)
     bias = growth - units.total(effects * units.weight)
 
@@ -106,12 +112,18 @@ def _of_class_sums(tally: Tally, metric: Metric, value: Array, clumps: Clumps | 
     down, up = _furthest_moves(tally, metric, added, table.row_weights, mean_growth)
 
     unseen = np.zeros(size)
-    if clumps is not None:
+    biases = of_classes - sum(gains[name] * counts[name] for name in OUTCOMES)
+    # Two ways of clustering both count the clusters in which they cross, so those are taken off.
+    for (rows, own), sign in zip(clumps, (1, 1, -1), strict=False):
         # A class can hang on one cluster as on one row, which its rows taken singly do not show.
-        rows, own = clumps
         exact = change({name: _less(counts[name][rows], own[name]) for name in OUTCOMES}, rows)
         beyond = exact + sum(gains[name][rows] * own[name] for name in OUTCOMES)
-        bias, unseen = bias + sum_by(ids[rows], beyond, size), sum_by(ids[rows], beyond**2, size)
+        bias += sign * sum_by(ids[rows], beyond, size)
+        biases += sign * sum_by(rows, beyond, len(ids))
+        unseen = (unseen + sign * sum_by(ids[rows], beyond**2, size)).clip(min=0)
+    if metric.is_class_average:
+        # The bias comes from a few small classes, and so is itself as uncertain as their parts.
+        unseen += sum_by(ids, biases**2 / np.maximum(tally.copies, 1), size)
     if metric.is_averaged and tally.classes.listed:
         # A listed class with no rows counts as 0, though with more rows it might be like the rest.
         has_rows = counts["tp"] + counts["fp"] + counts["fn"] > 0

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, beyond_rounding, divide, sum_by
+from polars_clfmetrics.arrays import Array, beyond_rounding, sum_by
 from polars_clfmetrics.evaluation.cells import Marks
+from polars_clfmetrics.evaluation.clusters import Clusters, ways_of
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.label_influence import Clumps, label_influence
-from polars_clfmetrics.evaluation.moments import Moments, Products, of_classes
+from polars_clfmetrics.evaluation.moments import of_classes
 from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.slices import Slices
@@ -22,6 +22,7 @@ from polars_clfmetrics.metrics.formulas import OUTCOMES
 from polars_clfmetrics.reserved import WEIGHTS
 from polars_clfmetrics.threads import cached_property
 
+# In more clusters than this, leaving one out moves a class as its rows' influences say it does.
 _FEW_CLUSTERS = 30
 
 
@@ -52,9 +53,9 @@ class Labelling:
     def units(self) -> Units:
         return self.unmerged.units
 
-    @property
-    def is_clustered(self) -> bool:
-        return self.units.cluster is not None
+    @cached_property
+    def ways(self) -> list[Clusters]:
+        return ways_of(self.units, self.cells)
 
     @cached_property
     def tally(self) -> Tally:
@@ -76,9 +77,7 @@ class Labelling:
         return self.tally.values(metrics)
 
     def influence(self, metric: Metric) -> Influence:
-        return label_influence(
-            self.tally, metric, (lambda: self._clumps) if self.is_clustered else None
-        )
+        return label_influence(self.tally, metric, lambda: self._clumps)
 
     def per_unit(self, values: PerRow) -> Array:
         """From a value for each cell to one for each unit."""
@@ -91,66 +90,37 @@ class Labelling:
 
     def each_class(self) -> Outcomes:
         """A row for each of the tally's `shown_classes`."""
-        table, units = Outcomes.of(self.tally, "shown"), self.units
-
-        def products(weight: Array) -> Products:
-            matrix = self._by_cluster[weight is not units.weight]
-            totals = matrix @ np.ones(matrix.shape[1])
-            return of_classes(self.tally, matrix, totals, units.over_clusters(totals**2))
-
-        return replace(table, moments=Moments.of(units, products)) if self.is_clustered else table
-
-    def squared_totals(self, values: Array, *, of_squares: bool) -> Array:
-        """The sum over clusters of their total, squared, from a value for each cell."""
-        if not of_squares and (values == 1).all():
-            return self.units.squared_sizes
-        totals = self._by_cluster[of_squares] @ values
-        return self.units.over_clusters(np.multiply(totals, totals, out=totals))
+        moments = [of_classes(self.tally, clusters) for clusters in self.ways]
+        return replace(Outcomes.of(self.tally, "shown"), moments=moments)
 
     @cached_property
-    def _clumps(self) -> Clumps:
-        """For the classes that are small enough to lie in few clusters."""
-        from scipy.sparse import csr_array
+    def _clumps(self) -> list[Clumps]:
+        return [_clumps(self.tally, clusters) for clusters in self.ways]
 
-        tally, units, layout = self.tally, self.units, self.tally.layout
-        counts = tally.counts("classes", tally.units.weight)
-        cluster_weight = divide(units.squared_sizes, tally.units.total(tally.units.weight))
-        is_small = counts["tp"] + counts["fn"] < _FEW_CLUSTERS * cluster_weight[layout.slice]
-        kept = [
-            Marks(*(part[is_small[marks.target]] for part in marks))
-            for marks in (layout.tp, layout.fp, layout.fn)
-        ]
-        cell = np.concatenate([marks.cell for marks in kept])
-        if not len(cell):
-            return Clumps(cell, dict.fromkeys(OUTCOMES, np.zeros(0)))
-        # A column for each class's tp, fp and fn.
-        column = np.concatenate([3 * marks.target + place for place, marks in enumerate(kept)])
-        weights, classes = self._by_cluster[0], len(layout.slice)
-        marked = csr_array((np.ones(len(cell)), (cell, column)), (len(tally.truth), 3 * classes))
-        found = (weights @ marked).tocoo()
-        keys = found.row.astype(np.int64) * classes + found.col // 3
-        entries, entry = compact(keys, weights.shape[0] * classes)
-        tp, fp, fn = (
-            sum_by(3 * entry + found.col % 3, found.data, 3 * len(entries)).reshape(-1, 3).T
-        )
-        pair, row = np.divmod(entries, classes)
-        whole = weights.sum(axis=1)[pair]
-        tn = beyond_rounding(whole - tp - fp - fn, whole)
-        return Clumps(row, {"tp": tp, "fp": fp, "fn": fn, "tn": tn})
 
-    @cached_property
-    def _by_cluster(self) -> tuple[Any, Any]:
-        """Sparse matrices of each cell's weights, and their squares, in each pair of the units."""
-        from scipy.sparse import csr_array
+def _clumps(tally: Tally, clusters: Clusters) -> Clumps:
+    """For the classes that are small enough to lie in few clusters."""
+    from scipy.sparse import csr_array
 
-        units, order, count = self.units, self.units.by_pair, len(self.tally.truth)
-        index = np.int32 if len(order.rows) < 2**31 else np.int64
-        cell = order.rows if self.cells is None else order.taken(self.cells.ids)
-
-        def matrix(weight: Array) -> Any:
-            values = order.taken(weight).astype(float) if units.measures else np.ones(len(cell))
-            places = cell.astype(index), order.edges.astype(index)
-            return csr_array((values, *places), (len(order.distinct), count))
-
-        weights = matrix(units.weight)
-        return weights, matrix(units.squares) if units.has_squares else weights
+    layout, counts = tally.layout, tally.counts("classes", tally.units.weight)
+    cluster_weight = clusters.in_slices(clusters.weights * clusters.leverage)
+    is_small = counts["tp"] + counts["fn"] < _FEW_CLUSTERS * cluster_weight[layout.slice]
+    kept = [
+        Marks(*(part[is_small[marks.target]] for part in marks))
+        for marks in (layout.tp, layout.fp, layout.fn)
+    ]
+    cell = np.concatenate([marks.cell for marks in kept])
+    if not len(cell):
+        return Clumps(cell, dict.fromkeys(OUTCOMES, np.zeros(0)))
+    # A column for each class's tp, fp and fn.
+    column = np.concatenate([3 * marks.target + place for place, marks in enumerate(kept)])
+    weights, classes = clusters.cell_weights, len(layout.slice)
+    marked = csr_array((np.ones(len(cell)), (cell, column)), (len(tally.truth), 3 * classes))
+    found = (weights @ marked).tocoo()
+    keys = found.row.astype(np.int64) * classes + found.col // 3
+    entries, entry = compact(keys, weights.shape[0] * classes)
+    tp, fp, fn = sum_by(3 * entry + found.col % 3, found.data, 3 * len(entries)).reshape(-1, 3).T
+    cluster, row = np.divmod(entries, classes)
+    whole = clusters.weights[cluster]
+    tn = beyond_rounding(whole - tp - fp - fn, whole)
+    return Clumps(row, {"tp": tp, "fp": fp, "fn": fn, "tn": tn})

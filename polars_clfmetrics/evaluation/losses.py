@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
-from polars_clfmetrics.evaluation.influence import Influence, largest, of_mean
+from polars_clfmetrics.evaluation.influence import Influence, of_mean
+from polars_clfmetrics.evaluation.loss_sums import LossSums
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Classed
 from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, each_row, over_rows
@@ -38,33 +39,36 @@ class Losses:
     def influence(self, metric: Metric) -> Influence:
         """A further row could be of either class, with the score that the other class gets."""
         assert isinstance(metric, Loss)
-        units, (value,) = self.rows.units, self.values([metric])
-        terms = each_row(relative, self.rows.column(self._column(metric)), self.rows.weight())
-        truth, score = truth_and_score(self.rows, self.member)
-        rows, size = Classed(units, truth), units.slices.size
-
-        def summed(own: Units, truth: Array, score: Array) -> Array:
-            return Classed(own, truth).class_totals(own.weight * score)
-
-        def worst(own: Units, truth: Array, terms: Array) -> Array:
-            return largest(terms, 2 * own.slices.ids + truth, 2 * size)
+        units, name, (value,) = self.rows.units, self._column(metric), self.values([metric])
+        sums = LossSums(self.rows, name, value)
+        rows = Classed(units, to_codes(self.rows.table[self.member.column("truth")]))
 
         # Shaped (slice, truth), as is each array below.
         weights = rows.class_totals(units.weight)
-        scores = divide(over_rows(summed, units, truth, score), weights)
+        scores = divide(rows.class_totals(sums.scores), weights)
         scores = np.where(np.isnan(scores), scores[:, ::-1], scores)
         chance = np.column_stack([1 - scores[:, 1], scores[:, 0]]).clip(1e-9, 1).ravel()
         row = {"true_probability": chance, "squared_error": (1 - chance) ** 2}
         (unseen,) = apply(row | {"rank": np.full(len(chance), np.inf)}, [metric.formula])
-        seen = over_rows(worst, units, truth, terms, join=np.maximum)
-        high = np.fmax(unseen, seen).reshape(-1, 2)
+        # The mean loss, as seen from a unit of loss: the large ones count more.
+        seen = divide(rows.class_totals(sums.second), rows.class_totals(sums.first))
+        high = np.fmax(unseen.reshape(-1, 2), seen)
         if metric.higher_is_better:  # a row is a hit or a miss
-            high = np.ones((size, 2))
-        weight = divide(rows.class_totals(units.squares), weights)
-        weight = np.where(np.isnan(weight), weight[:, ::-1], weight)
+            high = np.ones(high.shape)
+        weight = np.ones(1)
+        if units.has_squares:
+            weight = rows.row_weights(divide(*map(rows.class_totals, sums.squared_losses)))
         share = divide(weight, weights.sum(axis=1, keepdims=True) + weight)
         up = ((high - value[:, None]) * share).max(axis=1).clip(min=0)
-        return of_mean(units, terms, value, np.zeros(1), value)._replace(up=up, is_graded=True)
+        found = of_mean(units, self._row_losses(name), value, np.zeros(1), value)
+        return found._replace(up=up, is_graded=True, sums=sums)
+
+    def _row_losses(self, name: str) -> PerRow:
+        """Each row's loss where the rows were spilled with it, and otherwise each unit's mean."""
+        rows = self.rows
+        if rows.spilled and rows.spilled.batches and name in rows.spilled.batches[0]:
+            return each_row(relative, rows.column(name), rows.weight())
+        return relative(rows.table[name].to_numpy(), rows.units.weight)
 
     def _column(self, metric: Metric) -> str:
         return self.member.column(metric.name)

@@ -1,7 +1,7 @@
 """Label metrics on a table whose rows are already tp, fp, fn and tn, such as a curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -17,7 +17,7 @@ from polars_clfmetrics.inputs.classes import Classes
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.metrics.metric import View
-from polars_clfmetrics.reserved import WEIGHTS
+from polars_clfmetrics.reserved import MEASURES
 from polars_clfmetrics.threads import cached_property
 
 
@@ -27,18 +27,25 @@ class Outcomes:
     # The same table in squared weights, where there are any.
     squares: Counts | None
     zero_division: float | None = None
-    # With clusters.
-    moments: Moments | None = None
+    # One for each way of clustering.
+    moments: Sequence[Moments] = ()
+    # With `squares`: how many rows stand behind each row of the table.
+    rows: Array | None = None
 
     @classmethod
     def of(cls, tally: Tally, view: View, label: Any = None) -> "Outcomes":
         units = tally.units
-        squares = tally.counts(view, units.squares, label) if units.has_squares else None
-        return cls(tally.counts(view, units.weight, label), squares, tally.zero_division)
+        counts = tally.counts(view, units.weight, label)
+        if not units.has_squares:
+            return cls(counts, None, tally.zero_division)
+        squares, rows = tally.counts(view, units.squares, label), units.rows()[counts["slice"]]
+        return cls(counts, squares, tally.zero_division, rows=rows)
 
-    @property
-    def is_clustered(self) -> bool:
-        return self.moments is not None
+    @cached_property
+    def ways(self) -> list[Moments]:
+        tally = self.tally
+        cells = tally.truth.to_numpy(), tally.pred.to_numpy(), tally.slices.ids
+        return [replace(moments, cells=cells) for moments in self.moments]
 
     def values(self, metrics: Sequence[Metric]) -> dict[Metric, Array]:
         direct = [metric for metric in metrics if metric.is_for_one_class]
@@ -87,19 +94,17 @@ class Outcomes:
         def rows(counts: Counts) -> Counts:
             return {name: values[index] for name, values in counts.items()}
 
-        squares, moments = self.squares and rows(self.squares), self.moments
         return Outcomes(
-            rows(self.counts), squares, self.zero_division, moments and moments.take(index)
+            rows(self.counts),
+            self.squares and rows(self.squares),
+            self.zero_division,
+            [moments.take(index) for moments in self.moments],
+            None if self.rows is None else self.rows[index],
         )
 
-    def squared_totals(self, values: Array, *, of_squares: bool) -> Array:
-        """The sum over clusters of their total, squared, from a value for each cell of `tally`."""
-        assert self.moments is not None
-        tally, table = self.tally, np.zeros((2, 2, len(self.counts["tp"])))
-        table[tally.truth.to_numpy(), tally.pred.to_numpy(), tally.slices.ids] = values
-        (tn, fp), (fn, tp) = table
-        counts = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
-        return self.moments.squared_totals(counts, of_squares=of_squares)
+    @property
+    def units(self) -> Units:
+        return self.tally.units
 
     @cached_property
     def tally(self) -> Tally:
@@ -111,9 +116,11 @@ class Outcomes:
         weight, size = stacked(self.counts), len(self.counts["tp"])
         cells = np.flatnonzero(weight)
         measures = {"n": weight[cells]}
-        if self.squares is not None:
-            weights = weight[cells], stacked(self.squares)[cells]
-            measures.update(zip(WEIGHTS, weights, strict=True))
+        if self.squares is not None and self.rows is not None:
+            # Only a slice's rows are known, and read. So its first cell is given them all.
+            n = self.rows[cells // 4] * (np.diff(cells // 4, prepend=-1) > 0)
+            sums = n, weight[cells], stacked(self.squares)[cells]
+            measures = dict(zip(MEASURES, sums, strict=True))
         units = Units(Slices(cells // 4, size), measures)
         truth, pred = pl.Series(cells // 2 % 2), pl.Series(cells % 2)
         classes, threshold = Classes(pl.Series([0, 1]), ordered=2), self.counts.get("threshold")

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, blocks
+from polars_clfmetrics.evaluation.loss_sums import loss_products, loss_sums
 from polars_clfmetrics.evaluation.members import Member, members
 from polars_clfmetrics.inputs.checks import Check
 from polars_clfmetrics.inputs.columns import Inputs
-from polars_clfmetrics.inputs.reduction import Reduction
+from polars_clfmetrics.inputs.reduction import FEW_MODELS, Reduction
 from polars_clfmetrics.inputs.scores import Scored, Span, as_array
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.kernels.spilled_rows import Reading
@@ -28,7 +29,6 @@ def for_metrics(
         for metric in metrics:
             metric.check(inputs.given(model.name))
     of_scores = [metric for metric in metrics if isinstance(metric, OfScores)]
-    # An interval or a search needs each row's own loss.
     has_interval = inputs.options.confidence is not None
     ranked: list[str] = []
     by_row: list[str] = []
@@ -37,6 +37,7 @@ def for_metrics(
     keys: dict[str, pl.Expr] = {}
     sums: dict[str, pl.Expr] = {}
     fitted: dict[str, pl.Expr] = {}
+    rival_losses: dict[Metric, dict[str, pl.Expr]] = {}
     for name, scores in inputs.scores.items():
         # A missing score can count as a wrong prediction, but it has no rank and no loss.
         given, needed = inputs.given(name), [scores.check(span, is_prediction=not of_scores)]
@@ -50,20 +51,29 @@ def for_metrics(
             if metric.is_paired:
                 keys[Member(scores, None).column("place")] = scores.true_place()
             for member in members(metric, scores, given):
-                has_support = metric.label is not None or metric.is_weighted
-                if metric.reads == "losses":
-                    sums[member.column(metric.name)] = inputs.weights.times(member.loss(metric))
-                    if has_interval:
-                        by_row.append(member.column(metric.name))
-                if metric.reads != "losses" or has_interval or is_searched:
-                    keys |= member.truth_and_score()
+                columns, truth = member.truth_and_score(), member.column("truth")
+                if metric.reads != "losses":
+                    keys |= columns
                     (ranked if metric.needs_order else by_row).append(member.column("score"))
                     if metric.reads == "fits":
                         fitted[member.column("score")] = keys[member.column("score")]
-                elif has_support and member.place is not None:
-                    truth = scores.scored[member.place].truth.cast(pl.Int64)
-                    sums[member.column("support")] = inputs.weights.times(truth)
+                    continue
+                column, loss = member.column(metric.name), member.loss(metric)
+                sums[column] = inputs.weights.times(loss)
+                if has_interval:
+                    keys[truth] = columns[truth]
+                    sums |= loss_sums(column, loss, columns[member.column("score")], inputs.weights)
+                    # The products of every two classes' losses, or of many models', are too many.
+                    if metric.is_averaged or len(inputs.scores) > FEW_MODELS:
+                        by_row.append(column)
+                    else:
+                        rival_losses.setdefault(metric, {})[column] = loss
+                elif (metric.label is not None or metric.is_weighted) and member.place is not None:
+                    support = inputs.weights.times(columns[truth].cast(pl.Int64))
+                    sums[member.column("support")] = support
         checks |= {check.column: check for check in needed}
+    for losses in rival_losses.values():
+        sums |= loss_products(losses, inputs.weights)
     reading = None
     if (ranked or by_row) and not is_searched:
         reading = Reading([*dict.fromkeys(ranked)], by_row if by_row or has_interval else None)

@@ -41,7 +41,8 @@ class Pool:
 
     def by_row(self, pooled: Influence) -> Influence:
         """A row's effect is that of all its copies."""
-        return pooled._replace(units=self.source.units, effects=self._summed(pooled.effects))
+        effects = self._summed(pooled.effects)
+        return pooled._replace(units=self.source.units, effects=effects, strata=None)
 
     def _summed(self, effects: PerRow) -> PerRow:
         copies, behind = len(self.members), self.source.behind

@@ -6,11 +6,12 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, sum_by
+from polars_clfmetrics.arrays import Array, divide, sum_by
 from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.kernels.sorted_keys import Ranks, Steps, rank
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
+from polars_clfmetrics.threads import cached_property
 
 _Item = TypeVar("_Item")
 
@@ -50,8 +51,29 @@ class Classed:
 
     def class_totals(self, values: Array) -> Array:
         """The sums over the negatives and the positives, shaped (slice, truth)."""
-        slices = self.units.slices
-        return sum_by(2 * slices.ids + self.truth, values, 2 * slices.size).reshape(-1, 2)
+        return sum_by(self._index, values, 2 * self.units.slices.size).reshape(-1, 2)
+
+    @cached_property
+    def _index(self) -> Array:
+        index: Array = 2 * self.units.slices.ids + self.truth
+        return index
+
+    def typical_weights(self) -> Array:
+        """Σw² / Σw, shaped (slice, truth). A class without rows borrows the other's."""
+        typical = divide(*map(self.class_totals, (self.units.squares, self.units.weight)))
+        return np.where(np.isnan(typical), typical[:, ::-1], typical)
+
+    def row_weights(self, overlapping: Array) -> Array:
+        """What one more row of each class could weigh, shaped (slice, truth).
+
+        `overlapping` is the mean weight of each class's rows where they score like the other
+        class. If the two weigh alike there, the rows were sampled by their scores, and a heavy row
+        of one class could have been of the other. If they were sampled by class, it could not.
+        """
+        typical = self.typical_weights()
+        alike = divide(typical, np.where(overlapping > 0, overlapping, typical)[:, ::-1])
+        weights: Array = np.maximum(typical, typical[:, ::-1] * np.minimum(alike, 1))
+        return weights
 
 
 @dataclass(frozen=True)

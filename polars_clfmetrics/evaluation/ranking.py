@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, relative
-from polars_clfmetrics.evaluation.influence import Influence, variance_of
+from polars_clfmetrics.evaluation.influence import Influence, Strata, variance_of
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Classed, Stretch
 from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, each_row, over_rows
@@ -16,8 +16,11 @@ from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
 from polars_clfmetrics.evaluation.units import Units, effective
 from polars_clfmetrics.kernels.sorted_keys import Steps, running_sums
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import Counts, apply, read_by
+from polars_clfmetrics.metrics.formulas import Counts, apply, fn, fp, read_by, tn, tp
 from polars_clfmetrics.metrics.score_kinds import Ranking
+
+# The share of the other class that a positive, and a negative, is ranked wrongly against.
+_MISPLACED = [fp / (fp + tn), fn / (tp + fn)]
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class Rankings:
         if units.has_squares:
             sizes = effective(sizes, rows.class_totals(units.squares).T[::-1])
         # Each class's rows are measured from their own mean, which costs it one of them.
-        widening = np.sqrt(np.where(sizes > 1, divide(sizes, sizes - 1), 1))
+        # Clusters have a correction of their own.
+        widening = np.sqrt(
+            np.where((sizes > 1) & (not units.clusters), divide(sizes, sizes - 1), 1)
+        )
         of_slices = dict(zip(["positives", "negatives"], totals, strict=True))
         of_slices |= dict(zip(["if_positive", "if_negative"], widening, strict=True))
         carried = {name: np.zeros(len(value)) for name in metric.onwards}
@@ -48,10 +54,13 @@ class Rankings:
         formulas = [effect * pl.col(name) for effect, name in sides]
         work = partial(effects_in, formulas, of_slices | {"value": value}, metric.onwards, carried)
         effects = rows.for_each_row(stretches, work)
+        effects = effects if metric.are_centred else _centred(rows, effects)
+        is_single = _telling(metric, sizes) < 2
+        if units.has_squares:
+            weights = row_weights(rows, stretches, effects if metric.are_centred else None)
+            sizes = relative(totals, weights.T[::-1])
 
-        size = sizes[0]
-        if metric.is_symmetric:
-            size = np.minimum(size, sizes[1] * metric.negatives_read)
+        size = _telling(metric, sizes)
         down, up = value / (size + 0.5), (1 - value) / (size + 0.5)
         if units.has_squares and not metric.is_symmetric:
             # A negative that outweighs the positives could undo many of them at once.
@@ -59,13 +68,39 @@ class Rankings:
             (lowered,), _ = _values([metric], stretches, np.maximum(negative - positive, 0))
             down = np.maximum(down, value - lowered)
         # A class's only row could have ranked anywhere.
-        bias, unseen = np.zeros(len(size)), np.where(size < 2, 1 / 12, 0)
-        effects = effects if metric.are_centred else _centred(rows, effects)
+        bias, unseen = np.zeros(len(size)), np.where(is_single, 1 / 12, 0)
         if metric.out_of is None:
             # A peak could as well lie a row further on, and noise lifts it by about its own size.
             unseen = 1 / (size + 1) ** 2
             bias = np.sqrt(variance_of(units, effects) + unseen)
-        return Influence(units, value, effects, down, up, bias, unseen, is_graded=True)
+        strata = Strata(rows.truth, sizes.astype(float))
+        return Influence(
+            units, value, effects, down, up, bias, unseen, is_graded=True, strata=strata
+        )
+
+
+def row_weights(
+    rows: AnyRanked, stretches: Iterable[Stretch], misplaced: PerRow | None = None
+) -> Array:
+    """`Classed.row_weights`. A row overlaps the other class as far as it is `misplaced`."""
+    if misplaced is None:
+        misplaced = rows.for_each_row(stretches, partial(effects_in, _MISPLACED, {}, {}, {}))
+
+    def sums(units: Units, truth: Array, own: Array) -> Array:
+        squared = own**2 * (units.weight > 0)
+        own_rows = Classed(units, truth)
+        return np.array(
+            [own_rows.class_totals(x) for x in (squared * units.weight, squared * units.n)]
+        )
+
+    return rows.row_weights(divide(*over_rows(sums, rows.units, rows.truth, misplaced)))
+
+
+def _telling(metric: Ranking, sizes: Array) -> Array:
+    """The rows of the class of which one can move the metric furthest."""
+    positives, negatives = sizes
+    size: Array = np.minimum(positives, negatives * metric.negatives_read)
+    return size if metric.is_symmetric else sizes[0]
 
 
 def _values(

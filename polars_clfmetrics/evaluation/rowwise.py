@@ -134,18 +134,14 @@ def over_rows(
     return reduce(join, map(of_batch, batches))
 
 
-def unit_means(units: Units, values: PerRow, *, of_squares: bool = False) -> Array:
-    """For each unit, the mean over its rows by their weights, or by their squared weights."""
+def unit_means(units: Units, values: PerRow) -> Array:
+    """For each unit, the weighted mean over its rows."""
     if not isinstance(values, RowValues):
         return values
-
-    def weight(rows: Units) -> Array:
-        return rows.squares if of_squares else rows.weight
-
     size = len(units.slices.ids)
-    apart = replace(units, slices=Slices(np.arange(size), size), cluster=None)
-    sums = over_rows(lambda rows, own: rows.total(own * weight(rows)), apart, values)
-    return relative(sums, weight(units))
+    apart = replace(units, slices=Slices(np.arange(size), size), clusters=())
+    sums = over_rows(lambda rows, own: rows.total(own * rows.weight), apart, values)
+    return relative(sums, units.weight)
 
 
 def _behind(operands: tuple[PerRow, ...]) -> Behind | None:

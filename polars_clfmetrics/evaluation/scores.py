@@ -11,6 +11,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, grouped, relative
 from polars_clfmetrics.evaluation.class_pairs import class_pairs
+from polars_clfmetrics.evaluation.clusters import Clusters, ways_of
 from polars_clfmetrics.evaluation.cuts import Cuts
 from polars_clfmetrics.evaluation.fits import Fits
 from polars_clfmetrics.evaluation.influence import Influence
@@ -25,6 +26,7 @@ from polars_clfmetrics.kernels.codes import to_codes
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.formulas import summands
 from polars_clfmetrics.metrics.metric import Given, Reads
+from polars_clfmetrics.threads import cached_property
 
 Reader: TypeAlias = Rankings | Cuts | Losses | Binned | Fits
 _READERS: dict[Reads, type[Reader]] = {
@@ -48,9 +50,9 @@ class Scoring:
     def units(self) -> Units:
         return self.rows.units
 
-    @property
-    def is_clustered(self) -> bool:
-        return self.units.cluster is not None
+    @cached_property
+    def ways(self) -> list[Clusters]:
+        return ways_of(self.units)
 
     def members(self, metric: Metric) -> list[Member]:
         return members(metric, self.columns, self.given)
@@ -117,13 +119,6 @@ class Scoring:
 
     def per_unit(self, values: PerRow) -> PerRow:
         return values
-
-    def squared_totals(self, values: Array, *, of_squares: bool) -> Array:
-        """The sum over clusters of their total, squared, from a value for each unit."""
-        if not of_squares and (values == 1).all():
-            return self.units.squared_sizes
-        totals = self.units.cluster_totals(values, of_squares=of_squares)
-        return self.units.over_clusters(totals * totals)
 
     def support(self, member: Member) -> Array:
         """What the rows of the member's class weigh in each slice."""

@@ -1,1 +1,1 @@
-"""Intervals and tests. No other layer knows whether rows are independent."""
+"""Intervals and tests. A `Design` says how the rows were drawn, and all else follows from it."""

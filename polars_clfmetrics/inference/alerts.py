@@ -10,9 +10,8 @@ import numpy as np
 
 from polars_clfmetrics.arrays import Array, divide, relative
 from polars_clfmetrics.errors import notes
-from polars_clfmetrics.inference.clusters import Clustering
-from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.intervals import Estimate, Spread, around
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.messages import plural
 from polars_clfmetrics.metrics import Metric
 
@@ -43,7 +42,7 @@ class Readings(NamedTuple):
     variance: Array
     bias: Array
     # How many times larger clusters make the variance, and how many others share a row's cluster.
-    inflation: Array
+    design_effect: Array
     mates: Array
 
     @classmethod
@@ -51,8 +50,8 @@ class Readings(NamedTuple):
         """For a proportion, the steps are those of a failure and a success, at their longest."""
         value, size = statistic.value, np.where(statistic.size > 0, statistic.size, np.nan)
         # A window that is one cluster shows nothing by itself, and the reference has to.
-        inflation = np.nan_to_num(statistic.clustering.inflation, nan=1)
-        clusters = inflation, np.nan_to_num(statistic.cluster_size - 1).clip(min=0)
+        design_effect = np.nan_to_num(statistic.clustering.design_effect, nan=1)
+        clusters = design_effect, np.nan_to_num(statistic.cluster_size - 1).clip(min=0)
         if statistic.metric.share is not None:
             share, nothing = statistic.share, np.zeros(len(value))
             steps = divide(share.failure, size), divide(share.success, size)
@@ -117,7 +116,7 @@ def _range(
     crowding = _mean(of_steps, of_steps)
     between = divide(scatter, 1 - crowding).clip(min=0)
     enough = (of_steps > 0).sum(axis=1, keepdims=True) >= LEAST_STEPS
-    freedom = np.where(enough, np.maximum(divide(1 - crowding, crowding), 1), np.nan)
+    df = np.where(enough, np.maximum(divide(1 - crowding, crowding), 1), np.nan)
 
     # The expected value is itself uncertain, in both ways.
     own = _noise(metric, _as_clustered_as(windows, of_windows), expected, of_windows)
@@ -131,7 +130,7 @@ def _range(
     lean = _SKEW * (below - above)
     down, up = own.down - lean.clip(max=0), own.up + lean.clip(min=0)
     spread = own._replace(variance=variance, down=down, up=up)
-    spread = spread.widened(Clustering(ones, ones, freedom * ones))
+    spread = spread.widened(ones, df * ones)
     centre = np.where(enough, expected, np.nan) * ones
     low, high = np.where(np.isnan(windows.value), np.nan, spread.limits(tail))
     return around(centre, low, high, metric.bounds)
@@ -153,15 +152,15 @@ def _as_clustered_as(windows: Readings, shares: Array) -> Readings:
 
     When a few clusters break, a window's own correlation soars, and would excuse its fall.
     """
-    excess, mates = (_mean(each, shares) for each in (windows.inflation - 1, windows.mates))
-    own = relative(windows.inflation - 1, np.maximum(windows.mates, 1e-9))
+    excess, mates = (_mean(each, shares) for each in (windows.design_effect - 1, windows.mates))
+    own = relative(windows.design_effect - 1, np.maximum(windows.mates, 1e-9))
     correlation = (excess + _OWN_MATES * own) / (mates + _OWN_MATES)
-    return windows._replace(inflation=1 + correlation * windows.mates)
+    return windows._replace(design_effect=1 + correlation * windows.mates)
 
 
 def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> Spread:
     """How each window's value would vary by its rows alone, if the truth were at this level."""
-    value, size, down, up, variance, bias, inflation, _ = readings
+    value, size, down, up, variance, bias, design_effect, _ = readings
     if metric.share is not None:
         down, up = down * level, up * (1 - level)
         variance = level * (1 - level) * (down + up)
@@ -173,8 +172,8 @@ def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> S
         variance = np.maximum(variance, divide(_mean(variance * size, shares), size))
     # A window that is smaller than those of the reference can be more biased than they are.
     bias = _mean(bias, shares) - bias
-    freedom = np.full(size.shape, np.inf)
-    return Spread(level, variance * inflation, down * inflation, up * inflation, bias, freedom)
+    df = np.full(size.shape, np.inf)
+    return Spread(level, variance, down, up, bias, df).widened(design_effect, df)
 
 
 def _kept_share(steps: Array) -> Array:

@@ -4,24 +4,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, beyond_rounding, divide
-from polars_clfmetrics.evaluation.rowwise import over_rows
-from polars_clfmetrics.inference.clusters import Clustering, correlation
-from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.arrays import Array, divide, relative, sum_by
+from polars_clfmetrics.evaluation.clusters import Clusters
+from polars_clfmetrics.inference import citations
+from polars_clfmetrics.inference.citations import Citation
+from polars_clfmetrics.inference.design import Design, Variance
+from polars_clfmetrics.inference.difference import Difference, Figure, Sums
+from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import (
     Estimate,
+    Limits,
     Spread,
+    Tail,
     around,
-    difference,
-    ratio,
+    mover_difference,
+    mover_ratio,
+    on_log_scale,
+    quantile,
 )
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.inference.significance import fisher
+from polars_clfmetrics.inference.statistic import Statistic
+from polars_clfmetrics.kernels.ordering import positions
+from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)
-class Contrast:
+class Contrast(Difference):
     """Some slices of `a`, each against a slice of `b` that has other rows, or that includes it."""
 
     a: Statistic
@@ -30,44 +40,125 @@ class Contrast:
     theirs: Array
     is_part: bool = False
 
-    def difference(self, tail: Array | float) -> Estimate:
-        gap, _ = self.a.gap(self.mine, self.b, self.theirs)
-        if self.a.metric.share is None or self.a.is_clustered:
-            low, high = self._spread.limits(tail)
-        elif self.is_part:  # part − whole is a share of part − rest
-            outside, part, rest = self._against_rest(tail)
-            exact = outside * np.array(difference(part, rest))
-            low, high = np.where(self._is_exact, exact, self._spread.limits(tail))
-        else:
-            low, high = difference(*self._estimates(tail))
-        return around(gap, low, high, (-self.a.metric.span, self.a.metric.span))
+    @property
+    def first(self) -> Statistic:
+        return self.a
 
-    def ratio(self, tail: Array | float) -> Estimate:
-        _, times = self.a.gap(self.mine, self.b, self.theirs)
-        own, other = self._estimates(tail)
-        low, high = ratio(own, other, self._correlation)
-        if self.is_part or self.a.is_clustered:
+    @property
+    def value(self) -> Array:
+        return self._gaps[0]
+
+    @cached_property
+    def _gaps(self) -> tuple[Array, Array]:
+        return self.a.gap(self.mine, self.b, self.theirs)
+
+    def sides(self, figure: Figure) -> tuple[Array, Array]:
+        return figure(self.a)[self.mine], figure(self.b)[self.theirs]
+
+    @cached_property
+    def by_rows(self) -> Variance:
+        shared: Array | float = 0.0
+        if self.is_part:
+            units, effects = self.a.by_unit()
+            own = self.a.influence._replace(units=units, effects=effects)
+            overall = self.b.influence._replace(effects=self.b.by_unit()[1])
+            shared = own.covariance(overall)[self.mine] * np.sqrt(
+                np.multiply(*self.sides(lambda side: side.bessel))
+            )
+        seen = self.sides(lambda side: (side.independent.variance - side.unseen).clip(min=0))
+        return Variance(Sums(*seen, shared).of_difference, np.full(len(self.mine), np.inf))
+
+    def by_clusters(self, way: int) -> Variance:
+        contrast, own, other = _shared(
+            self.a.clusters(way), self.mine, self.b.clusters(way), self.theirs
+        )
+
+        def product(mine: Array, theirs: Array) -> Array:
+            return sum_by(contrast, mine[own] * theirs[other], len(self.mine))
+
+        shared = product(self.a.cluster_totals(way), self.b.cluster_totals(way))
+        variance = Sums(*self.sides(lambda side: side.by_way[way].value), shared).of_difference
+        df = self.sides(lambda side: side.by_way[way].df)
+        if self.is_part or self.a.design.is_wald:
+            return Variance(variance, np.minimum(*df))
+        # Bell and McCaffrey's df: Welch's, with a term for the clusters that both sides have.
+        weights = [side.clusters(way).totals(side.counted) for side in (self.a, self.b)]
+        a, b = (
+            side.clusters(way).in_slices(w**2)
+            for side, w in zip((self.a, self.b), weights, strict=True)
+        )
+        overlap = relative(product(*weights), np.sqrt(a[self.mine] * b[self.theirs]))
+        size, other_size = self.sides(lambda side: side.size)
+        share = divide(other_size, size + other_size)
+        a, b = share / np.sqrt(df[0]), (1 - share) / np.sqrt(df[1])
+        return Variance(variance, 1 / (a**2 + b**2 + 2 * overlap * a * b))
+
+    @property
+    def steps(self) -> tuple[Array, Array]:
+        down, up = self.sides(lambda s: s.independent.down), self.sides(lambda s: s.independent.up)
+        return np.maximum(down[0], up[1]), np.maximum(up[0], down[1])
+
+    def needs_allowance(self, spread: Spread) -> Array:
+        """A small group often has few errors, or none."""
+        is_uneven = np.logical_or(*self.sides(lambda side: side.is_uneven))
+        needs: Array = is_uneven | spread.is_sparse.any(axis=0)
+        return needs
+
+    @cached_property
+    def has_counts(self) -> Array:
+        """Where equal rates make equal odds of a row's being a success, as exact methods need."""
+        if not self.may_count:
+            return np.zeros(len(self.mine), bool)
+        own, other = self._shares
+        scale = 1 if self.is_part else own.failure / other.failure
+        weights = [own.success, own.failure], [other.success * scale, other.failure * scale]
+        return np.array(np.isclose(weights[0], weights[1], rtol=1e-9, atol=0).all(axis=0))
+
+    def estimate(self, tail: Tail) -> Estimate:
+        if self.may_count and not self.is_part:  # MOVER takes weighted intervals too
+            return around(self.value, *self.limits_of_counts(tail), (-1, 1))
+        return super().estimate(tail)
+
+    def limits_of_counts(self, tail: Tail) -> Limits:
+        """Part − whole is a share of part − rest."""
+        low, high = mover_difference(*(side.wilson(quantile(tail)) for side in self._shares))
+        return (low * self._outside, high * self._outside) if self.is_part else (low, high)
+
+    def p_of_counts(self) -> Array:
+        own, other = self._shares
+        return fisher(*np.rint([*own.counts(), *other.counts()]))
+
+    def ratio(self, tail: Tail) -> Estimate:
+        times = self._gaps[1]
+        if self.a.design.is_wald:
+            return around(times, *self._wald_ratio(tail), (0, np.inf))
+        if self.may_count:
+            own, other = (side.share.take(at).wilson(quantile(tail)) for side, at in self._both)
+        else:
+            own, other = (estimate(side, tail, at) for side, at in self._both)
+        low, high = mover_ratio(own, other, self._correlation)
+        if self.is_part or self.a.design.is_clustered:
             # Sides that move together can cancel too well, so it holds 1 if the difference holds 0.
-            _, below, above = self.difference(tail)
+            _, below, above = self.estimate(tail)
             low = np.minimum(low, np.where(below < 0, 1 + divide(below, other.high), np.inf))
             high = np.maximum(high, np.where(above > 0, 1 + divide(above, other.high), 0))
-        if self.is_part and self.a.metric.share is not None:
+        if self.is_part and self.may_count:
             # part / whole follows from rest / part, which needs a part above zero.
-            outside, part, rest = self._against_rest(tail)
-            inverse = 1 - outside + outside * np.array(ratio(rest, part, np.zeros(1)))
+            rest, outside = self._shares[1].wilson(quantile(tail)), self._outside
+            inverse = 1 - outside + outside * np.array(mover_ratio(rest, own, np.zeros(1)))
             exact = divide(np.ones(1), inverse[::-1])
-            low, high = np.where(self._is_exact & (part.value > 0), exact, [low, high])
+            low, high = np.where(self.has_counts & (own.value > 0), exact, [low, high])
         return around(times, low, high, (0, np.inf))
 
-    def p_value(self) -> Array:
-        if self.a.metric.share is None:
-            return self._spread.p_value()
-        own, other = self._shares
-        exact = fisher(*np.rint([*own.counts(), *other.counts()]))
-        if self._is_exact.all():
-            return exact
-        is_exact = self._is_exact | (other.whole == 0)
-        return np.where(is_exact, exact, self._spread.p_value())
+    def _wald_ratio(self, tail: Tail) -> Limits:
+        a, b = self.sides(lambda side: divide(np.sqrt(side.spread.variance), side.value))
+        with np.errstate(invalid="ignore"):
+            variance = Sums(a**2, b**2, self._correlation * a * b).of_difference
+            return on_log_scale(self._gaps[1], variance * self._gaps[1] ** 2, quantile(tail))
+
+    @property
+    def _both(self) -> list[tuple[Statistic, Array]]:
+        return [(self.a, self.mine), (self.b, self.theirs)]
 
     @cached_property
     def _shares(self) -> tuple[Share, Share]:
@@ -75,59 +166,37 @@ class Contrast:
         own, other = self.a.share.take(self.mine), self.b.share.take(self.theirs)
         return own, other.without(own) if self.is_part else other
 
-    @cached_property
-    def _is_exact(self) -> Array:
-        """Where equal rates make equal odds of a row's being a success, as exact methods need."""
-        own, other = self._shares
-        if self.a.is_clustered:
-            return np.zeros(len(own.part), bool)
-        scale = 1 if self.is_part else own.failure / other.failure
-        weights = [own.success, own.failure], [other.success * scale, other.failure * scale]
-        return np.array(np.isclose(weights[0], weights[1], rtol=1e-9, atol=0).all(axis=0))
-
-    def _against_rest(self, tail: Array | float) -> tuple[Array, Estimate, Estimate]:
-        """The rest's share of the whole, and the estimates of the part and of the rest."""
+    @property
+    def _outside(self) -> Array:
+        """The rest's share of the whole."""
         own, rest = self._shares
-        value = divide(rest.part, rest.whole)
-        others = around(value, *rest.wilson(tail), (0, 1))
-        return divide(rest.whole, rest.whole + own.whole), self._estimates(tail)[0], others
-
-    def _estimates(self, tail: Array | float) -> tuple[Estimate, Estimate]:
-        return self.a.estimate(tail, self.mine), self.b.estimate(tail, self.theirs)
-
-    @cached_property
-    def _spread(self) -> Spread:
-        a, b = self.a.independent.take(self.mine), self.b.independent.take(self.theirs)
-        both = a.variance + b.variance
-        variance = beyond_rounding(np.clip(both - 2 * self._overlap(), 0, 2 * both), both)
-        down, up = np.maximum(a.down, b.up), np.maximum(a.up, b.down)
-        apart = Spread(a.value - b.value, variance, down, up, a.bias - b.bias, a.freedom)
-        if not self.a.is_clustered:
-            return apart
-        a, b = self.a.spread.take(self.mine), self.b.spread.take(self.theirs)
-        alike = correlation(*self.a.by_unit(), self.mine, *self.b.by_unit(), self.theirs)
-        shared = alike * np.sqrt(a.variance * b.variance)
-        inflation = divide(a.variance + b.variance - 2 * shared, variance)
-        # Where neither side has varied yet, their own clusters are all there is to go by.
-        own = np.maximum(
-            self.a.clustering.inflation[self.mine], self.b.clustering.inflation[self.theirs]
-        )
-        inflation = np.maximum(np.where(variance > 0, inflation, own), 1)
-        clustering = Clustering(inflation, inflation, np.minimum(a.freedom, b.freedom))
-        return apart._replace(bias=a.bias - b.bias).widened(clustering)
-
-    def _overlap(self) -> Array | float:
-        """The covariance that the rows of a part give it with its whole."""
-        if not self.is_part:
-            return 0.0
-        (units, own), (_, overall) = self.a.by_unit(), self.b.by_unit()
-        shared = over_rows(lambda rows, a, b: rows.total(a * b * rows.squares), units, own, overall)
-        return shared[self.mine]
+        return divide(rest.whole, rest.whole + own.whole)
 
     @cached_property
     def _correlation(self) -> Array:
-        if not (self.is_part or self.a.is_clustered):
+        if not (self.is_part or self.a.design.is_clustered):
             return np.zeros(1)
-        a, b = self.a.spread.variance[self.mine], self.b.spread.variance[self.theirs]
-        found = divide(a + b - self._spread.variance, 2 * np.sqrt(a * b))
+        a, b = self.sides(lambda side: side.spread.variance)
+        found = divide(a + b - self.spread.variance, 2 * np.sqrt(a * b))
         return np.where(np.isfinite(found), found, 0).clip(-1, 1)
+
+
+def cited_for_gaps(metric: Metric, design: Design) -> list[Citation]:
+    """The methods that a `Contrast` uses."""
+    if design.is_wald:
+        return [citations.WALD]
+    if metric.share is None or design.is_clustered:
+        return [citations.GROUPS, citations.MOVER_RATIO]
+    test = citations.GROUPS if design.is_weighted else citations.FISHER
+    return [citations.NEWCOMBE, test, citations.MOVER_RATIO]
+
+
+def _shared(a: Clusters, mine: Array, b: Clusters, theirs: Array) -> tuple[Array, Array, Array]:
+    """For each cluster that has rows on both sides of a contrast: that, and its index in each."""
+    starts, stops = (np.searchsorted(a.keys, (mine + step) * a.stride) for step in (0, 1))
+    sizes = stops - starts
+    contrast = np.repeat(np.arange(len(mine)), sizes)
+    own = np.arange(len(contrast)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    other = positions(b.keys, theirs[contrast] * b.stride + a.keys[own] % a.stride)
+    is_shared = other < len(b.keys)
+    return contrast[is_shared], own[is_shared], other[is_shared]

@@ -1,162 +1,202 @@
-"""A statistic: a metric in each slice, with its interval."""
+"""The interval methods, as records, and the estimates that they give.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+A statistic gets the first method in `METHODS` that applies to its metric and design.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, beyond_rounding, divide
-from polars_clfmetrics.evaluation.influence import Influence, variance_of
-from polars_clfmetrics.evaluation.label_influence import label_influence
-from polars_clfmetrics.evaluation.labelling import Labelling
+from polars_clfmetrics.arrays import Array, Index, beyond_rounding, relative
 from polars_clfmetrics.evaluation.outcomes import Outcomes
-from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.scores import Scoring
-from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.inference.clusters import Clustering
-from polars_clfmetrics.inference.intervals import Estimate, Limits, Spread, around
+from polars_clfmetrics.inference import citations, intervals
+from polars_clfmetrics.inference.citations import Citation
+from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.intervals import Estimate, Limits, Tail, around, quantile
 from polars_clfmetrics.inference.shares import Share
-from polars_clfmetrics.kernels.products import Coded
-from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Options
-from polars_clfmetrics.threads import cached_property
+from polars_clfmetrics.inference.statistic import Statistic
+from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.metrics.formulas import OUTCOMES
+from polars_clfmetrics.metrics.kinds import LikelihoodRatio, OddsRatio, OfTwoRates, RateDifference
+from polars_clfmetrics.metrics.score_kinds import Loss, RocAuc
 
 
-@dataclass(frozen=True)
-class Statistic:
-    evidence: Labelling | Scoring | Outcomes
-    metric: Metric
-    has_interval: bool = True
-
-    @classmethod
-    def of(
-        cls, rows: Sample | Outcomes, metric: Metric, *, has_interval: bool = True
-    ) -> "Statistic":
-        return cls(
-            rows.evidence(metric) if isinstance(rows, Sample) else rows, metric, has_interval
-        )
-
-    @cached_property
-    def value(self) -> Array:
-        if self.has_interval and self.metric.share is None:
-            return self.influence.value  # it is needed anyway, and scores are then sorted once
-        return self.evidence.values([self.metric])[self.metric]
-
-    @cached_property
-    def influence(self) -> Influence:
-        if isinstance(self.evidence, Outcomes):
-            return label_influence(self.evidence.tally, self.metric)
-        return self.evidence.influence(self.metric)
-
-    @property
-    def labels(self) -> Labelling | Outcomes:
-        """The evidence of a proportion."""
-        assert not isinstance(self.evidence, Scoring)
-        return self.evidence
-
-    @cached_property
-    def share(self) -> Share:
-        return Share.of(self.metric, self.labels.outcomes(self.metric))
-
-    @cached_property
-    def size(self) -> Array:
-        """What each slice's rows weigh: for a proportion, those in its denominator."""
-        if self.metric.share is not None:
-            return self.share.whole
-        units = self.influence.units
-        return units.total(units.weight)
-
-    @property
-    def is_clustered(self) -> bool:
-        return self.evidence.is_clustered
-
-    @cached_property
-    def clustering(self) -> Clustering:
-        if not self.is_clustered:
-            return Clustering.none(len(self.value))
-        totals = self.evidence.squared_totals
-        return Clustering.of(self.influence, self._counted, self.metric.span, totals)
-
-    @property
-    def cluster_size(self) -> Array:
-        """How many rows the cluster of a typical row has, among those that the metric counts."""
-        if not self.is_clustered:
-            return np.ones(len(self.value))
-        units, counted = self.influence.units, self._counted
-        sizes = self.evidence.squared_totals(counted, of_squares=False)
-        return divide(sizes, units.total(counted * units.squares))
-
-    @cached_property
-    def _counted(self) -> Array:
-        """1 for each unit in the metric's denominator, and 0 for the others."""
-        counted = np.ones(len(self.influence.units.slices.ids))
-        if self.metric.share is not None:
-            counted *= self.labels.tally.shares(self.metric)[1]
-        return counted
-
-    @cached_property
-    def independent(self) -> Spread:
-        """Its spread, were the rows independent."""
-        return spread_of(self.influence)
-
-    @cached_property
-    def spread(self) -> Spread:
-        return spread_of(self.influence, self.clustering) if self.is_clustered else self.independent
-
-    def by_unit(self) -> tuple[Units, PerRow]:
-        """The units, however fine, and the effect of each."""
-        assert not isinstance(self.evidence, Outcomes)
-        return self.evidence.units, self.evidence.per_unit(self.influence.effects)
-
-    def coded(self, values: PerRow) -> Coded:
-        """A value for each confusion cell, as a column over the units."""
-        assert isinstance(self.evidence, Labelling)
-        assert self.evidence.cells is not None
-        return Coded(np.asarray(values), self.evidence.cells.ids)
-
-    def limits(self, tail: Array | float, slices: Array | slice = slice(None)) -> Limits:
-        """Limits that the truth passes, on each side, this often."""
-        if self.metric.share is None:
-            return self.spread.take(slices).limits(tail)
-        clustering = self.clustering.take(slices) if self.is_clustered else None
-        return self.share.take(slices).wilson(tail, clustering)
-
-    def estimate(self, tail: Array | float, slices: Array | slice = slice(None)) -> Estimate:
-        return around(self.value[slices], *self.limits(tail, slices), self.metric.bounds)
-
-    def gap(self, mine: Array, other: "Statistic", theirs: Array) -> tuple[Array, Array]:
-        """The difference and the ratio between some of its slices and some of the other's."""
-        if self.metric.share is not None:
-            return self.share.take(mine).against(other.share.take(theirs))
-        a, b = self.value[mine], other.value[theirs]
-        if self.metric.bounds[0] < 0:  # its 0 is then a difference, as kappa's is from chance
-            a, b = beyond_rounding(a, 1), beyond_rounding(b, 1)
-        return a - b, np.where((a >= 0) & (b > 0), divide(a, b), np.nan)
+class IntervalMethod(NamedTuple):
+    citation: Citation
+    applies: Callable[[Metric, Design], bool]
+    # For some of a statistic's slices: limits that the truth passes, on each side, this often.
+    limits: Callable[[Statistic, Index, Tail], Limits]
 
 
-def spread_of(influence: Influence, clustering: Clustering | None = None) -> Spread:
-    units, value = influence.units, influence.value
-    variance = variance_of(units, influence.effects) + influence.unseen
-    variance = np.where(influence.is_noise(variance), 0, variance)
-    bias, freedom = (np.broadcast_to(each, value.shape) for each in (influence.bias, np.inf))
-    spread = Spread(value, variance, influence.down, influence.up, bias, freedom)
-    if clustering is None:
-        return spread
-    if influence.is_graded:  # the bias of a score metric comes from noise, and grows with it
-        spread = spread._replace(bias=bias * np.sqrt(clustering.inflation))
-    return spread.widened(clustering)
+def method_for(metric: Metric, design: Design) -> IntervalMethod:
+    return next(method for method in METHODS if method.applies(metric, design))
+
+
+def estimate(statistic: Statistic, tail: Tail, slices: Index = slice(None)) -> Estimate:
+    limits = method_for(statistic.metric, statistic.design).limits(statistic, slices, tail)
+    return around(statistic.value[slices], *limits, statistic.metric.bounds)
 
 
 def estimates(
-    rows: Sample | Outcomes, metrics: Sequence[Metric], options: Options, looks: Array | float = 1.0
+    rows: Sample | Outcomes, metrics: Sequence[Metric], design: Design, comparisons: Tail = 1.0
 ) -> dict[Metric, Estimate]:
-    """The limits are NaN without `confidence`. They hold for the best of so many `looks`."""
-    bounded = [m for m in metrics if options.confidence is not None and not m.is_count]
-    found = {
-        metric: Statistic.of(rows, metric).estimate(options.tail / looks) for metric in bounded
-    }
+    """The limits are NaN without `confidence`. They hold for the best of so many `comparisons`."""
+    found = {}
+    for metric in metrics:
+        if design.tail is not None and not metric.is_count:
+            evidence = rows.evidence(metric) if isinstance(rows, Sample) else rows
+            found[metric] = estimate(Statistic(evidence, metric, design), design.tail / comparisons)
     for metric, value in rows.values([m for m in metrics if m not in found]).items():
         blank = np.broadcast_to(np.nan, value.shape)
         found[metric] = Estimate(value, blank, blank)
     return {metric: found[metric] for metric in metrics}
+
+
+def _critical(statistic: Statistic, slices: Index, tail: Tail) -> Array:
+    """What stands for z in a formula for independent rows: with clusters, t × √(design effect)."""
+    if not statistic.design.is_clustered:
+        return quantile(tail)
+    design_effect, df = statistic.clustering.take(slices)
+    critical: Array = quantile(tail, df) * np.sqrt(design_effect)
+    return critical
+
+
+def _wald(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    spread = statistic.spread.take(slices)
+    formula = intervals.on_log_scale if statistic.metric.is_ratio else intervals.wald
+    return formula(spread.value, spread.variance, quantile(tail))
+
+
+def _wilson(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    share = statistic.share.take(slices)
+    return share.weighed(intervals.wilson(*share.counts(), quantile(tail)))
+
+
+def _clopper_pearson(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    share = statistic.share.take(slices)
+    return share.weighed(intervals.clopper_pearson(*share.counts(), tail))
+
+
+def _korn_graubard(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    share, (design_effect, df) = statistic.share.take(slices), statistic.clustering.take(slices)
+    successes, trials = share.counts()
+    kept = (quantile(tail, np.maximum(trials - 1, df)) / quantile(tail, df)) ** 2 / design_effect
+    low, high = share.weighed(intervals.clopper_pearson(successes * kept, trials * kept, tail))
+    return beyond_rounding(low, share.value), high  # a sliver of one success leaves 1e-300
+
+
+def _rates(statistic: Statistic, slices: Index) -> list[Share]:
+    assert isinstance(statistic.metric, OfTwoRates)
+    rates = (rate.of_class(statistic.metric.label) for rate in find_metrics(statistic.metric.rates))
+    return [replace(statistic, metric=rate).share.take(slices) for rate in rates]
+
+
+def _koopman(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    first, second = (share.effective_counts() for share in _rates(statistic, slices))
+    return intervals.koopman(*first, *second, _critical(statistic, slices, tail))
+
+
+def _newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    z = _critical(statistic, slices, tail)
+    return intervals.mover_difference(*(share.wilson(z) for share in _rates(statistic, slices)))
+
+
+def _woolf(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    table = statistic.labels.outcomes(statistic.metric).take(slices)
+    weights = np.array([table.row_weights[name] for name in OUTCOMES])
+    rows = np.array([table.counts[name] for name in OUTCOMES]) / weights
+    rows += 0.5 * (rows == 0).any(axis=0)
+    tp, fp, fn, tn = rows * weights
+    odds = tp / fp * tn / fn
+    variance = odds**2 * (1 / rows).sum(axis=0)
+    return intervals.on_log_scale(odds, variance, _critical(statistic, slices, tail))
+
+
+def _delong_newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    spread, strata = statistic.spread.take(slices), statistic.influence.strata
+    assert strata is not None
+    delong = intervals.on_logit_scale(spread, (0, 1), quantile(tail, spread.df))
+    positives, negatives = strata.sizes[:, slices]
+    z = _critical(statistic, slices, tail)
+    newcombe = intervals.newcombe_auc(spread.value, positives, negatives, z)
+    return intervals.outer(delong, newcombe)
+
+
+def _delta(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    spread, metric = statistic.spread.take(slices), statistic.metric
+    z = quantile(tail, spread.df)
+
+    def less(bias: Array) -> Limits:
+        if metric.is_ratio:
+            return intervals.on_log_scale(spread.value, spread.variance, z, bias)
+        return intervals.on_logit_scale(spread._replace(bias=bias), metric.bounds, z)
+
+    limits = less(spread.bias)
+    if statistic.design.is_clustered:  # a bias that is measured on few clusters may be noise
+        limits = intervals.outer(limits, less(0 * spread.bias))
+    # The variance tells nothing at a bound, and too little on a side that a few rows could make.
+    is_void = np.isnan(limits[0]) | (spread.variance == 0) | statistic.is_uneven[slices]
+    if not (is_void | spread.is_sparse).any():
+        return limits
+    allowance = spread.limits(tail)
+    wider = np.where(spread.is_sparse, intervals.outer(limits, allowance), limits)
+    low, high = np.where(is_void, allowance, wider)
+    return low, high
+
+
+def _mean_loss(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    """A score interval, in which the variance is proportional to the mean (quasi-Poisson)."""
+    spread = statistic.spread.take(slices)
+    slope = relative(spread.variance, spread.value)
+    is_allowed_for = spread.is_sparse[1] | statistic.is_uneven[slices]
+    down, up = np.where(slope > 0, -slope, spread.down), np.fmax(slope, spread.up * is_allowed_for)
+    return spread._replace(down=down / intervals.STEP, up=up / intervals.STEP).limits(tail)
+
+
+def _allowance(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+    return statistic.spread.take(slices).limits(tail)
+
+
+def _is_proportion(metric: Metric) -> bool:
+    return metric.share is not None
+
+
+def _is_plain(kind: type[Metric]) -> Callable[[Metric, Design], bool]:
+    """Whether a metric is of this kind, and not an average of it."""
+    return lambda metric, _: isinstance(metric, kind) and not metric.is_averaged
+
+
+def _has_link(metric: Metric, design: Design) -> bool:
+    """Whether it is a label metric that a logit or a logarithm can free from its bounds."""
+    is_bounded = metric.is_ratio or np.isfinite(metric.span)
+    return bool(
+        metric.reads_labels and is_bounded and not (design.is_multilabel and metric.is_averaged)
+    )
+
+
+# fmt: off
+METHODS = (
+    IntervalMethod(citations.WALD, lambda _, design: design.is_wald, _wald),
+    IntervalMethod(citations.CLOPPER_PEARSON,
+                   lambda m, design: _is_proportion(m) and design.method == "exact",
+                   _clopper_pearson),
+    IntervalMethod(citations.KORN_GRAUBARD,
+                   lambda m, design: _is_proportion(m) and design.is_clustered, _korn_graubard),
+    IntervalMethod(citations.WEIGHTED_WILSON,
+                   lambda m, design: _is_proportion(m) and design.is_weighted, _wilson),
+    IntervalMethod(citations.WILSON, lambda m, _: _is_proportion(m), _wilson),
+    IntervalMethod(citations.KOOPMAN, _is_plain(LikelihoodRatio), _koopman),
+    IntervalMethod(citations.WOOLF, _is_plain(OddsRatio), _woolf),
+    IntervalMethod(citations.NEWCOMBE, _is_plain(RateDifference), _newcombe),
+    IntervalMethod(citations.DELONG_NEWCOMBE, _is_plain(RocAuc), _delong_newcombe),
+    IntervalMethod(citations.JACKKNIFE,
+                   lambda m, design: _has_link(m, design) and m.is_class_average, _delta),
+    IntervalMethod(citations.DELTA, _has_link, _delta),
+    IntervalMethod(citations.MEAN_LOSS,
+                   lambda m, _: isinstance(m, Loss) and not m.higher_is_better, _mean_loss),
+    IntervalMethod(citations.ALLOWANCE, lambda *_: True, _allowance),
+)
+# fmt: on

@@ -2,7 +2,7 @@
 
 Rows are sorted into a few kinds by their harm, and a set is known by its sums, shaped
 (measure, set, kind). The measures are the row count and, when weighted, the weights and squares.
-With clusters a fourth is what those add to the squares.
+Each way of clustering has one more: what it adds to the squares.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, relative
 from polars_clfmetrics.evaluation.labelling import Labelling
 from polars_clfmetrics.evaluation.losses import BINS, Binned
 from polars_clfmetrics.evaluation.outcomes import Outcomes
@@ -22,15 +22,16 @@ from polars_clfmetrics.evaluation.scores import Scoring
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.contrast import Contrast
-from polars_clfmetrics.inference.estimate import Statistic
-from polars_clfmetrics.inference.significance import log_excess_bound, log_g_test, log_tail
+from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.significance import log_g_test, log_permutation_tail, log_tail
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.reserved import MEASURES
 
-# Levels of harm, as shares of its range, get finer towards the usual row's. Even steps would
+# Levels of harm, as shares of its range, halve towards the usual row's. Even steps would
 # put all the rows in one level, beside a few rare positives or one huge loss.
-_DISTANCES = 0.47 * 0.35 ** np.arange(8)
+_DISTANCES = 0.5 ** np.arange(1, 11)
 _LEVELS = np.sort([*-_DISTANCES, *_DISTANCES])
 _MOST_CELLS = 100
 
@@ -44,10 +45,11 @@ class Harm(NamedTuple):
 
     def test(self, inner: Array, outer: Array) -> Array:
         if len(inner) > len(MEASURES):
-            *_, squares, shared = inner.sum(axis=2, keepdims=True)
-            times = np.ones((len(MEASURES), *squares.shape))
-            times[-1] += np.nan_to_num(divide(shared, squares), posinf=0)
-            inner, outer = inner[:-1] * times, outer[:-1] * times
+            width = len(MEASURES)
+            squares, *shared = inner[width - 1 :].sum(axis=2, keepdims=True)
+            times = np.ones((width, *squares.shape))
+            times[-1] += np.nan_to_num(divide(np.sum(shared, axis=0), squares), posinf=0)
+            inner, outer = inner[:width] * times, outer[:width] * times
         return self.compare(inner, outer)
 
     @classmethod
@@ -66,7 +68,7 @@ class Harm(NamedTuple):
             kind, kinds = 2 * bins + rows.truth, 2 * BINS
             sizes = np.maximum(np.bincount(kind, minlength=kinds), 1)
             errors = np.bincount(kind, rows.truth - score, kinds) / sizes
-            return cls(kind.astype(np.uint8), kinds, partial(_either_way, errors))
+            return cls(kind.astype(np.uint8), kinds, partial(_either_way, whole.design, errors))
         effects = unit_means(whole.influence.units, whole.influence.effects)
         harm = effects * (-1 if metric.higher_is_better else 1)
         n = whole.influence.units.measures.get("n")
@@ -78,7 +80,7 @@ class Harm(NamedTuple):
         harm = evidence.per_unit(harm) if isinstance(evidence, Labelling) else harm
         levels, kind = compact(np.searchsorted(_LEVELS, harm), len(_LEVELS) + 1)
         harms = np.bincount(kind, harm) / np.bincount(kind)
-        return cls(kind.astype(np.uint8), len(levels), partial(_chernoff, harms))
+        return cls(kind.astype(np.uint8), len(levels), partial(_permutation, whole.design, harms))
 
 
 def is_worse(split: Sample, metric: Metric, alpha: float) -> bool:
@@ -86,9 +88,9 @@ def is_worse(split: Sample, metric: Metric, alpha: float) -> bool:
     sides = Statistic.of(split, metric)
     if isinstance(sides.evidence, Labelling) and metric.share is None:
         # Clusters need every unit. Otherwise the cells will do, and are far fewer.
-        found = sides.evidence if sides.is_clustered else Labelling(split.tally)
+        found = sides.evidence if sides.design.is_clustered else Labelling(split.tally)
         tally = replace(found.unmerged, units=_levelled(found.units))
-        sides = Statistic(replace(found, unmerged=tally), metric)
+        sides = replace(sides, evidence=replace(found, unmerged=tally))
     return bool(_log_p_worse(sides)[0] <= np.log(alpha))
 
 
@@ -113,7 +115,7 @@ def _on_cells(whole: Statistic, harms: Array, useful_p: float, inner: Array, out
 
     So a set also counts if its cells differ from the others' at all, and its own value is worse.
     """
-    log_p = _chernoff(harms, inner, outer)
+    log_p = _permutation(whole.design, harms, inner, outer)
     log_differs = log_g_test(*_effective(inner, outer, harms)[:2])
     # That takes longer, so it is tried only where the harm tells less than half of the story.
     likely = np.flatnonzero(log_differs < np.minimum(2 * log_p, np.log(useful_p)))
@@ -129,7 +131,10 @@ def _on_cells(whole: Statistic, harms: Array, useful_p: float, inner: Array, out
         sides = replace(
             tally, units=_levelled(units), truth=tally.truth[cell], pred=tally.pred[cell]
         )
-        own = np.maximum(log_differs[sets], _log_p_worse(Statistic(Labelling(sides), whole.metric)))
+        # The squared weights have the clusters in them already.
+        design = replace(whole.design, ways=0)
+        worse = _log_p_worse(Statistic(Labelling(sides), whole.metric, design))
+        own = np.maximum(log_differs[sets], worse)
         log_p[sets] = np.minimum(log_p[sets], own)
     either: Array = np.minimum(log_p + np.log(2), 0)
     return either
@@ -150,7 +155,7 @@ def _fisher(inner: Array, outer: Array) -> Array:
     return log_p
 
 
-def _either_way(errors: Array, inner: Array, outer: Array) -> Array:
+def _either_way(design: Design, errors: Array, inner: Array, outer: Array) -> Array:
     """Scores can be too high or too low, so each set's own direction in each bin is the harm."""
 
     def gaps(sums: Array) -> Array:
@@ -160,17 +165,23 @@ def _either_way(errors: Array, inner: Array, outer: Array) -> Array:
 
     own, rest = gaps(inner), gaps(outer - inner)
     directions = np.sign(np.nan_to_num(own))
-    log_p = _chernoff(errors * np.repeat(directions, 2, axis=1), inner, outer)
+    log_p = _permutation(design, errors * np.repeat(directions, 2, axis=1), inner, outer)
     # Corrected for every choice of directions that could have been made.
     log_p += np.log(2) * np.count_nonzero(directions, axis=1)
     return np.where(np.abs(own).sum(axis=1) > np.abs(rest).sum(axis=1), np.minimum(log_p, 0), 0)
 
 
-def _chernoff(harms: Array, inner: Array, outer: Array) -> Array:
+def _permutation(design: Design, harms: Array, inner: Array, outer: Array) -> Array:
+    """Sets that are plainly not significant are spared it."""
     own, rest, harms = _effective(inner, outer, harms)
-    worse = np.flatnonzero((own * harms).sum(axis=1) > 0)
+    both = own + rest
+    share = relative(own.sum(axis=1), both.sum(axis=1))
+    excess, spread = (own * harms).sum(axis=1), (both * harms**2).sum(axis=1) * share * (1 - share)
+    likely = np.flatnonzero((excess > 0) & (excess**2 > spread / 4))
     log_p = np.zeros(len(own))
-    log_p[worse] = log_excess_bound(own[worse], (own + rest)[worse], harms[worse])
+    bound, saddlepoint = log_permutation_tail(own[likely], both[likely], harms[likely])
+    # What clusters add is itself an estimate, which leaves no room for the sharper figure.
+    log_p[likely] = bound if design.is_clustered else saddlepoint
     return log_p
 
 

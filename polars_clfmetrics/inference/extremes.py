@@ -1,14 +1,20 @@
 """Limits that allow for a pick from the data: of the highest group, the widest gap, a threshold."""
 
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, sum_by
+from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.inference.contrast import Contrast
-from polars_clfmetrics.inference.estimate import Statistic
-from polars_clfmetrics.inference.intervals import Estimate, around
+from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.estimate import estimate, estimates
+from polars_clfmetrics.inference.intervals import Estimate, Tail, around
+from polars_clfmetrics.inference.statistic import Statistic
+from polars_clfmetrics.metrics import Metric
 
 
 class Gap(NamedTuple):
@@ -36,6 +42,25 @@ def threshold_looks(thresholds: Array, rows: Array) -> Array:
     return looks
 
 
+def at_chosen_thresholds(
+    points: Outcomes,
+    metrics: Sequence[Metric],
+    design: Design,
+    bounded: Collection[str],
+    comparisons: Tail,
+) -> dict[Metric, Estimate]:
+    """Limits that hold at whichever threshold is chosen. The search bounds some of the metrics.
+
+    A rate that only rises or falls with the threshold meets its bound on an unbroken run of them.
+    Testing in that order and stopping at the first failure needs no correction (Learn then Test).
+    """
+    in_order = [m for m in metrics if m.name in bounded and m.share and m.share.is_monotone]
+    is_plain = design.method == "auto" and not (design.is_weighted or design.is_clustered)
+    found = estimates(points, in_order, replace(design, method="exact") if is_plain else design)
+    found |= estimates(points, [m for m in metrics if m not in found], design, comparisons)
+    return {metric: found[metric] for metric in metrics}
+
+
 def against_highest(
     found: Contrast, strata: Slices, allowed: Array, tail: float
 ) -> tuple[Estimate, Estimate, Array]:
@@ -44,7 +69,7 @@ def against_highest(
     groups = sum_by(strata.ids, is_rival.astype(np.int64), strata.size)[strata.ids] + ~is_rival
     # The pick makes every group look low, so only the upper limits need to be wider.
     strict = tail / pairs_among(groups)
-    difference = found.difference(tail)._replace(high=found.difference(strict).high)
+    difference = found.estimate(tail)._replace(high=found.estimate(strict).high)
     ratio = found.ratio(tail)._replace(high=found.ratio(strict).high)
     # Correcting over the other groups' rows, as Holm does later, makes this all the pairs.
     return difference, ratio, np.minimum(found.p_value() * np.maximum(groups / 2, 1), 1)
@@ -67,16 +92,16 @@ def widest_gap(
         bottoms, tops = np.where(is_same, lowest, bottoms), np.where(is_same, highest, tops)
         found = Contrast(statistic, bottoms.ravel(), statistic, tops.ravel())
         tails = np.tile(tails, 4)
-        both = np.reshape([found.difference(tails), found.ratio(tails)], (2, 3, 4, strata.size))
+        both = np.reshape([found.estimate(tails), found.ratio(tails)], (2, 3, 4, strata.size))
         return Estimate(*both[0]), Estimate(*both[1])
 
     if tail is not None:
         # The gap is at least any pair's, so that limit has to hold for all the pairs at once.
         strict = tail / (pairs_among(groups) * looks)
-        _, low, high = statistic.estimate(strict[strata.ids])
+        _, low, high = estimate(statistic, strict[strata.ids])
         least, closest = likely_ends(strict, high, low)
         # It is at most that of the one true pair, so there the usual level will do.
-        _, low, high = statistic.estimate(tail)
+        _, low, high = estimate(statistic, tail)
         most, furthest = likely_ends(np.full(strata.size, tail), low, high)
         gaps = -least.high.min(axis=0), -most.low.min(axis=0)
         ratios = np.fmin.reduce(furthest.low), np.fmin.reduce(closest.high)

@@ -1,17 +1,21 @@
-"""The two kinds of interval: Wilson's for proportions, and a like one for any other metric."""
+"""The formulas of the intervals, each over whole arrays. `z` is a critical value, as 1.96 is."""
 
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, beyond_rounding, divide
-from polars_clfmetrics.inference.clusters import Clustering
+from polars_clfmetrics.arrays import ROUNDING, Array, divide
 
 Limits: TypeAlias = tuple[Array, Array]
+Tail: TypeAlias = Array | float
 
-# The share of a row's step that an interval allows for. All of it would make a score interval
-# for Poisson counts, which is wider than its level needs.
-_STEP = 0.5
+# The share of one row's step that the allowance takes. A score interval for a count takes all of
+# it, but also draws its other limit in. This one does not, so half gives about the same width.
+STEP = 0.5
+# Under this many events, a count is too skewed to be taken as normal (Cochran's rule).
+_FEW_EVENTS = 5
+_LARGE_COUNT = 2000
+_MOST_ITERATIONS = 100
 
 
 class Estimate(NamedTuple):
@@ -24,11 +28,12 @@ class Estimate(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """How a value would vary from sample to sample.
+    """How a value would vary from sample to sample. Without steps or bias it is Student's t.
 
-    A truth that lay some way below the value would mean more of the rows that lower it, and
-    their variance with them. So at a distance d the variance is `variance + down × d`, and above
-    the value `variance + up × d`. That is how no errors in a few rows is not certainty.
+    The steps are the allowance for unseen rows. A truth that lay some way below the value would
+    mean more of the rows that lower it, and their variance with them. So at a distance d the
+    variance grows by `down × d`, and above the value by `up × d`. That is how no errors in a few
+    rows is not certainty.
     """
 
     value: Array
@@ -36,32 +41,36 @@ class Spread(NamedTuple):
     down: Array
     up: Array
     bias: Array
-    # Degrees of freedom: infinite unless the variance is itself uncertain.
-    freedom: Array
+    # Infinite unless the variance is itself uncertain.
+    df: Array
 
     def take(self, index: Array | slice) -> "Spread":
         return Spread(*(part[index] for part in self))
 
-    def widened(self, by: Clustering) -> "Spread":
-        # Clumps are of the rare outcome, whose step is the longer.
-        common = (by.clump - by.inflation) * np.minimum(self.down, self.up)
-        # The steps are not estimated from the clusters, so Student's t is taken back out of them.
-        normal = (quantile(0.025) / quantile(0.025, by.freedom)) ** 2
-        down, up = ((step * by.clump - common) * normal for step in (self.down, self.up))
-        return Spread(self.value, self.variance * by.inflation, down, up, self.bias, by.freedom)
+    @property
+    def is_sparse(self) -> Array:
+        """Whether a few rows like the unseen one would make all the variance: below, and above."""
+        is_sparse: Array = self.variance < _FEW_EVENTS * np.array([self.down, self.up]) ** 2
+        return is_sparse
 
-    def limits(self, tail: Array | float) -> Limits:
+    def widened(self, design_effect: Array, df: Array) -> "Spread":
+        # Only the variance is estimated, so only it gets t: the steps are scaled by (z / t)².
+        times = design_effect * (quantile(0.025) / quantile(0.025, df)) ** 2
+        variance = self.variance * design_effect
+        return Spread(self.value, variance, self.down * times, self.up * times, self.bias, df)
+
+    def limits(self, tail: Tail) -> Limits:
         """They span the interval both around the value, and around the value less its bias."""
-        z = quantile(tail, self.freedom)
+        z = quantile(tail, self.df)
 
         def reach(step: Array) -> Array:
-            half = z**2 * _STEP * step / 2
+            half = z**2 * STEP * step / 2
             distance: Array = half + np.sqrt(half**2 + z**2 * self.variance)
             return distance
 
         below, above = reach(self.down), reach(self.up)
         # Where nothing could be seen to move the value, nothing is known of its range.
-        below, above = np.where(below + above < 1e-12, np.inf, [below, above])
+        below, above = np.where(below + above < ROUNDING, np.inf, [below, above])
         low, high = self.value - np.maximum(self.bias, 0), self.value - np.minimum(self.bias, 0)
         return low - below, high + above
 
@@ -71,46 +80,23 @@ class Spread(NamedTuple):
 
         sign = np.sign(self.value)
         gap = np.maximum(np.abs(self.value) - np.maximum(sign * self.bias, 0), 0)
-        error = np.sqrt(self.variance + _STEP * np.where(sign > 0, self.down, self.up) * gap)
+        error = np.sqrt(self.variance + STEP * np.where(sign > 0, self.down, self.up) * gap)
         # A metric that cannot change still differs by rounding.
-        z = np.where(gap < 1e-12, 0 * error, divide(gap, error))
-        p: Array = 2 * stdtr(self.freedom, -z)
+        z = np.where(gap < ROUNDING, 0 * error, divide(gap, error))
+        p: Array = 2 * stdtr(self.df, -z)
         return p
 
 
-def quantile(tail: Array | float, freedom: Array | None = None) -> Array:
+def quantile(tail: Tail, df: Array | None = None) -> Array:
     """The point beyond which Student's t, or else the normal curve, leaves this much."""
-    if isinstance(tail, float) and (freedom is None or np.isinf(freedom).all()):
+    if isinstance(tail, float) and (df is None or np.isinf(df).all()):
         from statistics import NormalDist  # spares most calls the time to import SciPy
 
         return np.array(-NormalDist().inv_cdf(tail))
     from scipy.special import ndtri, stdtrit
 
-    point: Array = -ndtri(tail) if freedom is None else -stdtrit(freedom, tail)
+    point: Array = -ndtri(tail) if df is None else -stdtrit(df, tail)
     return point
-
-
-def wilson(
-    share: Array, trials: Array, tail: Array | float, by: Clustering | None = None
-) -> Limits:
-    """Each limit is z standard errors from the share, by the variance that it would itself have."""
-    pull = divide(quantile(tail) ** 2, trials)
-    with np.errstate(invalid="ignore"):
-        if by is None:
-            slope, seen = pull * (0.5 - share), pull * share * (1 - share)
-            reach = np.sqrt(slope * slope + (1 + pull) * seen)
-            return share + (slope - reach) / (1 + pull), share + (slope + reach) / (1 + pull)
-        seen = divide(by.inflation * quantile(tail, by.freedom) ** 2, trials) * share * (1 - share)
-
-        def towards(end: int) -> Array:
-            """The same root, where the variance grows by clumps on the way to one half."""
-            inwards = beyond_rounding(0.5 - share, 1) * (2 * end - 1)
-            bend = pull * np.where(inwards > 0, by.clump, by.inflation)
-            slope = bend * inwards
-            distance: Array = (slope + np.sqrt(slope * slope + (1 + bend) * seen)) / (1 + bend)
-            return distance
-
-        return share - towards(0), share + towards(1)
 
 
 def around(value: Array, low: Array, high: Array, bounds: tuple[float, float]) -> Estimate:
@@ -119,31 +105,150 @@ def around(value: Array, low: Array, high: Array, bounds: tuple[float, float]) -
     return Estimate(value, np.minimum(low, value), np.maximum(high, value))
 
 
-def difference(a: Estimate, b: Estimate) -> Limits:
-    """a − b for independent estimates (MOVER). On Wilson's intervals it is Newcombe's method."""
+def outer(first: Limits, second: Limits) -> Limits:
+    """The limits that span both. Where one is undefined, the other stands."""
+    return np.fmin(first[0], second[0]), np.fmax(first[1], second[1])
+
+
+def wald(value: Array, variance: Array, z: Array) -> Limits:
+    reach = z * np.sqrt(variance)
+    return value - reach, value + reach
+
+
+def on_log_scale(value: Array, variance: Array, z: Array, bias: Array | float = 0.0) -> Limits:
+    """The delta method on the logarithm. NaN at zero."""
+    value = np.where(value > 0, value, np.nan)
+    low, high = wald(-bias / value, variance / value**2, z)
+    with np.errstate(over="ignore"):
+        return value * np.exp(low), value * np.exp(high)
+
+
+def on_logit_scale(spread: Spread, bounds: tuple[float, float], z: Array) -> Limits:
+    """The delta method on the log-odds of a value within its bounds. NaN at a bound.
+
+    Between −1 and 1, that is Fisher's z.
+    """
+    lowest, highest = bounds
+    below, above = spread.value - lowest, highest - spread.value
+    above = np.where(np.minimum(below, above) > ROUNDING, above, np.nan)
+    slope = (highest - lowest) / above**2
+    odds = on_log_scale(below / above, spread.variance * slope**2, z, spread.bias * slope)
+    low, high = (highest - (highest - lowest) / (1 + end) for end in odds)
+    return low, high
+
+
+def wilson(successes: Array, trials: Array, z: Array) -> Limits:
+    """Each limit is z standard errors from the share, by the variance that it would itself have."""
+    share, pull = divide(successes, trials), divide(z**2, trials)
+    with np.errstate(invalid="ignore"):
+        slope, seen = pull * (0.5 - share), pull * share * (1 - share)
+        reach = np.sqrt(slope * slope + (1 + pull) * seen)
+        return share + (slope - reach) / (1 + pull), share + (slope + reach) / (1 + pull)
+
+
+def clopper_pearson(successes: Array, trials: Array, tail: Tail) -> Limits:
+    failures, edge = trials - successes, 0 * divide(successes, trials)
+    low = np.where(successes > 0, _beta_quantile(successes, failures + 1, tail), edge)
+    return low, np.where(failures > 0, 1 - _beta_quantile(failures, successes + 1, tail), 1 - edge)
+
+
+def _beta_quantile(a: Array, b: Array, tail: Tail) -> Array:
+    """SciPy's takes microseconds, which a curve of a million points cannot spare for each."""
+    from scipy.special import betaincinv
+
+    # For large counts, a series on Fisher's z has six digits (Abramowitz and Stegun, 26.5.22).
+    with np.errstate(all="ignore"):
+        z, first, second = quantile(tail), 1 / (2 * a - 1), 1 / (2 * b - 1)
+        h, bend = 2 / (first + second), (z * z - 3) / 6
+        w = z * np.sqrt(h + bend) / h - (second - first) * (bend + 5 / 6 - 2 / (3 * h))
+        point: Array = a / (a + b * np.exp(2 * w))
+    small = np.flatnonzero(~(np.minimum(a, b) > _LARGE_COUNT))
+    given = np.array([a[small], b[small], np.broadcast_to(tail, a.shape)[small]])
+    # Along a curve, the same counts come many times in a row.
+    is_new = (np.diff(given, prepend=np.nan) != 0).any(axis=0)
+    point[small] = betaincinv(*given[:, is_new])[np.cumsum(is_new) - 1]
+    return point
+
+
+def koopman(hits: Array, trials: Array, other_hits: Array, other_trials: Array, z: Array) -> Limits:
+    """The score interval for one proportion over another."""
+    low = _least_ratio(hits, trials, other_hits, other_trials, z)
+    return low, divide(np.ones(1), _least_ratio(other_hits, other_trials, hits, trials, z))
+
+
+def _least_ratio(x: Array, m: Array, y: Array, n: Array, z: Array) -> Array:
+    """Koopman's lower limit for (x / m) / (y / n).
+
+    Under a lower ratio, the likeliest rates are (x − k) / (m − k) and (y + k) / (n + k) for some
+    k. Pearson's statistic is then k² (a / (x − k) + b / (y + k)), which rises and is convex, so
+    Newton's method comes down to its root from where either term alone would reach z².
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        a, b, bar = 1 - x / m, 1 - y / n, z**2
+        first = 2 * x / (1 + np.sqrt(1 + 4 * a * x / bar))
+        k = np.fmin(first, (bar + np.sqrt(bar**2 + 4 * b * y * bar)) / (2 * b))
+        has_failures = a > ROUNDING
+        for _ in range(_MOST_ITERATIONS):
+            own, other = a / (x - k), b / (y + k)
+            slope = 2 * k * (own + other) + k**2 * (own / (x - k) - other / (y + k))
+            step = np.where(has_failures, (k**2 * (own + other) - bar) / slope, 0)
+            k = k - step
+            if not (step > 1e-9 * k).any():
+                break
+        # Without a failure the first rate stays at 1 until k is x, and then takes up the rest.
+        at_edge = 1 / (1 + m * (bar / k**2 - b / (y + k)) * (k >= first))
+        rate = np.where(has_failures, (x - k) / (m - k), at_edge)
+        return np.where(x > 0, rate * (n + k) / (y + k), 0 * z)
+
+
+def newcombe_auc(auc: Array, positives: Array, negatives: Array, z: Array) -> Limits:
+    """Each limit is z standard errors from the AUC, by the variance that it would itself have."""
+    others, pull = (
+        np.maximum((positives + negatives) / 2 - 1, 0),
+        divide(z**2, positives * negatives),
+    )
+    # The variance is a(1 − a) over a number of trials that changes only slowly with a. So Wilson's
+    # formula, repeated with the trials at its last limit, soon settles.
+    limits = np.array([auc, auc])
+    for _ in range(_MOST_ITERATIONS):
+        growth = 1 + others * ((1 - limits) / (2 - limits) + limits / (1 + limits))
+        trials = divide(np.ones(1), pull * growth)
+        low, high = wilson(auc * trials, trials, np.ones(1))
+        limits, last = np.array([low[0], high[1]]), limits
+        if not (np.abs(limits - last) > 1e-10).any():
+            break
+    return limits[0], limits[1]
+
+
+def mover_difference(a: Estimate, b: Estimate) -> Limits:
+    """a − b for independent estimates. On Wilson's intervals it is Newcombe's method."""
     below = np.hypot(a.value - a.low, b.high - b.value)
     above = np.hypot(a.high - a.value, b.value - b.low)
     return a.value - b.value - below, a.value - b.value + above
 
 
-def ratio(a: Estimate, b: Estimate, correlation: Array) -> Limits:
-    """a / b, for values that cannot be negative (Donner and Zou's MOVER-R)."""
+def mover_ratio(a: Estimate, b: Estimate, correlation: Array) -> Limits:
+    """a / b, for values that cannot be negative."""
 
-    def root(a_limit: Array, b_limit: Array) -> tuple[Array, Array, Array]:
-        a_reach, b_reach = np.abs(a.value - a_limit), np.abs(b.value - b_limit)
-        top, bottom = a.value**2 - a_reach**2, b.value**2 - b_reach**2
-        product = a.value * b.value - correlation * a_reach * b_reach
-        return top, bottom, product + np.sqrt(np.maximum(product**2 - top * bottom, 0))
+    def least(top: Estimate, bottom: Estimate) -> Array:
+        """The lower limit of top / bottom: a quadratic's root, in a form that keeps its digits."""
+        reaches = (top.value - top.low) * (bottom.high - bottom.value)
+        product = top.value * bottom.value - correlation * reaches
+        first, last = (
+            top.low * (2 * top.value - top.low),
+            bottom.high * (2 * bottom.value - bottom.high),
+        )
+        root = np.sqrt(np.maximum(product**2 - first * last, 0))
+        limit = np.where(product < 0, divide(product - root, last), divide(first, product + root))
+        return np.where(top.low == 0, 0, limit)
 
     with np.errstate(invalid="ignore"):
-        (top, _, lower), (_, bottom, upper) = root(a.low, b.high), root(a.high, b.low)
-    low, high = np.where(a.low == 0, 0, divide(top, lower)), divide(upper, bottom)
+        low, high = least(a, b), divide(np.ones(1), least(b, a))
     usable = (a.low >= 0) & (b.low >= 0) & (b.value > 0)
     return np.where(usable, low, np.nan), np.where(usable, high, np.nan)
 
 
-def paired_difference(gains: Array, losses: Array, trials: Array, tail: Array | float) -> Limits:
-    """The change in a proportion measured twice on the same rows (Bonett and Price)."""
+def bonett_price(gains: Array, losses: Array, trials: Array, z: Array) -> Limits:
+    """The change in a proportion that is measured twice on the same rows."""
     up, down = (gains + 1) / (trials + 2), (losses + 1) / (trials + 2)
-    reach = quantile(tail) * np.sqrt((up + down - (up - down) ** 2) / (trials + 2))
-    return up - down - reach, up - down + reach
+    return wald(up - down, (up + down - (up - down) ** 2) / (trials + 2), z)

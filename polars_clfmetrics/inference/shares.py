@@ -9,8 +9,7 @@ import numpy as np
 from polars_clfmetrics.arrays import Array, divide
 from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.units import typical
-from polars_clfmetrics.inference.clusters import Clustering
-from polars_clfmetrics.inference.intervals import Limits, wilson
+from polars_clfmetrics.inference.intervals import Estimate, Limits, around, wilson
 from polars_clfmetrics.metrics import Metric
 
 
@@ -34,20 +33,32 @@ class Share(NamedTuple):
         whole: Array = self.part + self.rest
         return whole
 
+    @property
+    def value(self) -> Array:
+        return divide(self.part, self.whole)
+
     def counts(self) -> tuple[Array, Array]:
         """The successes and the trials in unweighted rows that would tell as much."""
         successes = self.part / self.success
         return successes, successes + self.rest / self.failure
 
-    def wilson(self, tail: Array | float, by: Clustering | None = None) -> Limits:
-        """Wilson's limits on those rows, weighed again. With equal weights that changes nothing."""
-        successes, trials = self.counts()
-        low, high = wilson(divide(successes, trials), trials, tail, by)
+    def effective_counts(self) -> tuple[Array, Array]:
+        """The same, for as many rows as give its variance, and with the proportion unchanged."""
+        value = self.value
+        trials = self.whole / ((1 - value) * self.success + value * self.failure)
+        return value * trials, trials
+
+    def weighed(self, limits: Limits) -> Limits:
+        """From limits on `counts` to its own. With equal weights they are the same."""
         times = self.failure / self.success
         if (times == 1).all():
-            return low, high
-        low, high = (divide(end, end + (1 - end) * times) for end in (low, high))
+            return limits
+        low, high = (divide(end, end + (1 - end) * times) for end in limits)
         return low, high
+
+    def wilson(self, z: Array) -> Estimate:
+        limits = self.weighed(wilson(*self.counts(), z))
+        return around(self.value, *limits, (0, 1))
 
     def take(self, index: Array | slice) -> "Share":
         return Share(*(values[index] for values in self))

@@ -6,6 +6,7 @@ from polars_clfmetrics.arrays import Array, divide, relative
 
 # Past this variance the normal curve is as good as the exact sum, which would be long.
 _NORMAL_ENOUGH = 1e6
+_NEWTON_STEPS = 30
 
 
 def fisher(hits: Array, trials: Array, other_hits: Array, other_trials: Array) -> Array:
@@ -59,23 +60,55 @@ def log_tail(hits: Array, marked: Array, trials: Array, total: Array) -> Array:
     return np.where(possible, np.where(large, normal, exact), -np.inf)
 
 
-def log_excess_bound(inner: Array, outer: Array, scores: Array) -> Array:
-    """A Chernoff bound on ln P(a random part of `outer` scores as high as `inner` does).
+def log_permutation_tail(inner: Array, outer: Array, scores: Array) -> tuple[Array, Array]:
+    """ln P(a random part of `outer` scores as high as `inner` does): a bound, and an estimate.
 
     They hold counts of each kind of row, and `scores` scores the kinds: all shaped (table, kind).
+    Both come from a logistic fit of being in the part on the score. Its likelihood ratio is
+    Chernoff's bound, and with Barndorff-Nielsen's correction it is Skovgaard's saddlepoint.
     """
+    from scipy.special import expit, log_ndtr, logit
+
     size = outer.sum(axis=1, keepdims=True)
     share = relative(inner.sum(axis=1, keepdims=True), size).clip(1e-15, 1 - 1e-15)
     gaps = scores - relative((outer * scores).sum(axis=1, keepdims=True), size)
-    excess = (inner * gaps).sum(axis=1)
-    # Any tilt gives a valid bound. The best of a ladder of them is close to the tightest.
-    bound = np.zeros(len(inner))
-    spread = (outer * share * (1 - share) * gaps**2).sum(axis=1)
-    normal_tilt = np.nan_to_num(divide(np.maximum(excess, 0), spread), posinf=0)
-    for tilt in np.outer(0.7 ** np.arange(-3, 13), normal_tilt):
-        growth = np.logaddexp(np.log1p(-share), np.log(share) + tilt[:, None] * gaps)
-        bound = np.minimum(bound, (outer * growth).sum(axis=1) - tilt * excess)
-    return bound
+    gaps = relative(gaps, np.sqrt(relative((outer * gaps**2).sum(axis=1, keepdims=True), size)))
+
+    def likelihood(level: Array, tilt: Array) -> Array:
+        odds = level + tilt * gaps
+        total: Array = (inner * odds - outer * np.logaddexp(0, odds)).sum(axis=1, keepdims=True)
+        return total
+
+    def moments(weights: Array) -> list[Array]:
+        return [(weights * x).sum(axis=1, keepdims=True) for x in (1, gaps, gaps**2)]
+
+    level, tilt, damping = logit(share), np.zeros(share.shape), np.ones(share.shape)
+    null = best = likelihood(level, tilt)
+    for _ in range(_NEWTON_STEPS):
+        chance = expit(level + tilt * gaps)
+        (to_level, to_tilt, _), (a, b, c) = map(
+            moments, (inner - outer * chance, outer * chance * (1 - chance))
+        )
+        information = a * c - b * b
+        steps = [
+            relative(x, information)
+            for x in (c * to_level - b * to_tilt, a * to_tilt - b * to_level)
+        ]
+        is_open = steps[0] * to_level + steps[1] * to_tilt > 1e-9
+        if not is_open.any():
+            break
+        tried = level + damping * steps[0], tilt + damping * steps[1]
+        reached = likelihood(*tried)
+        is_better = reached > best
+        level, tilt, best = np.where(is_better, [*tried, reached], [level, tilt, best])
+        damping = np.where(is_better, 1, damping / 4)
+    root = np.sqrt(2 * np.maximum(best - null, 0))
+    wald = tilt * np.sqrt(relative(information, size * share * (1 - share)).clip(min=0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        corrected = log_ndtr(-root - np.log(wald / root) / root)
+    # Near the mean, and where the part has all the highest scores, only the bound holds.
+    bound = -(root**2) / 2
+    return bound[:, 0], np.fmin(np.where(root > 1, corrected, 0), bound)[:, 0]
 
 
 def log_g_test(first: Array, second: Array) -> Array:
@@ -101,6 +134,18 @@ def mcnemar(gains: Array, losses: Array) -> Array:
     return np.where(
         fewer == more, 1, np.minimum(1, 2 * betainc(np.maximum(more, 1), fewer + 1, 0.5))
     )
+
+
+def dunnett(p: Array, tests: Array, correlation: Array) -> Array:
+    """The chance that any of so many equally correlated one-sided tests has a p-value this low."""
+    from scipy.special import log_ndtr, ndtri
+
+    # Given what the tests share, they are independent. That is integrated out on a fine grid.
+    shared = np.linspace(-8, 8, 161)[:, None]
+    density, correlation = np.exp(-(shared**2) / 2), np.minimum(correlation, 0.99)
+    bar = (-ndtri(p) - shared * np.sqrt(correlation)) / np.sqrt(1 - correlation)
+    chance: Array = -(density * np.expm1(tests * log_ndtr(bar))).sum(axis=0) / density.sum()
+    return chance
 
 
 def holm(p: Array) -> Array:

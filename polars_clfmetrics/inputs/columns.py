@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 from polars_clfmetrics.errors import InputError, check_limit, refusal
 from polars_clfmetrics.expressions import columns_read
@@ -13,7 +14,7 @@ from polars_clfmetrics.inputs.fields import Binder, Keys, as_expr, each_column
 from polars_clfmetrics.inputs.labels import LabelColumns
 from polars_clfmetrics.inputs.scores import ScoreColumns, any_class
 from polars_clfmetrics.inputs.weights import Weights
-from polars_clfmetrics.messages import Option, listing
+from polars_clfmetrics.messages import Example, Option, listing
 from polars_clfmetrics.metrics.metric import Given
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
 from polars_clfmetrics.reserved import CLUSTER, KEY
@@ -164,17 +165,28 @@ def _some_keys(binder: Binder, role: str, columns: Columns | None) -> Keys:
 
 def _cluster(binder: Binder, columns: Columns | None) -> list[Check]:
     _some_keys(binder, "cluster", columns)
-    each = (
-        each_column("cluster", columns, binder.source.collect_schema())
-        if columns is not None
-        else []
-    )
+    each = each_column("cluster", columns, binder.source.collect_schema())
+    if len(each) > 2:
+        raise refusal(
+            "{cluster} has {} columns, and takes one, or two that cross, such as item and reader; "
+            "for one id that is made of several columns, pass {}",
+            len(each),
+            Example("pl.struct(...)", "a column that joins them"),
+        )
     return [_present(binder, "cluster", column, f"{CLUSTER}{i}") for i, column in enumerate(each)]
 
 
 def _present(binder: Binder, role: str, column: Column, name: str) -> Check:
     expr, dtype, subject = binder.field(role, column)
-    return Check(name, expr.fill_nan(None) if dtype.is_float() else expr, subject)
+    return Check(name, _null_if_missing(expr, dtype), subject)
+
+
+def _null_if_missing(expr: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
+    """NaN is missing, and so is an id that lacks any of its parts."""
+    if isinstance(dtype, pl.Struct):
+        parts = (_null_if_missing(expr.struct[field.name], field.dtype) for field in dtype.fields)
+        return pl.when(part.is_not_null() for part in parts).then(expr)
+    return expr.fill_nan(None) if dtype.is_float() else expr
 
 
 def _models(

@@ -20,7 +20,7 @@ from polars_clfmetrics.threads import collect
 
 # Below this, grouping costs more than it saves.
 _FEW_ROWS = 2000
-_FEW_MODELS = 5
+FEW_MODELS = 5
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Reduction:
             return plan if isinstance(frame, pl.LazyFrame) else collect(plan)
         rows = self._read(frame)
         # A cluster's rows seldom repeat, nor do the predictions of many models.
-        if self.inputs.cluster or len(self.inputs.labels.predictions) > _FEW_MODELS:
+        if self.inputs.cluster or len(self.inputs.labels.predictions) > FEW_MODELS:
             return rows
         # Nor do sets of labels.
         if rows.height <= _FEW_ROWS or (self.is_plain and self.inputs.labels.multilabel):

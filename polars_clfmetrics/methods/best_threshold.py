@@ -11,13 +11,15 @@ from polars_clfmetrics.arrays import DIGITS, Array
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.expressions import is_constant, is_row_wise
-from polars_clfmetrics.inference.extremes import threshold_looks
+from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.extremes import at_chosen_thresholds, threshold_looks
 from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, check_condition, kept_by
 from polars_clfmetrics.messages import Example
 from polars_clfmetrics.methods.curve import (
     Points,
     Thresholds,
+    beyond_counts,
     check_curve_metrics,
     curve_metrics,
     from_points,
@@ -86,6 +88,18 @@ def best_threshold(
     check_curve_metrics(needed)
     shown = list((known | {metric.name: metric for metric in needed}).values())
     deciding = options if stems != read else replace(options, confidence=None)
+    bounded = {*map(without_bound, _limits_read(choice.where))}
+    bounded -= {*map(without_bound, _limits_read(choice.goal))}
+
+    def rows(
+        points: Points, metrics: Sequence[Metric], sample: Sample, tried: Array, own: Options
+    ) -> pl.DataFrame:
+        design = Design.of(replace(sample.inputs, options=own))
+        comparisons = tried[points.slice] if own.confidence else 1.0
+        found = at_chosen_thresholds(
+            points.outcomes, beyond_counts(metrics), design, bounded, comparisons
+        )
+        return points.table(found, own)
 
     def table(parts: Iterable[Points], sample: Sample) -> pl.DataFrame:
         slices = sample.slices
@@ -106,9 +120,7 @@ def best_threshold(
         return every.join(chosen.drop(_MERIT), on="slice", how="left", maintain_order="left")
 
     def best_of(points: Points, sample: Sample, looks: Array) -> pl.DataFrame:
-        candidates = points.table(
-            needed, deciding, looks[points.slice] if deciding.confidence else 1.0
-        )
+        candidates = rows(points, needed, sample, looks, deciding)
         if options.zero_division is not None:
             candidates = candidates.fill_nan(None)
         if candidates.select(choice.where).dtypes != [pl.Boolean]:
@@ -125,7 +137,7 @@ def best_threshold(
         winners = np.flatnonzero(merits == peaks)
         best = winners[np.diff(points.slice[winners], prepend=-1) > 0]
         best = best[~np.isin(points.slice[best], sample.slices.emptied)]
-        chosen = points.take(best).table(shown, options, looks[points.slice[best]])
+        chosen = rows(points.take(best), shown, sample, looks, options)
         return chosen.with_columns(pl.Series(_MERIT, merits[best]))
 
     # A goal that looks at other thresholds, such as at the highest recall, needs them all at once.
@@ -141,3 +153,7 @@ def best_threshold(
         MOST_POINTS_TRIED,
         in_parts=in_parts,
     )
+
+
+def _limits_read(expr: pl.Expr) -> list[str]:
+    return [name for name in expr.meta.root_names() if name != without_bound(name)]

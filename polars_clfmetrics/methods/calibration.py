@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, blocks, divide, nullable
 from polars_clfmetrics.errors import check_choice, check_limit, refusal
+from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.losses import bin_of
 from polars_clfmetrics.evaluation.members import Member
@@ -21,8 +22,9 @@ from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
 from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimates
-from polars_clfmetrics.inputs.columns import Model, Roles
+from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.scores import Scored
 from polars_clfmetrics.kernels.ordering import compact
 from polars_clfmetrics.messages import Message
@@ -63,7 +65,7 @@ def calibration(
     def in_bins(sample: Sample, _: Member) -> pl.DataFrame:
         limits = np.broadcast_to(edges.round(15), (sample.slices.size, len(edges)))
         bins, truth, score = (sample.table[name].to_numpy() for name in ("bin", "truth", "score"))
-        return _bins_table(sample.units, bins, truth, score, limits, options)
+        return _bins_table(sample.units, bins, truth, score, limits, inputs)
 
     def by_quantile(sample: Sample) -> pl.DataFrame:
         size = sample.slices.size * len(inputs.scores["y_pred"].reported()) * len(edges)
@@ -108,7 +110,7 @@ def _by_quantile(shares: Array, sample: Sample, member: Member) -> pl.DataFrame:
     def bin_of_rows(rows: Ranked) -> Array:
         return _bisect(limits[:, 1:-1], rows.units.slices.ids, rows.score)
 
-    return _bins_table(*ranked.in_bins(bin_of_rows), limits, sample.options)
+    return _bins_table(*ranked.in_bins(bin_of_rows), limits, sample.inputs)
 
 
 def _nth_smallest(ranked: AnyRanked, nth: Array) -> Array:
@@ -141,10 +143,10 @@ def _bisect(edges: Array, ids: Array, score: Array) -> Array:
 
 
 def _bins_table(
-    units: Units, bins: Array, truth: Array, scores: Array, limits: Array, options: Options
+    units: Units, bins: Array, truth: Array, scores: Array, limits: Array, inputs: Inputs
 ) -> pl.DataFrame:
     """From each unit's bin, truth and weighted sum of scores, and each slice's edges."""
-    width = limits.shape[1] - 1
+    width, design = limits.shape[1] - 1, Design.of(inputs)
     present, index = compact(units.slices.ids * width + bins, len(limits) * width)
     slice_ids, place = np.divmod(present, width)
     units = replace(units, slices=Slices(index, len(present)))
@@ -154,14 +156,14 @@ def _bins_table(
         return {"tp": tp, "fp": fp, "fn": 0 * tp, "tn": 0 * tp}
 
     squares = counts(units.squares) if units.has_squares else None
-    moments = None if units.cluster is None else of_bins(units, truth)
-    outcomes = Outcomes(counts(units.weight), squares, moments=moments)
-    observed = estimates(outcomes, [_OBSERVED], options)
+    moments = [of_bins(clusters, truth) for clusters in ways_of(units)]
+    outcomes = Outcomes(counts(units.weight), squares, moments=moments, rows=units.rows())
+    observed = estimates(outcomes, [_OBSERVED], design)
     return wide_table(
         slice_ids,
         nullable("bin_low", limits[slice_ids, place]),
         nullable("bin_high", limits[slice_ids, place + 1]),
         pl.Series("n", units.rows()),
         nullable("mean_score", divide(units.total(scores), units.total(units.weight))),
-        *metric_columns(observed, options),
+        *metric_columns(observed, inputs.options),
     )

@@ -10,9 +10,9 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.intervals import Estimate
-from polars_clfmetrics.inference.paired import Rivals
+from polars_clfmetrics.inference.paired import Paired
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.layout import bounded, long_table, with_holm
 from polars_clfmetrics.metrics import Metric
@@ -33,8 +33,8 @@ def compare(
 
         def columns(metric: Metric) -> dict[str, Array]:
             new, old = Statistic.of(after, metric), Statistic.of(before, metric)
-            both = Rivals([new, old])
-            change = Estimate(*(part[:, 0, 1] for part in both.difference(options.tail)))
+            both = Paired([new, old])
+            change = Estimate(*(part[:, 0, 1] for part in both.estimate(options.tail)))
             p = both.p_value()[:, 0, 1]
             is_fixed = metric.share is not None and metric.share.has_fixed_rows
             n = before.rows_behind(metric) if is_fixed else before.units.rows()

@@ -1,6 +1,6 @@
 """`curve`: any metric at each threshold."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -11,15 +11,18 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, Index, sum_by
 from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.members import Member
-from polars_clfmetrics.evaluation.moments import of_curve
+from polars_clfmetrics.evaluation.moments import Moments, of_curve
 from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.plans import for_bins, for_ranking
 from polars_clfmetrics.evaluation.ranked import Again, Ranked
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.spilled_ranked import ranked_of
+from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimates
+from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.scores import Scored
 from polars_clfmetrics.messages import Message, Method
@@ -55,16 +58,24 @@ class Points:
     # Their counts begin with the `threshold`.
     outcomes: Outcomes
 
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        ids: Array,
+        counts: Counts,
+        squares: Counts | None,
+        moments: Sequence[Moments],
+    ) -> "Points":
+        rows = None if squares is None else sample.units.rows()[ids]
+        return cls(ids, Outcomes(counts, squares, sample.options.zero_division, moments, rows))
+
     def take(self, index: Index) -> "Points":
         return Points(self.slice[index], self.outcomes.take(index))
 
-    def table(
-        self, metrics: Sequence[Metric], options: Options, looks: Array | float = 1.0
-    ) -> pl.DataFrame:
+    def table(self, found: Mapping[Metric, Estimate], options: Options) -> pl.DataFrame:
         counts = [pl.Series(name, values) for name, values in self.outcomes.counts.items()]
-        others = [metric for metric in metrics if not _is_outcome(metric)]
-        values = metric_columns(estimates(self.outcomes, others, options, looks), options)
-        return wide_table(self.slice, *counts, *values)
+        return wide_table(self.slice, *counts, *metric_columns(found, options))
 
 
 def curve(
@@ -76,9 +87,10 @@ def curve(
 ) -> Out:
     metrics = curve_metrics(options)
 
-    def table(parts: Iterable[Points], _: Sample) -> pl.DataFrame:
+    def table(parts: Iterable[Points], sample: Sample) -> pl.DataFrame:
         (points,) = parts
-        return points.table(metrics, options)
+        found = estimates(points.outcomes, beyond_counts(metrics), Design.of(sample.inputs))
+        return points.table(found, options)
 
     return from_points(
         source, y_true, y_score, thresholds, options, metrics, table, MOST_RESULT_ROWS
@@ -136,9 +148,9 @@ def from_points(
     return run(source, inputs, plan, tabulate)
 
 
-def _is_outcome(metric: Metric) -> bool:
-    """Whether it is one of the counts that every curve has already."""
-    return metric.name in OUTCOMES and metric.is_same(*find_metrics(metric.name))
+def beyond_counts(metrics: Sequence[Metric]) -> list[Metric]:
+    """Without the counts that every curve has already."""
+    return [m for m in metrics if not (m.name in OUTCOMES and m.is_same(*find_metrics(m.name)))]
 
 
 def _levels(thresholds: int | Numbers) -> Array:
@@ -172,13 +184,13 @@ def _at_levels(sample: Sample, member: Member, levels: Array) -> Points:
         return {outcome: side.ravel() for outcome, side in zip(OUTCOMES, sides, strict=True)}
 
     squares = counts(units.squares) if units.has_squares else None
-    ids, moments = np.repeat(np.arange(slices.size), len(levels)), None
-    if units.cluster is not None and sample.options.confidence:
+    ids, moments = np.repeat(np.arange(slices.size), len(levels)), []
+    if units.clusters and sample.options.confidence:
         missed = np.searchsorted(-place, 1 - cells["bin"].to_numpy().astype(np.int64))
         first = np.where(missed < len(levels), slices.ids * len(levels) + missed, len(ids))
-        moments = of_curve(units, cells["truth"].to_numpy(), first, ids)
+        moments = [of_curve(way, cells["truth"].to_numpy(), first, ids) for way in ways_of(units)]
     table = {"threshold": np.tile(levels, slices.size), **counts(units.weight)}
-    return Points(ids, Outcomes(table, squares, sample.options.zero_division, moments))
+    return Points.of(sample, ids, table, squares, moments)
 
 
 def _at_every_score(sample: Sample, member: Member) -> Iterable[Points]:
@@ -194,9 +206,8 @@ def _points(sample: Sample, ranked: Ranked) -> Points:
     squares = None
     if ranked.units.has_squares:
         *_, squares = ranked.weighed_by(np.maximum(ranked.units.squares, 1e-300)).curve()
-    is_clustered = ranked.units.cluster is not None and sample.options.confidence
-    first = np.empty(len(ranked.score), np.int64) if is_clustered else None
-    ids, thresholds, counts = ranked.curve(first)
-    moments = None if first is None else of_curve(ranked.units, ranked.truth, first, ids)
-    table = {"threshold": thresholds, **counts}
-    return Points(ids, Outcomes(table, squares, sample.options.zero_division, moments))
+    ways = ways_of(ranked.units) if sample.options.confidence else []
+    first = np.empty(len(ranked.score), np.int64)
+    ids, thresholds, counts = ranked.curve(first if ways else None)
+    moments = [of_curve(way, ranked.truth, first, ids) for way in ways]
+    return Points.of(sample, ids, {"threshold": thresholds, **counts}, squares, moments)

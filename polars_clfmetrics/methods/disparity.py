@@ -11,9 +11,9 @@ from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.inference.estimate import Statistic
 from polars_clfmetrics.inference.extremes import widest_gap
 from polars_clfmetrics.inference.intervals import Estimate
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Roles
 from polars_clfmetrics.methods.groups import Groups, check_group_metrics, check_listed_average
 from polars_clfmetrics.methods.layout import long_table
@@ -33,7 +33,7 @@ CRITERIA = {
 
 
 def disparity(source: Source[Out], roles: Roles, min_size: float, options: Options) -> Out:
-    if options.count is not None and options.cluster is None:
+    if options.count is not None and options.cluster is None and options.method == "auto":
         # Weighted counts without their squares still have gaps, though no intervals.
         plain = replace(options, confidence=None)
         stored = source.describe(replace(roles, keeps_squares=True), plain).weights
@@ -49,7 +49,7 @@ def disparity(source: Source[Out], roles: Roles, min_size: float, options: Optio
     def table(sample: Sample) -> pl.DataFrame:
         check_listed_average(metrics, sample)
         groups = Groups.of(sample, min_size)
-        statistics = {m.name: Statistic.of(sample, m, has_interval=bool(tail)) for m in metrics}
+        statistics = {m.name: Statistic.of(sample, m) for m in metrics}
         columns = {
             criterion: _gaps(groups, [statistics[name] for name in names], tail)
             for criterion, names in criteria.items()

@@ -12,7 +12,7 @@ from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.inference.contrast import Contrast
-from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.conditions import as_condition, check_condition
 from polars_clfmetrics.inputs.fields import as_expr
@@ -79,7 +79,7 @@ def _parts(sample: Sample, key: str, metric: Metric) -> pl.DataFrame:
     bins, owner, names = _bins(sample, key)
     sides = Slices(2 * bins + to_codes(sample.table["after"]), 2 * len(owner))
     statistic, before = Statistic.of(sample.over(sides), metric), np.arange(0, sides.size, 2)
-    change = Contrast(statistic, before + 1, statistic, before).difference(sample.options.tail)
+    change = Contrast(statistic, before + 1, statistic, before).estimate(sample.options.tail)
 
     def in_slice(values: Array) -> Array:
         return sum_by(owner, values, sample.slices.size)[owner]

@@ -14,8 +14,9 @@ from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.inference.contrast import Contrast
-from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.extremes import against_highest
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Roles
 from polars_clfmetrics.messages import Example, Message, listing
 from polars_clfmetrics.methods.each_class import EachClass
@@ -52,7 +53,7 @@ def fairness(
             gaps = _gaps(own, overall, groups, allowed, reference, options.tail)
             return (
                 {"n": sample.rows_behind(metric)}
-                | bounded("value", own.estimate(options.tail))
+                | bounded("value", estimate(own, options.tail))
                 | gaps
             )
 
@@ -85,7 +86,7 @@ def _gaps(
     if reference == "highest":
         difference, ratio, p = against_highest(found, groups.strata, allowed, tail)
     else:
-        difference, ratio, p = found.difference(tail), found.ratio(tail), found.p_value()
+        difference, ratio, p = found.estimate(tail), found.ratio(tail), found.p_value()
     gaps = bounded("difference", difference) | bounded("ratio", ratio) | {"p_value": p}
     # A group that is alone in its stratum has no gap, and so passes no gate on one.
     strata, is_peer = groups.strata, groups.named & ~np.isnan(own.value)

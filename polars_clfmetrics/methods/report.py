@@ -12,6 +12,7 @@ from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
+from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
@@ -49,8 +50,8 @@ def report(source: Source[Out], y_true: Columns, model: Model, options: Options)
 
     def table(sample: Sample) -> pl.DataFrame:
         classes, (slice_ids, codes) = sample.tally.classes, sample.tally.shown_classes()
-        found = estimates(sample.labelling.each_class(), of_labels, options)
-        scored = estimates(sample, every, options)
+        found = estimates(sample.labelling.each_class(), of_labels, Design.of(inputs))
+        scored = estimates(sample, every, Design.of(inputs))
         for metric, of_classes in of_scores.items():
             parts = np.full((3, len(codes)), np.nan)  # a class without scores has no value
             for each in of_classes:
@@ -78,7 +79,9 @@ def _of_scores(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -
 
     def of_class(sample: Sample, member: Member) -> pl.DataFrame:
         assert member.place is not None
-        columns = metric_columns(estimates(sample, by_class[member.place], options), options)
+        columns = metric_columns(
+            estimates(sample, by_class[member.place], Design.of(inputs)), options
+        )
         support = pl.Series("support", sample.scoring.support(member))
         return wide_table(np.arange(len(support)), *columns, support)
 

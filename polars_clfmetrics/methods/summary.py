@@ -10,6 +10,7 @@ import polars as pl
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
+from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.methods.expression.whole import is_one_sum, summed
@@ -54,7 +55,7 @@ def _summarise(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -
         return cast(Out, summed(source.frame, inputs, metrics))
 
     def table(sample: Sample) -> pl.DataFrame:
-        columns = metric_columns(estimates(sample, metrics, options), options)
+        columns = metric_columns(estimates(sample, metrics, Design.of(inputs)), options)
         n = pl.Series("n", sample.units.rows())
         return wide_table(np.arange(len(n)), n, *columns)
 

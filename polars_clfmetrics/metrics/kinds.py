@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import polars as pl
 
@@ -54,6 +55,28 @@ class Ratio(Metric):
     """One rate over another. It errs by a factor, so the truth can lie further above than below."""
 
     is_ratio = True
+
+
+class OfTwoRates(Metric):
+    """A rate among the positives, set against one among the negatives."""
+
+    rates: ClassVar[tuple[str, str]] = ("recall", "fpr")
+
+
+class LikelihoodRatio(OfTwoRates, Ratio):
+    """The first rate over the second."""
+
+
+class NegativeLikelihoodRatio(LikelihoodRatio):
+    rates = ("fnr", "specificity")
+
+
+class RateDifference(OfTwoRates):
+    """The first rate less the second."""
+
+
+class OddsRatio(Ratio):
+    """The odds of a positive prediction among the positives, over those among the negatives."""
 
 
 class OfLabelSets(Metric):
@@ -127,6 +150,12 @@ class OfMatrix(OfSingleLabels):
             return apply(sums, [metric.formula])[0]
 
         return [value(metric) for metric in metrics]
+
+
+class MeanOfClasses(OfMatrix):
+    """A macro average that has a name of its own."""
+
+    is_class_average = True
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

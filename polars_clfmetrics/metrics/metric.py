@@ -93,6 +93,13 @@ class Fraction:
         is_by_truth = self.is_of_all_rows or self.counted in (["fn", "tp"], ["fp", "tn"])
         return is_plain and not is_shared and is_by_truth
 
+    @property
+    def is_monotone(self) -> bool:
+        """Whether it moves one way as a threshold falls, as recall does and precision does not."""
+        selected = {"tp", "fp"}
+        part, rest = ({name in selected for name in side} for side in self.multiples)
+        return self.has_fixed_rows and "right" not in self.counted and part.isdisjoint(rest)
+
 
 @dataclass(frozen=True, eq=False)
 class Metric:
@@ -200,6 +207,11 @@ class Metric:
     @property
     def view(self) -> View:
         return _VIEWS.get(self.average, "shown")
+
+    @property
+    def is_class_average(self) -> bool:
+        """Whether it is a mean of the classes' values, which rare classes bias."""
+        return self.view == "shown"
 
     @property
     def share(self) -> Fraction | None:

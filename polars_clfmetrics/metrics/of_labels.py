@@ -13,9 +13,14 @@ from polars_clfmetrics.metrics.kinds import (
     AtThreshold,
     Count,
     Dropped,
+    LikelihoodRatio,
+    MeanOfClasses,
+    NegativeLikelihoodRatio,
+    OddsRatio,
     OfLabelSets,
     OfMatrix,
     OfRows,
+    RateDifference,
     Ratio,
 )
 from polars_clfmetrics.metrics.metric import Fraction, Metric
@@ -27,8 +32,8 @@ _LOWER: dict[str, Any] = {"higher_is_better": False}
 _NEITHER: dict[str, Any] = {"higher_is_better": None}
 _UNIT: dict[str, Any] = {"bounds": (0, 1), "is_checked": True}
 _SIGNED: dict[str, Any] = {"bounds": (-1, 1), "is_checked": True}
+_RATIO: dict[str, Any] = {"bounds": (0, inf), "is_checked": True}
 _count = partial(Count, is_checked=True)
-_ratio = partial(Ratio, bounds=(0, inf), is_checked=True)
 _proportion = partial(Metric.proportion, is_checked=True)
 _of_rows = partial(OfRows.proportion, is_checked=True)
 
@@ -79,11 +84,15 @@ RECORDS = (
     _proportion("jaccard", tp, tp + fp + fn, about="tp / (tp + fp + fn)"),
     _proportion("selection_rate", tp + fp, _total, about="(tp + fp) / rows", is_two_sided=True),
     _proportion("prevalence", tp + fn, _total, about="(tp + fn) / rows", **_NEITHER),
-    _ratio("lift", tp * _total / ((tp + fp) * (tp + fn)), about="precision / prevalence"),
-    _ratio("lr_positive", tp * (fp + tn) / (fp * (tp + fn)), about="recall / fpr"),
-    _ratio("lr_negative", fn * (fp + tn) / (tn * (tp + fn)), about="fnr / specificity", **_LOWER),
-    _ratio("diagnostic_odds_ratio", tp * tn / (fp * fn), about="lr_positive / lr_negative"),
-    Metric("youden", tp / (tp + fn) - fp / (fp + tn), about="recall + specificity − 1", **_SIGNED),
+    Ratio("lift", tp * _total / ((tp + fp) * (tp + fn)), about="precision / prevalence", **_RATIO),
+    LikelihoodRatio("lr_positive", tp * (fp + tn) / (fp * (tp + fn)), about="recall / fpr",
+                    **_RATIO),
+    NegativeLikelihoodRatio("lr_negative", fn * (fp + tn) / (tn * (tp + fn)), **_RATIO, **_LOWER,
+                            about="fnr / specificity"),
+    OddsRatio("diagnostic_odds_ratio", tp * tn / (fp * fn), about="lr_positive / lr_negative",
+              **_RATIO),
+    RateDifference("youden", tp / (tp + fn) - fp / (fp + tn), about="recall + specificity − 1",
+                   **_SIGNED),
     AtThreshold("net_benefit", (tp - fp * _odds) / _total, bounds=(-inf, 1), is_checked=True,
                 about="(tp − fp × t / (1 − t)) / rows, at the threshold t of a curve"),
 
@@ -93,8 +102,8 @@ RECORDS = (
                        about="rows whose prediction is present and among `labels` / rows"),
     Dropped("dropped", pl.col("dropped"), is_checked=True, **_LOWER,
             about='rows that `nulls="drop"` left out'),
-    OfMatrix("balanced_accuracy", pl.col("recalls") / pl.col("classes"), terms=_recalls,
-             about="mean recall of the classes that occur in the truth", **_UNIT),
+    MeanOfClasses("balanced_accuracy", pl.col("recalls") / pl.col("classes"), terms=_recalls,
+                  about="mean recall of the classes that occur in the truth", **_UNIT),
     OfMatrix("mcc", _covariance / _true * (_true / _pred).sqrt(), terms=_covariances,
              about="Matthews correlation between truth and prediction", **_SIGNED),
     OfMatrix("kappa", _covariance / pl.col("by_chance"), terms=_kappa_terms,

@@ -18,6 +18,7 @@ from polars_clfmetrics.metrics.score_kinds import (
     Fit,
     Loss,
     Ranking,
+    RocAuc,
     TopK,
 )
 
@@ -120,9 +121,9 @@ def _among_highest(k: float, name: str, formula: pl.Expr) -> Metric:
 
 # fmt: off
 RECORDS = (
-    Ranking("roc_auc", _new_tp * _negatives_above, out_of=_positives * _negatives,
-            effects=_auc_effects, **_UNIT,
-            about="chance that a positive outscores a negative; a tie counts half"),
+    RocAuc("roc_auc", _new_tp * _negatives_above, out_of=_positives * _negatives,
+           effects=_auc_effects, **_UNIT,
+           about="chance that a positive outscores a negative; a tie counts half"),
     Ranking("average_precision", _new_tp * fp / (tp + fp), out_of=_positives, effects=_ap_effects,
             onwards=_ap_onwards, is_symmetric=False,
             about="sum over thresholds of precision × gain in recall", **_UNIT),

@@ -78,6 +78,10 @@ class Ranking(OfOrder):
     averages = ("macro", "weighted", "micro", "ovo")
 
 
+class RocAuc(Ranking):
+    """The Mann–Whitney statistic, which has intervals of its own."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AtCut(OfOrder):
     """A formula on `tp`, `fp`, `fn` and `tn`, at the lowest threshold that has no `excess`."""

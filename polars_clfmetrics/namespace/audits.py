@@ -13,6 +13,7 @@ from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refus
 from polars_clfmetrics.options import (
     Column,
     Columns,
+    Inference,
     Labels,
     Metrics,
     Nulls,
@@ -44,6 +45,7 @@ class AuditMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Each group beside a reference, one row for each slice, group and metric.
 
@@ -64,6 +66,7 @@ class AuditMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+            method=method,
         )  # fmt: skip
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
         return fairness.fairness(self._source, roles, reference, min_size, options)
@@ -87,6 +90,7 @@ class AuditMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float | None = 0.95,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """The widest gap between groups, one row for each slice and fairness criterion.
 
@@ -103,6 +107,7 @@ class AuditMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+            method=method,
         )  # fmt: skip
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
         return disparity.disparity(self._source, roles, min_size, options)
@@ -127,6 +132,7 @@ class AuditMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> pl.DataFrame:
         """Slices of up to `depth` conditions that are significantly worse, worst first. Collects.
 
@@ -141,6 +147,7 @@ class AuditMethods(Namespace[AnyFrame]):
         options = Options.of(
             metrics=None if metric is None else [metric], labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+            method=method,
         )  # fmt: skip
         roles = Roles(y_true, [Model.of(y_pred, y_score)], features=as_list(features))
         settings = findings.Settings(depth, min_size, top, alpha)
@@ -163,6 +170,7 @@ class AuditMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Two models on the same rows, one row for each slice and metric (by default accuracy).
 
@@ -177,6 +185,7 @@ class AuditMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+            method=method,
         )  # fmt: skip
         return compare.compare(self._source, y_true, baseline, candidate, options)
 

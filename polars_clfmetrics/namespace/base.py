@@ -25,6 +25,7 @@ REASONS = {
     "zero_division": "it leaves undefined values undefined",
     "confidence": "it has no column for an interval; `report`, `summary` and `fairness` do",
     "cluster": "it has no interval for clusters to widen; to store counts for one, add it to `by`",
+    "method": "it has no interval or test to choose a method for",
 }
 # Arguments that people bring from scikit-learn, fairlearn and the command line.
 _ELSEWHERE = {

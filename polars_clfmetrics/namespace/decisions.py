@@ -14,6 +14,7 @@ from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refus
 from polars_clfmetrics.options import (
     Column,
     Columns,
+    Inference,
     Labels,
     Metrics,
     Nulls,
@@ -40,6 +41,7 @@ class DecisionMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Many models on the same rows, best first, one row for each slice, metric and model.
 
@@ -58,6 +60,7 @@ class DecisionMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+            method=method,
         )  # fmt: skip
         return leaderboard(self._source, y_true, models, options)
 
@@ -83,6 +86,7 @@ class DecisionMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Metrics over time against a reference period, one row for each slice, metric and window.
 
@@ -109,6 +113,7 @@ class DecisionMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+            method=method,
         )  # fmt: skip
         watch = Watch(time, every, period, reference_period, alpha)
         return monitor(self._source, y_true, Model.of(y_pred, y_score), watch, options)
@@ -132,6 +137,7 @@ class DecisionMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Where a change in a metric came from, one row for each slice, feature and value.
 
@@ -151,7 +157,7 @@ class DecisionMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=None if metric is None else [metric], labels=labels,
             positive=positive, weight=weight, count=count, nulls=nulls, confidence=confidence,
-            cluster=cluster,
+            cluster=cluster, method=method,
         )  # fmt: skip
         model = Model.of(y_pred, y_score)
         return explain_change(self._source, y_true, model, after, as_list(features), options)

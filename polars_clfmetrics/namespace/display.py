@@ -14,6 +14,7 @@ from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refus
 from polars_clfmetrics.options import (
     Column,
     Columns,
+    Inference,
     Labels,
     Nulls,
     Options,
@@ -64,6 +65,7 @@ class DisplayMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float = 0.95,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> str:
         """One HTML page for a reviewer, also written to `path` if given. Collects.
 
@@ -82,7 +84,7 @@ class DisplayMethods(Namespace[AnyFrame]):
         """
         options = Options.of(
             by=by, labels=labels, positive=positive, weight=weight, count=count, nulls=nulls,
-            confidence=confidence, cluster=cluster,
+            confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
         from polars_clfmetrics.display.page.html import html_report
         from polars_clfmetrics.display.page.request import Request

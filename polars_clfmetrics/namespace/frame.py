@@ -42,7 +42,9 @@ class Clf(
     nulls          "raise", "drop", or "wrong" to count a missing prediction as an error.
     zero_division  What an undefined value becomes: None (null), 0, 1 or nan.
     confidence     A level such as 0.95, which adds `<metric>_low` and `<metric>_high`.
-    cluster        Rows that share its value, such as a user's, are not independent.
+    cluster        Rows that share its value, such as a user's, are not independent. Two columns
+                   are two ways of belonging together, such as item and reader.
+    method         Of intervals and tests: "auto", "exact" (Clopper–Pearson) or "wald".
 
     >>> Clf(pl.DataFrame({"y": [0, 1], "p": [1, 1]})).summary("y", "p")["accuracy"].item()
     0.5

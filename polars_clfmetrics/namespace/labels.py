@@ -10,6 +10,7 @@ from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refus
 from polars_clfmetrics.options import (
     Column,
     Columns,
+    Inference,
     Labels,
     Metrics,
     Nulls,
@@ -37,6 +38,7 @@ class LabelMethods(Namespace[AnyFrame]):
         zero_division: float | None = None,
         confidence: float | None = None,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Per-class metrics, one row for each slice and class.
 
@@ -50,7 +52,7 @@ class LabelMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster,
+            confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
         return report.report(self._source, y_true, Model.of(y_pred, y_score), options)
 
@@ -72,6 +74,7 @@ class LabelMethods(Namespace[AnyFrame]):
         zero_division: float | None = None,
         confidence: float | None = None,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Whole-slice metrics and averages, one row for each slice.
 
@@ -85,7 +88,7 @@ class LabelMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster,
+            confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
         return summary.summary(self._source, y_true, Model.of(y_pred, y_score), options)
 

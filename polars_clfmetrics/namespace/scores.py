@@ -16,6 +16,7 @@ from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refus
 from polars_clfmetrics.options import (
     Column,
     Columns,
+    Inference,
     Labels,
     Metrics,
     Nulls,
@@ -42,6 +43,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float | None = None,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Threshold-free metrics, one row for each slice.
 
@@ -55,6 +57,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+            method=method,
         )  # fmt: skip
         return summary.score_summary(self._source, y_true, y_score, options)
 
@@ -74,6 +77,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float | None = None,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Threshold-free metrics of each scored class against the rest, a row for each slice too.
 
@@ -86,6 +90,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
+            method=method,
         )  # fmt: skip
         return report.score_report(self._source, y_true, y_score, options)
 
@@ -107,6 +112,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         zero_division: float | None = None,
         confidence: float | None = None,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Any label metric at each threshold, from the highest threshold down.
 
@@ -121,7 +127,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster,
+            confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
         return curve.curve(self._source, y_true, y_score, thresholds, options)
 
@@ -146,6 +152,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         zero_division: float | None = None,
         confidence: float | None = None,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """The row of `curve` that best meets a goal (by default the highest F1), for each slice.
 
@@ -160,7 +167,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster,
+            confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
         choice = Choice.of(maximize, minimize, where)
         return best_threshold.best_threshold(
@@ -184,6 +191,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         nulls: Nulls = "raise",
         confidence: float | None = None,
         cluster: Columns | None = None,
+        method: Inference = "auto",
     ) -> AnyFrame:
         """Mean score against observed rate, one row for each slice and bin that holds rows.
 
@@ -196,6 +204,6 @@ class ScoreMethods(Namespace[AnyFrame]):
         """
         options = Options.of(
             by=by, margins=margins, labels=labels, positive=positive, weight=weight, count=count,
-            nulls=nulls, confidence=confidence, cluster=cluster,
+            nulls=nulls, confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
         return calibration.calibration(self._source, y_true, y_score, bins, strategy, options)

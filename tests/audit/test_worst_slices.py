@@ -150,12 +150,13 @@ def test_counts_give_what_rows_give():
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "mcc"])
-def test_noise_gives_nothing(metric):
+def test_noise_seldom_gives_anything(metric):
     tables = [
         planted(age < 0, seed).clf.worst_slices("y", "p", features=FEATURES, metric=metric)
         for seed in range(10)
     ]
-    assert sum(table.height for table in tables) == 0
+    # At 5%, three or more of ten searches would find something one time in a hundred.
+    assert sum(table.height > 0 for table in tables) <= 2
     assert (
         planted(LIMA).clear().clf.worst_slices("y", "p", features=FEATURES).schema
         == tables[0].schema

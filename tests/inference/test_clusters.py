@@ -104,7 +104,7 @@ def test_values_stay_and_every_interface_agrees(method, weight):
     source, reads = counting_source(DF)
     assert_same(call(source, method, cluster="c", weight=weight), table)
     assert len(reads) == 1
-    two = [pl.format("user {}", pl.col("c") // 10), (pl.col("c") % 10).alias("rest")]
+    two = pl.struct(pl.format("user {}", pl.col("c") // 10), rest=pl.col("c") % 10)
     assert_same(call(DF.reverse(), method, cluster=two, weight=weight), table)
     sums = {"n": pl.len(), "weight": pl.sum("w"), "weight_sq": (pl.col("w") ** 2).sum()}
     cells = DF.group_by("c", "g", "y", "p", "q", "s").agg(**sums)
@@ -152,7 +152,9 @@ def test_a_bin_of_a_calibration_is_a_proportion():
 def test_clusters_of_one_row_are_independent_rows():
     options = {"y_score": "s", "metrics": ["recall", "mcc", "roc_auc"], "confidence": 0.95}
     alone = DF.clf.summary("y", "p", cluster=pl.row_index(), **options)
-    assert alone.row(0) == pytest.approx(DF.clf.summary("y", "p", **options).row(0), abs=1e-8)
+    # Korn and Graubard's interval is then Clopper and Pearson's, and t is all but z.
+    plain = DF.clf.summary("y", "p", method="exact", **options)
+    assert alone.row(0) == pytest.approx(plain.row(0), abs=5e-5)
 
 
 def test_copies_of_a_row_add_nothing():

@@ -44,7 +44,7 @@ CALLS = {
 every_method = pytest.mark.parametrize("method", CALLS)
 
 
-def call(frame, method, **options):
+def call(frame, method, /, **options):
     columns, own = CALLS[method]
     result = getattr(frame.clf, method)(*columns, **own, **options)
     return pl.DataFrame({"text": [result]}) if isinstance(result, str) else result.lazy().collect()
@@ -77,6 +77,7 @@ def test_an_option_changes_the_result_or_is_refused_with_a_reason(method):
         level = {"confidence": 0.9}
         clustered = call(DF, method, cluster=pl.row_index() % 7, **level)
         assert not clustered.equals(call(DF, method, **level))
+        assert not call(DF, method, method="wald", **level).equals(call(DF, method, **level))
     for option in REASONS:
         if not takes(method, option):
             with pytest.raises(InputError, match=f"{method} does not take `{option}`: it"):

@@ -251,31 +251,31 @@ def delong(parts):
 
 def test_on_many_rows_intervals_are_delongs():
     df = scored(7, 9000).with_columns(s.round(1), t=(s + pl.col("w") / 9).round(2))
-    alone = df.clf.score_summary("y", "s", by="g", confidence=0.95)
+    alone = df.clf.score_summary("y", "s", by="g", confidence=0.95, method="wald")
     paired = df.lazy().clf.compare("y", "s", "t", by="g", metrics="roc_auc").collect()
     for rows, found, _ in each_slice(df, alone, None):
         old, new = (placements(rows["y"].to_numpy(), rows[name].to_numpy()) for name in "st")
         auc, z = old[0].mean(), norm.ppf([0.025, 0.975])
         limits = found.select("roc_auc_low", "roc_auc_high").row(0)
-        assert limits - auc == pytest.approx(z * delong(old), rel=0.04)
+        assert limits - auc == pytest.approx(z * delong(old))
         change, error = new[0].mean() - auc, delong([b - a for a, b in zip(old, new, strict=True)])
         row = paired.filter(g=rows["g"][0])
         limits = row.select("difference_low", "difference_high").row(0)
-        assert limits - change == pytest.approx(z * error, rel=0.03)
-        assert norm.isf(row["p_value"].item() / 2) == pytest.approx(abs(change) / error, rel=0.06)
+        assert limits - change == pytest.approx(z * error, rel=1e-3)
+        assert norm.isf(row["p_value"].item() / 2) == pytest.approx(abs(change) / error, rel=0.01)
 
 
 def test_the_macro_interval_of_two_mirrored_classes_is_the_binary_one():
-    df = scored(8, 200)
-    macro = df.clf.score_summary("y", {0: 1 - s, 1: s}, metrics="roc_auc_macro", confidence=0.95)
-    assert macro.row(0) == pytest.approx(df.clf.score_summary("y", "s", confidence=0.95).row(0)[:4])
+    df, options = scored(8, 200), {"confidence": 0.95, "method": "wald"}
+    macro = df.clf.score_summary("y", {0: 1 - s, 1: s}, metrics="roc_auc_macro", **options)
+    assert macro.row(0) == pytest.approx(df.clf.score_summary("y", "s", **options).row(0)[:4])
 
 
 def test_a_perfect_ranking_of_few_rows_is_not_certain():
     df = pl.DataFrame({"y": [0, 0, 0, 1, 1, 1], "s": range(6)})
     auc, low, high = df.clf.score_summary("y", "s", confidence=0.95).row(0)[1:4]
     assert (auc, high) == (1, 1)
-    assert 0.3 < low < 0.5  # by chance alone, 1 in 20 such rankings is perfect
+    assert low == pytest.approx(0.5, abs=0.01)  # by chance alone, 1 in 20 such rankings is perfect
     row = df.clf.compare("y", "s", "s", metrics="roc_auc").row(0, named=True)
     assert (row["p_value"], row["difference_low"] < 0 < row["difference_high"]) == (1, True)
 

@@ -14,8 +14,9 @@ from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.inference.alerts import FEW_STEPS, LEAST_STEPS, Readings, expected_range
-from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import Estimate
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.messages import Message, plural
 from polars_clfmetrics.methods.groups import check_group_metrics, check_listed_average
@@ -161,7 +162,9 @@ def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> 
     for places, part in _laid_over(sample, windows):
         for own, n, metric in zip(figures, rows, metrics, strict=True):
             statistic = Statistic.of(part, metric)
-            found = [*statistic.estimate(sample.options.tail), *Readings.of(statistic)]
+            # `method` is for the window's own interval. Alerts always allow for unseen rows.
+            watched = statistic.under("auto")
+            found = [*estimate(statistic, sample.options.tail), *Readings.of(watched)]
             own[:, :, places] = np.reshape(found, (len(found), shape[0], len(places)))
             n[:, places] = part.rows_behind(metric).reshape(shape[0], len(places))
     pairs = zip(rows, figures, strict=True)

@@ -15,8 +15,9 @@ from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.slices import Slices
-from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.excess import Harm, is_worse
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Roles
 from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.methods.features import check_features, make_feature
@@ -119,8 +120,7 @@ def _findings(whole: Sample, metric: Metric, settings: Settings) -> Iterator[dic
     rows = Rows.of(features, harm, overall, whole.units)
     search = Search(rows, harm.test, confirmed, least, settings.alpha)
     for predicate, split, p in search.findings(settings.depth):
-        (rest, value), (_, low), (_, high) = Statistic.of(split, metric).estimate(
-            whole.options.tail
-        )
+        sides = estimate(Statistic.of(split, metric), whole.options.tail)
+        (rest, value), (_, low), (_, high) = sides
         row = [predicate, split.rows_behind(metric)[1], value, low, high, rest, value - rest, p]
         yield {field.name: cell for field, cell in zip(_FINDING.fields, row, strict=True)}

@@ -12,9 +12,9 @@ from polars_clfmetrics.arrays import BLOCK, Array, blocks, grouped, relative
 from polars_clfmetrics.errors import check_limit
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.inference.clusters import mates_inside, shared_variance
-from polars_clfmetrics.inference.estimate import Statistic
+from polars_clfmetrics.inference.cluster_search import mates_inside, shared_variance
 from polars_clfmetrics.inference.excess import Harm
+from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.dense import count_block
 from polars_clfmetrics.messages import Message
 from polars_clfmetrics.methods.features import Feature
@@ -44,17 +44,22 @@ class Rows:
     kind: Array
     kinds: int
     measures: Mapping[str, Array]
-    # With clusters: `shared_variance`, and `mates_inside` for the conditions of each feature.
-    shared: Array | None = None
-    mates: Sequence[tuple[Array, Array]] = ()
+    # For each way of clustering: `shared_variance`, and `mates_inside` for each feature.
+    shared: Sequence[Array] = ()
+    mates: Sequence[Sequence[tuple[Array, Array]]] = ()
 
     @classmethod
     def of(cls, features: Sequence[Feature], harm: Harm, whole: Statistic, units: Units) -> "Rows":
-        if units.cluster is None:
+        if not units.clusters:
             return cls(features, harm.kind, harm.kinds, units.measures)
-        weight = units.weight * (harm.kind < harm.kinds)
-        shared = shared_variance(units, weight, whole.clustering.inflation.item())
-        mates = [mates_inside(units, weight, each.codes, each.members) for each in features]
+        weight, shared, mates = units.weight * (harm.kind < harm.kinds), [], []
+        for cluster, (variance, _) in zip(units.clusters[:2], whole.by_way, strict=False):
+            shared.append(
+                shared_variance(units, cluster, weight, whole.design_effect_of(variance).item())
+            )
+            mates.append(
+                [mates_inside(units, cluster, weight, f.codes, f.members) for f in features]
+            )
         measures = dict(zip(MEASURES, [units.n, units.weight, units.squares], strict=True))
         return cls(features, harm.kind, harm.kinds, measures, shared, mates)
 
@@ -66,7 +71,7 @@ class Rows:
     def take(self, index: Array) -> "Rows":
         features = [replace(f, codes=f.codes[index]) for f in self.features]
         measures = {name: values[index] for name, values in self.measures.items()}
-        shared = None if self.shared is None else self.shared[index]
+        shared = [values[index] for values in self.shared]
         return Rows(features, self.kind[index], self.kinds, measures, shared, self.mates)
 
     def sums(self, combination: tuple[int, ...]) -> Array:
@@ -74,22 +79,21 @@ class Rows:
         features = [self.features[i] for i in combination]
         keys = [*(feature.codes for feature in features), self.kind]
         spans = [*(range(feature.members.shape[1]) for feature in features), range(self.kinds + 1)]
-        further = [] if self.shared is None else [self.shared]
-        measures = [*self.measures.values(), *further]
-        sums: Array = np.zeros((self.width + len(further), *map(len, spans)))
+        measures = [*self.measures.values(), *self.shared]
+        sums: Array = np.zeros((self.width + len(self.shared), *map(len, spans)))
         for rows in blocks(len(self.kind), 2 * max(BLOCK, sums.size)):
             parts = [key[rows] for key in keys], spans, [measure[rows] for measure in measures]
             sums += count_block(*parts, _MOST_SUMS)[-len(sums) :]
         sums = sums[..., :-1]
         for axis, feature in enumerate(features, 1):
             sums = np.moveaxis(np.tensordot(feature.members, sums, (1, axis)), 0, axis)
-        if self.shared is None:
-            return sums
         # A slice differs from the rest by its clusters only as far as it takes them whole.
-        mates, share = np.array(1.0), np.array(1.0)
-        for own_mates, own_share in (self.mates[i] for i in combination):
-            mates, share = np.multiply.outer(mates, own_mates), np.multiply.outer(share, own_share)
-        sums[-1] *= relative(mates - share, 1 - share).clip(0, 1)[..., None]
+        for shared, of_features in zip(sums[self.width :], self.mates, strict=True):
+            mates, share = np.array(1.0), np.array(1.0)
+            for own_mates, own_share in (of_features[i] for i in combination):
+                mates = np.multiply.outer(mates, own_mates)
+                share = np.multiply.outer(share, own_share)
+            shared *= relative(mates - share, 1 - share).clip(0, 1)[..., None]
         return sums
 
     def mask(self, candidate: Candidate) -> Array:
@@ -165,16 +169,18 @@ class Search:
             return enough
 
         tried = sum(int(large(table).sum()) for table in sums.values())
-        candidates, log_ps = [], [np.zeros(0)]
+        candidates, log_ps, bar = [], [np.zeros(0)], math.log(self.alpha / max(tried, 1))
         for group, table in sums.items():
             index = np.argwhere(large(table))
             log_p = self.test(table[:, *index.T], whole)
-            keep = log_p <= math.log(self.alpha / max(tried, 1))
+            keep = log_p <= bar
             for drop in range(len(group)) if len(group) > 1 else ():
                 index, log_p = index[keep], log_p[keep]
                 parent = sums[group[:drop] + group[drop + 1 :]][:, *np.delete(index, drop, 1).T]
-                # Corrected for every condition that could have been added to the parent.
-                keep = self.test(table[:, *index.T], parent) <= math.log(self.alpha / sum(sizes))
+                # A slice may only echo a parent that is bad itself. So against that it is corrected
+                # for every condition that could have been added.
+                tests = np.where(self.test(parent, whole) <= bar, sum(sizes), 1)
+                keep = self.test(table[:, *index.T], parent) <= np.log(self.alpha / tests)
             candidates += [Candidate(group, tuple(row)) for row in index[keep].tolist()]
             log_ps.append(log_p[keep])
         return candidates, np.concatenate(log_ps), tried

@@ -1,0 +1,87 @@
+"""The sums from which a mean loss has its interval, so that no row needs to be kept."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import polars as pl
+
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide
+from polars_clfmetrics.evaluation.rowwise import Rows
+from polars_clfmetrics.inputs.weights import Weights
+
+
+def loss_sums(name: str, loss: pl.Expr, score: pl.Expr, weights: Weights) -> dict[str, pl.Expr]:
+    """What each cell adds up, beside the weighted loss that `name` holds."""
+    sums = {
+        _product(name, name): weights.times_squares(loss * loss),
+        f"score for {name}": weights.times(score.cast(pl.Float64)),
+    }
+    if "weight" in weights.columns:
+        has_weight = weights.columns["weight"] > 0
+        sums[f"w² × {name}"] = weights.times_squares(loss)
+        sums[f"w × {name}²"] = weights.times(loss * loss)
+        sums[f"n × {name}²"] = weights.columns.get("n", pl.lit(1)) * has_weight * loss * loss
+    return sums
+
+
+def loss_products(losses: Mapping[str, pl.Expr], weights: Weights) -> dict[str, pl.Expr]:
+    """What the differences between several models need as well."""
+    pairs = combinations(losses, 2)
+    return {_product(a, b): weights.times_squares(losses[a] * losses[b]) for a, b in pairs}
+
+
+def _product(first: str, second: str) -> str:
+    return "w² × {} × {}".format(*sorted([first, second]))
+
+
+@dataclass(frozen=True)
+class LossSums:
+    """One loss in a reduced table. Arrays have a sum for each unit; w is a weight and l a loss."""
+
+    rows: Rows
+    name: str
+    # For each slice.
+    mean: Array
+
+    @property
+    def scores(self) -> Array:
+        """Σ w × score."""
+        return self._column(f"score for {self.name}")
+
+    @property
+    def first(self) -> Array:
+        """Σ w² l."""
+        return self._column(f"w² × {self.name}" if self.rows.units.has_squares else self.name)
+
+    @property
+    def second(self) -> Array:
+        """Σ w² l²."""
+        return self._column(_product(self.name, self.name))
+
+    @property
+    def squared_losses(self) -> tuple[Array, Array]:
+        """Σ w l² and Σ l², which only weighted rows have."""
+        return self._column(f"w × {self.name}²"), self._column(f"n × {self.name}²")
+
+    def has_products_with(self, other: "LossSums") -> bool:
+        return _product(self.name, other.name) in self.rows.table
+
+    def covariance(self, other: "LossSums") -> Array:
+        """Of the two means, in each of its own slices, which those of the other may include."""
+        units = self.rows.units
+        (mean, total), (other_mean, other_total) = self._of_units(), other._of_units()
+        product, totals = self._column(_product(self.name, other.name)), total * other_total
+        centred = product - mean * other.first - other_mean * (self.first - mean * units.squares)
+        sums = (units.total(divide(each, totals)) for each in (centred, product))
+        return beyond_rounding(*sums)
+
+    def _of_units(self) -> tuple[Array, Array]:
+        """The mean and the weight of each unit's slice."""
+        units = self.rows.units
+        return self.mean[units.slices.ids], units.total(units.weight).astype(float)[
+            units.slices.ids
+        ]
+
+    def _column(self, name: str) -> Array:
+        return self.rows.table[name].cast(pl.Float64).to_numpy()

@@ -1,0 +1,110 @@
+"""The sampling design, which turns influences into a variance and its degrees of freedom.
+
+As in R's `survey`, every estimate hands its influences to this one place.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from polars_clfmetrics.arrays import ROUNDING, Array, divide
+from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.inference.citations import CR2, LINEARISED, TWO_WAY, Citation
+from polars_clfmetrics.inputs.columns import Inputs
+from polars_clfmetrics.options import Inference
+
+
+class Way(Protocol):
+    """One way of clustering the rows. `Clusters` says what these are."""
+
+    @property
+    def count(self) -> Array: ...
+    @property
+    def df(self) -> Array: ...
+    def squared_totals(self, values: Array, is_adjusted: Array, /) -> Array: ...
+
+
+class Variance(NamedTuple):
+    value: Array
+    df: Array
+
+
+class Correction(NamedTuple):
+    """What makes the squared totals of few clusters an unbiased variance, in each slice."""
+
+    # NaN under two clusters.
+    scale: Array
+    # Whether each cluster's total is also adjusted for its own leverage.
+    is_adjusted: Array
+    df: Array
+
+
+@dataclass(frozen=True)
+class Design:
+    # How often the truth may pass each end of an interval. None where no interval is wanted.
+    tail: float | None
+    method: Inference
+    is_weighted: bool
+    # How many columns cluster the rows.
+    ways: int
+    is_multilabel: bool
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> "Design":
+        options = inputs.options
+        return cls(
+            None if options.confidence is None else options.tail,
+            options.method,
+            options.weight is not None,
+            len(inputs.cluster),
+            inputs.labels.multilabel,
+        )
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.ways > 0
+
+    @property
+    def is_wald(self) -> bool:
+        return self.method == "wald"
+
+    @property
+    def citations(self) -> list[Citation]:
+        """Of its variance, where rows are clustered."""
+        return [LINEARISED if self.is_wald else CR2, TWO_WAY][: self.ways]
+
+    def correction(self, way: Way, units: Units, counted: Array | None) -> Correction:
+        """`counted` marks the units that a value rests on, unless it rests on them all."""
+        several = np.where(way.count > 1, 1, np.nan)
+        unadjusted = np.zeros(len(several), bool)
+        if self.is_wald:
+            return Correction(
+                several * divide(way.count, way.count - 1), unadjusted, several * np.inf
+            )
+        df = several * way.df.clip(min=1)
+        if counted is None:
+            return Correction(several, ~unadjusted, df)
+        # Which rows count can change along a curve, so each cluster is given the mean leverage.
+        # That needs only sums that run along it, and for equal clusters it is CR2 itself.
+        total = units.total(units.weight * counted)
+        leverage = divide(way.squared_totals(counted, unadjusted), total**2)
+        leverage = np.where(leverage < 1 - 1e-9, leverage, np.nan)
+        is_whole = total >= (1 - ROUNDING) * units.total(units.weight)
+        return Correction(
+            np.where(is_whole, several, 1 / (1 - leverage)),
+            is_whole,
+            np.where(is_whole, df, (divide(1 - leverage, leverage)).clip(min=1)),
+        )
+
+    def combined(self, by_way: Sequence[Variance]) -> Variance:
+        """One way's variance, or from two ways and their crossing (Cameron, Gelbach and Miller)."""
+        if len(by_way) == 1:
+            return by_way[0]
+        first, second, crossed = by_way
+        both = first.value + second.value - crossed.value
+        # By chance that can fall below the variance of the crossings alone, and even below zero.
+        least = np.where(both > 0, 0, crossed.value) if self.is_wald else crossed.value
+        value = np.maximum(both, least)
+        return Variance(value, np.minimum(first.df, second.df))
