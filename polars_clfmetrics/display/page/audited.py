@@ -59,9 +59,10 @@ def columns(found: Findings) -> Iterator[str]:
         "Slices are set by {}.": options.by,
         "Rows are weighted by {}.": options.weight,
         "Each line of the data stands for {} rows.": options.count,
-        "Rows that share {} are not taken for independent.": options.cluster,
     }
     yield from (text.format(_named(given)) for text, given in roles.items() if as_list(given))
+    if clusters := [_named(column) for column in as_list(options.cluster)]:
+        yield f"Rows that share {' or '.join(clusters)} are not taken for independent."
     if options.nulls == "wrong":
         yield "A missing prediction counts as an error."
 

@@ -9,6 +9,7 @@ import polars as pl
 from polars_clfmetrics.display.page.request import Findings, Request
 from polars_clfmetrics.display.page.row_findings import add_scores, add_search, add_time
 from polars_clfmetrics.errors import InputError, refusal
+from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inputs.classes import is_binary
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.fields import Binder, as_expr, each_column
@@ -54,7 +55,7 @@ def gather(source: Source[pl.DataFrame], request: Request) -> Findings:
         options = replace(options, positive=1)
     n = inputs.weights.columns["n"].sum() if options.count is not None else pl.len()
     rows = frame.select(n).collect().item()
-    found = Findings(request, source.origin, rows, keys, groups, options)
+    found = Findings(request, source.origin, rows, keys, groups, options, Design.of(inputs))
 
     weight = "weight" if "weight" in cells.columns else None
     stored = replace(options, by=None, count="n", weight=weight, cluster=[*clusters] or None)
@@ -121,7 +122,7 @@ def _add_classes(found: Findings, cells: pl.DataFrame, stored: Options) -> None:
         [] if stored.positive is not None else found.request.requirements.columns(scores=False)
     )
     names = [*HEADLINE, *(name for name in required if find_metrics(name)[0].is_for_one_class)]
-    plain = replace(stored, confidence=None, cluster=None, positive=None)
+    plain = replace(stored, confidence=None, cluster=None, method="auto", positive=None)
     for tables, by in found.levels():
         rows, options = _by(cells, by), replace(stored, by=by, positive=None)
         tables["report"] = report(rows, *_STORED, replace(options, metrics=[*dict.fromkeys(names)]))

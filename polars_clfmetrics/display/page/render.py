@@ -17,6 +17,7 @@ import vl_convert
 from polars_clfmetrics.display.charts.plot import Plot
 from polars_clfmetrics.display.charts.style import Chart
 from polars_clfmetrics.display.page import audited, gaps, slices, tables
+from polars_clfmetrics.display.page.cited import cited
 from polars_clfmetrics.display.page.findings import MOST_MATRIX_CLASSES
 from polars_clfmetrics.display.page.leads import leads
 from polars_clfmetrics.display.page.request import Findings
@@ -74,6 +75,7 @@ def render(found: Findings) -> str:
         "audited": [" ".join(audited.rows(found)), " ".join(audited.columns(found))],
         "leads": list(leads(found)),
         "cards": cards,
+        "cited": cited(found),
         "curves": _curves(overall, figures, ""),
     }
     if found.has_truth:

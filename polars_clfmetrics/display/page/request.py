@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_clfmetrics.display.page.requirements import Checked, Requirements
 from polars_clfmetrics.display.results import slice_names
+from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.methods.fairness import Reference
 from polars_clfmetrics.methods.monitor.table import Watch
 from polars_clfmetrics.options import Columns, Options, Scores
@@ -43,6 +44,7 @@ class Findings:
     groups: list[str]
     # Those of the request, with the positive class if it is obvious.
     options: Options
+    design: Design
     # Tables over all rows, and the same for each slice. Most have the name of their method.
     overall: dict[str, pl.DataFrame] = field(default_factory=dict)
     sliced: dict[str, pl.DataFrame] = field(default_factory=dict)
