@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtri
 
+from benchmarks.simulation import rivals
 from benchmarks.simulation.clusters import rates_of, sizes_of
 from benchmarks.simulation.harness import alarms, family, trial_of
+from benchmarks.simulation.scores import losses
 
 _REFERENCE = 28
 
@@ -31,12 +33,25 @@ def leaderboards():
         found = df.clf.leaderboard("y", [*columns], **options)
         # Among equal models, any one may stand for the best, and any order for the true one.
         rank = pl.col("model").cast(int) + 1
-        yield "best kept", found.filter(rank == 1)["could_be_best"].mean(), {"least": 0.95}
+        best = found.filter(rank == 1) if step else found
+        yield "best kept", best["could_be_best"].mean(), {"least": 0.95}
+        if size == 1 and metric in ("accuracy", "log_loss"):
+            said, truth = np.column_stack([*columns.values()]), y[:, None]
+            merit = said == truth if metric == "accuracy" else -losses(metric, truth, said)
+            theirs = rivals.hsu(merit.reshape(trials, rows, models), rng).sum() / trials
+            more = found["could_be_best"].sum() / trials - theirs
+            yield "models kept beyond Hsu's", more, {"least": -np.inf, "most": 0.5}
         holds = found.group_by("trial").agg(rank.is_between("rank_low", "rank_high").all())
         yield "ranks covered", holds["model"].mean(), {"least": 0.94}
 
     for models, step in product([3, 10, 30], [0, 0.005]):
-        for metric, size in [("accuracy", 1), ("f1_macro", 1), ("accuracy", 10), ("roc_auc", 1)]:
+        for metric, size in [
+            ("accuracy", 1),
+            ("f1_macro", 1),
+            ("accuracy", 10),
+            ("roc_auc", 1),
+            ("log_loss", 1),
+        ]:
             name = f"{models} models {step} apart, {metric}, clusters of {size}"
             yield name, partial(run, models, step, 300, metric, size)
 

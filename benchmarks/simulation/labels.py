@@ -6,12 +6,17 @@ from itertools import product
 import numpy as np
 import polars as pl
 
+from benchmarks.simulation import rivals
 from benchmarks.simulation.harness import (
     alarms,
+    as_cells,
+    by_trial,
     counted,
     coverage,
+    drawn,
     family,
     population,
+    power,
     trial_of,
     weighed,
 )
@@ -32,17 +37,57 @@ def binary(prevalence, recall, specificity):
     return confusions(np.array([1 - prevalence, prevalence]), np.array([specificity, recall]))
 
 
+def rival(name, counts):
+    """The published interval on confusion matrices, if there is one. Class 1 is the positive."""
+    n, tp = counts.sum(axis=(1, 2)), counts[:, 1, 1]
+    fp, fn = counts[:, :, 1].sum(axis=1) - tp, counts[:, 1].sum(axis=1) - tp
+    tn = n - tp - fp - fn
+    methods = {name: partial(rivals.jackknife_macro, name, counts) for name in rivals.MACRO} | {
+        "accuracy": partial(rivals.wilson, np.einsum("tii->t", counts), n),
+        "precision": partial(rivals.wilson, tp, tp + fp),
+        "recall": partial(rivals.wilson, tp, tp + fn),
+        "lr_positive": partial(rivals.koopman, tp, tp + fn, fp, fp + tn),
+        "lr_negative": partial(rivals.koopman, fn, tp + fn, tn, fp + tn),
+        "diagnostic_odds_ratio": partial(rivals.woolf, tp, fp, fn, tn),
+        "youden": partial(rivals.newcombe, tp, tp + fn, fp, fp + tn),
+        "mcc": partial(rivals.fisher_z_mcc, counts),
+    }
+    return methods[name]() if name in methods else None
+
+
+def weighted_rival(name, counts, weights):
+    """Korn and Graubard's interval, where the rows of each cell have one weight."""
+    cells = {
+        "accuracy": ([[1, 0], [0, 1]], [[1, 1], [1, 1]]),
+        "recall": ([[0, 0], [0, 1]], [[0, 0], [1, 1]]),
+        "precision": ([[0, 0], [0, 1]], [[0, 1], [0, 1]]),
+    }
+    if name not in cells:
+        return None
+    is_hit, is_counted = map(np.array, cells[name])
+    n, hits, total = (
+        (counts * x).sum(axis=(1, 2)) for x in (is_counted, is_hit * weights, is_counted * weights)
+    )
+    errors = weights * is_counted * (is_hit - (hits / total)[:, None, None])
+    variance = (counts * errors**2).sum(axis=(1, 2)) / total**2 * n / (n - 1)
+    return rivals.korn_graubard(hits / total, variance, n - 1, n)
+
+
 def covered(chances, rows, metrics, rng, trials, weight=None):
     options = {"metrics": metrics, "positive": 1}
-    people = population(chances)
-    cells, more = counted(chances, "yp", rows, rng, trials), {"by": "trial", "count": "n"}
+    people, counts = population(chances), drawn(chances, rows, rng, trials)
+    cells, more = as_cells(counts, "yp"), {"by": "trial", "count": "n"}
     if weight is not None:
+        weights = people.select(weight).to_numpy().reshape(2, 2)
         people, (cells, more) = people.with_columns(pl.col("w") * weight), weighed(cells, weight)
     truth = people.clf.summary("y", "p", weight="w", **options)
     found = cells.clf.summary("y", "p", **options, **more | {"confidence": 0.95})
-    is_sparse = rows * min(chances.sum(axis=1).min(), 1 - chances.trace()) < 5
     for name in metrics:
-        yield from coverage(found, name, truth[name].item(), is_sparse=is_sparse)
+        # F2 rests on the misses of its one class.
+        errors = chances[1].sum() - chances[1, 1] if name == "f2" else 1 - chances.trace()
+        is_sparse = rows * min(chances.sum(axis=1).min(), errors) < 5
+        theirs = rival(name, counts) if weight is None else weighted_rival(name, counts, weights)
+        yield from coverage(found, name, truth[name].item(), is_sparse=is_sparse, rival=theirs)
 
 
 @family
@@ -71,6 +116,17 @@ def ratios():
     for rows, (recall, specificity) in product([100, 300, 3000], [(0.7, 0.7), (0.9, 0.95)]):
         name = f"{rows} rows, recall {recall}, specificity {specificity}"
         yield name, partial(covered, binary(0.3, recall, specificity), rows, metrics)
+
+    def excludes_one(rng, trials):
+        tp, fp = rng.binomial(100, [[0.9], [0.05]], (2, trials))
+        counts = np.array([[100 - fp, fp], [100 - tp, tp]]).transpose(2, 0, 1)
+        options = {"by": "trial", "count": "n", "confidence": 0.95}
+        found = as_cells(counts, "yp").clf.summary("y", "p", metrics=metrics, **options)
+        for name, truth in [("lr_positive", 18), ("diagnostic_odds_ratio", 171)]:
+            yield from coverage(found, name, truth, rival=rival(name, counts))
+            yield f"{name}: power", (found[f"{name}_low"] > 1).mean(), {"least": 0.95}
+
+    yield "100 positives and 100 negatives", excludes_one
 
 
 @family
@@ -127,12 +183,14 @@ def weights():
             "trial": trial_of(rows, trials),
         }
         df = pl.DataFrame(columns | {"w": rng.lognormal(0, spread, size)})
+        y, p, w = by_trial(df, trials, "y", "p", "w")
+        theirs = {"accuracy": rivals.korn_graubard(*rivals.cr2(w * (y == p), w), rows)}
         names = {"accuracy": 0.9, "recall": 0.9, "balanced_accuracy": 0.9}
         found = df.clf.summary(
             "y", "p", by="trial", weight="w", metrics=list(names), confidence=0.95
         )
         for name, value in names.items():
-            yield from coverage(found, name, value)
+            yield from coverage(found, name, value, rival=theirs.get(name))
 
     for rows, spread in [(200, 1), (1000, 1.5)]:
         yield f"lognormal weights of spread {spread}, {rows} rows", partial(lognormal, rows, spread)
@@ -175,3 +233,46 @@ def equal_models():
 
     for gains in (1, 2):
         yield f"{gains} gains in a stratum weighted × 30", partial(heavy_stratum, gains)
+
+
+def _of_matrices(name, counts):
+    tp, t, q = np.einsum("tii->ti", counts), counts.sum(axis=2), counts.sum(axis=1)
+    n, f1 = t.sum(axis=1), np.nan_to_num(2 * tp / (t + q))
+    by_chance, spreads = (t * q).sum(axis=1), [n**2 - (x**2).sum(axis=1) for x in (t, q)]
+    mcc = (n * tp.sum(axis=1) - by_chance) / np.sqrt(np.prod(spreads, axis=0))
+    values = {"precision": tp[:, 1] / q[:, 1], "f1": f1[:, 1], "f1_macro": f1.mean(axis=1)}
+    return (values | {"mcc": mcc})[name]
+
+
+@family
+def better_models():
+    def run(shares, rows, accuracy, gain, rng, trials):
+        def tests(name, is_null):
+            a, b = (
+                confusions(shares, np.full(len(shares), accuracy + more)) / shares[:, None]
+                for more in (0, gain * (not is_null))
+            )
+            # Half the time the candidate gives the baseline's answer.
+            chances = (
+                shares[:, None, None]
+                * a[:, :, None]
+                * (np.eye(len(shares)) + b[:, None, :] / b.sum(axis=1)[:, None, None])
+            )
+            counts = drawn(chances, rows, rng, trials)
+            options = {"by": "trial", "count": "n", "metrics": name, "positive": 1}
+            ours = as_cells(counts, "yab").clf.compare("y", "a", "b", **options)["p_value"]
+            if name == "accuracy":
+                both, first, second = (np.einsum(f"t{x}->t", counts) for x in ("iii", "iij", "iji"))
+                return ours, rivals.mcnemar(first - both, second - both)
+            return ours, rivals.jackknife_test(
+                lambda x: _of_matrices(name, x.sum(axis=2)) - _of_matrices(name, x.sum(axis=3)),
+                counts,
+            )
+
+        for name in ("accuracy", "precision", "f1", "f1_macro", "mcc"):
+            yield from power(name, partial(tests, name))
+
+    for shares, (rows, gain) in product(
+        [(0.5, 0.5), (0.9, 0.1), (0.6, 0.3, 0.1)], [(100, 0.16), (1000, 0.05)]
+    ):
+        yield f"shares {shares}, {rows} rows", partial(run, np.array(shares), rows, 0.8, gain)

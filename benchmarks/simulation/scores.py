@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
-from benchmarks.simulation.harness import alarms, coverage, family, trial_of
+from benchmarks.simulation import rivals
+from benchmarks.simulation.harness import alarms, by_trial, coverage, family, power, trial_of
 
 _MANY = 1_000_000
 
@@ -19,7 +20,23 @@ def covered(draw, rows, metrics, rng, trials, *, is_sparse=False, known=(), **op
     found = df.clf.score_summary("y", "s", by="trial", metrics=metrics, confidence=0.95, **options)
     for name in metrics:
         value = dict(known).get(name, truth[name].item())
-        yield from coverage(found, name, value, is_sparse=is_sparse)
+        theirs = rival(name, df, trials) if df.schema["s"].is_float() else None
+        most = 1.25 if name == "roc_auc" else 1.1
+        yield from coverage(found, name, value, is_sparse=is_sparse, rival=theirs, most=most)
+
+
+def losses(name, y, s):
+    return (y - s) ** 2 if name == "brier" else -np.log(np.where(y, s, 1 - s))
+
+
+def rival(name, df, trials):
+    y, s, *weight = by_trial(df, trials, *(name for name in "ysw" if name in df))
+    if name == "roc_auc":
+        return rivals.logit_delong(y, s, *weight)
+    if name in ("log_loss", "brier"):
+        w = weight[0] if weight else np.ones(y.shape)
+        return rivals.t_interval(*rivals.cr2(w * losses(name, y, s), w))
+    return None
 
 
 def binormal(positives, auc, spread, rng, rows, trials, digits=9):
@@ -45,6 +62,31 @@ def rankings():
     for rows, weight in [(400, 20), (400, 500), (2000, 100)]:
         run = partial(covered, partial(case_control, weight), rows, metrics, weight="w")
         yield f"case-control, {rows} rows, negatives weighted × {weight}", run
+
+
+@family
+def sampled_by_score():
+    def draw(rng, rows, trials):
+        """Every row with a score of 0.3 or more is kept, and 1% of the others at weight 100."""
+        kept = np.array([1, 0.01]) * ndtr(np.array([-1, 1]) * (logit(0.3) + 4.6) / 1.8)
+        is_low = rng.random(rows * trials) < kept[1] / kept.sum()
+        place = rng.random(len(is_low))
+        place = np.where(is_low, place * (1 - kept[0]), 1 - place * kept[0])
+        s = expit(-4.6 + 1.8 * ndtri(place))
+        return pl.DataFrame({"y": rng.random(len(s)) < s, "s": s, "w": np.where(is_low, 100, 1)})
+
+    metrics = ["roc_auc", "average_precision", "recall_at_fpr0.1", "log_loss", "brier"]
+    for rows in (3000, 6000, 30_000):
+        kept = round(rows * 0.0283)
+        yield f"{kept} rows kept of {rows}", partial(covered, draw, kept, metrics, weight="w")
+
+    def case_control(rng, rows, trials):
+        df = binormal(rows // 2, 0.85, 1, rng, rows, trials)
+        return df.with_columns(
+            s=expit(1.466 * pl.col("s") - 4), w=pl.when("y").then(1).otherwise(20)
+        )
+
+    yield "sampled by class instead", partial(covered, case_control, 400, metrics, weight="w")
 
 
 @family
@@ -144,7 +186,69 @@ def equal_scorers():
 
 
 @family
+def better_scorers():
+    def run(positives, rows, aucs, likeness, rng, trials):
+        def tests(name, is_null):
+            y = np.tile(np.arange(rows) < positives, (trials, 1))
+            shared, *own = rng.normal(size=(3, *y.shape))
+            shifts = ndtri([aucs[0], aucs[not is_null]]) * 2**0.5
+            a, b = (
+                expit(
+                    shift * (shift * (y - 0.5) + likeness**0.5 * shared + (1 - likeness) ** 0.5 * e)
+                    + logit(positives / rows)
+                )
+                for shift, e in zip(shifts, own, strict=True)
+            )
+            columns = {
+                "y": y.ravel(),
+                "a": a.ravel(),
+                "b": b.ravel(),
+                "trial": trial_of(rows, trials),
+            }
+            ours = pl.DataFrame(columns).clf.compare("y", "a", "b", by="trial", metrics=name)[
+                "p_value"
+            ]
+            if name == "roc_auc":
+                return ours, rivals.delong_test(y, a, b)
+            gains = losses(name, y, a) - losses(name, y, b)
+            return ours, rivals.t_test(*rivals.cr2(gains, np.ones(y.shape)))
+
+        for name in ("roc_auc", "log_loss", "brier"):
+            yield from power(name, partial(tests, name))
+
+    for positives, rows, aucs in [
+        (50, 500, (0.93, 0.96)),
+        (20, 200, (0.75, 0.85)),
+        (100, 200, (0.8, 0.85)),
+    ]:
+        name = f"{positives} positives of {rows}, AUC {aucs[0]} against {aucs[1]}"
+        yield name, partial(run, positives, rows, aucs, 0.7)
+
+
+@family
 def chosen_thresholds():
+    def least_recall(positives, rows, rng, trials):
+        df = binormal(positives, 0.92, 1, rng, rows, trials).with_columns(
+            trial=trial_of(rows, trials)
+        )
+        goal = {"maximize": "specificity", "where": "recall_low >= 0.9", "confidence": 0.95}
+        ours = df.clf.best_threshold("y", "s", by="trial", **goal)["threshold"].to_numpy()
+        theirs = rivals.learn_then_test(*by_trial(df, trials, "y", "s"), 0.9)
+        yield (
+            "recall: false alarms",
+            np.mean(ndtr(ndtri(0.92) * 2**0.5 - ours) < 0.9),
+            {"most": 0.05},
+        )
+        mine, rival = (np.nan_to_num(ndtr(each)).mean() for each in (ours, theirs))
+        yield "specificity", mine, {}
+        yield "specificity: power below the rival's", rival - mine, {"least": -1, "most": 0.05}
+
+    for positives, rows in [(150, 300), (60, 300), (1000, 3000)]:
+        yield (
+            f"recall of 0.9, {positives} positives of {rows}",
+            partial(least_recall, positives, rows),
+        )
+
     def run(rows, ceiling, rng, trials):
         # Precision never passes the ceiling, so any threshold that is chosen misses the bound.
         s = rng.random(rows * trials)

@@ -1,13 +1,16 @@
 """`worst_slices`, on noise and on a planted slice. A search is slow, so it gets fewer tables."""
 
 from functools import partial
+from itertools import combinations, product
 
 import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from benchmarks.simulation import rivals
 from benchmarks.simulation.clusters import rates_of, sizes_of
 from benchmarks.simulation.harness import family
+from benchmarks.simulation.scores import losses
 
 FEATURES = {"f0": 5, "f1": 10, "f2": 3, "f3": 8}
 
@@ -43,7 +46,7 @@ def is_first(df, found):
 def searches_in_noise():
     def run(draw, options, rng, trials):
         raised = [search(draw(rng), **options).height > 0 for _ in range(trials // 5)]
-        yield f"{options.get('metric', 'accuracy')}: false alarms", np.mean(raised), {"most": 0.065}
+        yield f"{options.get('metric', 'accuracy')}: false alarms", np.mean(raised), {"most": 0.05}
 
     for metric in ("accuracy", "f1_macro", "roc_auc", "log_loss", "ece"):
         yield (
@@ -51,6 +54,8 @@ def searches_in_noise():
             partial(run, partial(table, clusters=3000), {"metric": metric}),
         )
     yield "errors weighted × 3", partial(run, partial(table, clusters=3000), {"weight": "w"})
+    weighted = {"weight": (pl.row_index() % 30 + 1) ** 2 * pl.col("w"), "metric": "log_loss"}
+    yield "uneven weights, log_loss", partial(run, partial(table, clusters=3000), weighted)
     mixed = partial(table, clusters=100, size=20, correlation=0.3, is_unequal=True, level="both")
     yield (
         "100 clusters of about 20, features of clusters and rows",
@@ -97,3 +102,40 @@ def planted_slices():
         "a slice that differs in prevalence alone",
         partial(run, rare_class, {"metric": "f1_macro"}),
     )
+
+
+def every_slice(df):
+    """The sets that the search tries: each value of text, each run of numbers, and their pairs."""
+    conditions = []
+    for name, size in FEATURES.items():
+        runs = [(a, b) for a in range(size) for b in range(a, size) if b - a < size - 1]
+        runs = [(a, b) for a, b in runs if a == b or df[name].dtype.is_numeric()]
+        values = df[name].cast(int).to_numpy()
+        conditions.append([(a <= values) & (values <= b) for a, b in runs])
+    pairs = [a & b for two in combinations(conditions, 2) for a, b in product(*two)]
+    masks = np.array([mask for each in conditions for mask in each] + pairs)
+    return masks[masks.sum(axis=1) >= 30]
+
+
+@family
+def faint_slices():
+    def run(metric, times, rng, trials):
+        """A search succeeds if a finding is twice as rich in planted rows as the table is."""
+        successes = []
+        for _ in range(trials // 5):
+            df = table(rng, 3000, times=times)
+            y, p, s, inside = (df[name].to_numpy() for name in ("y", "p", "s", "inside"))
+            harm = losses(metric, y, s) if metric == "log_loss" else 1.0 * (y != p)
+            harm = -rivals.placements(y[None], s[None])[1][0] if metric == "roc_auc" else harm
+            masks, names = every_slice(df), search(df, metric=metric)["slice"]
+            ours = [df.select(pl.sql_expr(name)).to_series().to_numpy() for name in names]
+            findings = ours, masks[rivals.max_t(harm, masks, rng)]
+            successes.append(
+                [any(inside[m].mean() > 2 * inside.mean() for m in each) for each in findings]
+            )
+        ours, theirs = np.mean(successes, axis=0)
+        yield f"{metric}: power", ours, {}
+        yield f"{metric}: power below max-T's", theirs - ours, {"least": -1, "most": 0.15}
+
+    for metric in ("accuracy", "log_loss", "roc_auc"):
+        yield f"60 of 3,000 rows, {metric}", partial(run, metric, 3.3)
