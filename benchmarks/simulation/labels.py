@@ -235,12 +235,13 @@ def equal_models():
         yield f"{gains} gains in a stratum weighted × 30", partial(heavy_stratum, gains)
 
 
+@rivals.quiet
 def _of_matrices(name, counts):
     tp, t, q = np.einsum("tii->ti", counts), counts.sum(axis=2), counts.sum(axis=1)
     n, f1 = t.sum(axis=1), np.nan_to_num(2 * tp / (t + q))
     by_chance, spreads = (t * q).sum(axis=1), [n**2 - (x**2).sum(axis=1) for x in (t, q)]
     mcc = (n * tp.sum(axis=1) - by_chance) / np.sqrt(np.prod(spreads, axis=0))
-    values = {"precision": tp[:, 1] / q[:, 1], "f1": f1[:, 1], "f1_macro": f1.mean(axis=1)}
+    values = {"precision": tp[:, 1] / q[:, 1], "f1": f1[:, 1], "f1_macro": f1.sum(axis=1) / (t + q > 0).sum(axis=1)}
     return (values | {"mcc": mcc})[name]
 
 
@@ -276,3 +277,5 @@ def better_models():
         [(0.5, 0.5), (0.9, 0.1), (0.6, 0.3, 0.1)], [(100, 0.16), (1000, 0.05)]
     ):
         yield f"shares {shares}, {rows} rows", partial(run, np.array(shares), rows, 0.8, gain)
+    shares = 1 / np.arange(1, 9) ** 1.5
+    yield "8 long-tailed classes, 150 rows", partial(run, shares / shares.sum(), 150, 0.7, 0.25)

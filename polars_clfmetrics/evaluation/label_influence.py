@@ -117,10 +117,11 @@ def _of_class_sums(
     for (rows, own), sign in zip(clumps, (1, 1, -1), strict=False):
         # A class can hang on one cluster as on one row, which its rows taken singly do not show.
         exact = change({name: _less(counts[name][rows], own[name]) for name in OUTCOMES}, rows)
-        beyond = exact + sum(gains[name][rows] * own[name] for name in OUTCOMES)
+        linear = -sum(gains[name][rows] * own[name] for name in OUTCOMES)
+        beyond = exact - linear
         bias += sign * sum_by(ids[rows], beyond, size)
         biases += sign * sum_by(rows, beyond, len(ids))
-        unseen = (unseen + sign * sum_by(ids[rows], beyond**2, size)).clip(min=0)
+        unseen = (unseen + sign * sum_by(ids[rows], exact**2 - linear**2, size)).clip(min=0)
     if metric.is_class_average:
         # The bias comes from a few small classes, and so is itself as uncertain as their parts.
         unseen += sum_by(ids, biases**2 / np.maximum(tally.copies, 1), size)

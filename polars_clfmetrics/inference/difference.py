@@ -112,13 +112,17 @@ class Difference(ABC):
         if design.is_wald:
             zeros = np.zeros(self.value.shape)
             return Spread(self.value, clustered.value, zeros, zeros, zeros, zeros + np.inf)
-        unseen = np.add(*self.sides(lambda side: side.unseen))
-        bias = np.subtract(*self.sides(lambda side: side.spread.bias))
+        bias, unseen = self.bias_and_unseen()
         spread = Spread(self.value, seen + unseen, *self.steps, bias, df)
         if ways:
             spread = self._widened(spread, seen, unseen, clustered)
         is_kept = self.needs_allowance(spread) | (seen == 0)
         return spread._replace(down=spread.down * is_kept, up=spread.up * is_kept)
+
+    def bias_and_unseen(self) -> tuple[Array, Array]:
+        """Its bias, and the variance that the sides' influences cannot show."""
+        bias = np.subtract(*self.sides(lambda side: side.spread.bias))
+        return bias, np.add(*self.sides(lambda side: side.unseen))
 
     def _widened(self, spread: Spread, seen: Array, unseen: Array, clustered: Variance) -> Spread:
         # Clusters that all differ alike show no variance, and then that of the rows stands.

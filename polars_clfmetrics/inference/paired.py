@@ -58,6 +58,11 @@ class Paired(Difference):
         df = np.minimum(*self.sides(lambda model: model.corrections[way].df))
         return Variance(_sums(shared).of_difference + np.where(np.isnan(df), df, 0), df)
 
+    def bias_and_unseen(self) -> tuple[Array, Array]:
+        if self.first.metric.reads_labels:  # both come from the small classes, which models share
+            return np.zeros(self.value.shape), np.zeros(self.value.shape)
+        return super().bias_and_unseen()
+
     @property
     def steps(self) -> tuple[Array, Array]:
         step = self._step
