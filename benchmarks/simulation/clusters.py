@@ -109,10 +109,13 @@ def cluster_tails():
         shares, recalls = 1 / np.arange(1, classes + 1), np.linspace(0.92, 0.5, classes)
         shares, total = shares / shares.sum(), clusters * trials
         y = np.repeat(rng.choice(classes, total, p=shares), size)
-        luck = np.where(
-            rng.random(len(y)) < 0.6, np.repeat(rng.random(total), size), rng.random(len(y))
-        )
-        p = np.where(luck < recalls[y], y, (y + rng.integers(1, classes, len(y))) % classes)
+
+        def predicted():
+            shared = np.repeat(rng.random(total), size)
+            luck = np.where(rng.random(len(y)) < 0.6, shared, rng.random(len(y)))
+            return np.where(luck < recalls[y], y, (y + rng.integers(1, classes, len(y))) % classes)
+
+        p = predicted()
         cluster = np.repeat(np.arange(total), size)
         df = pl.DataFrame({"trial": cluster // clusters, "c": cluster % clusters, "y": y, "p": p})
         names = ["f1_macro", "precision_macro", "balanced_accuracy"]
@@ -121,6 +124,9 @@ def cluster_tails():
         found = df.clf.summary("y", "p", metrics=names, **OPTIONS)
         for name in names:
             yield from coverage(found, name, truth[name].item())
+        tested = df.with_columns(q=predicted()).clf.compare("y", "p", "q", metrics=names, **OPTIONS)
+        for name in names:
+            yield alarms(f"compare {name}", tested.filter(metric=name), pl.col("p_value") < 0.05)
 
     for shape in [(50, 200, 5), (20, 100, 10), (100, 1000, 3)]:
         yield "{} Zipf classes, {} clusters of {}".format(*shape), partial(run, *shape)
@@ -212,9 +218,9 @@ def cluster_tests():
 
 @family
 def cluster_power():
-    def paired(shape, name, gain, rng, trials):
+    def paired(shape, name, gain, rng, trials, **more):
         def tests(is_null):
-            df = scored(*shape, rng, trials, gain=0 if is_null else gain)
+            df = scored(*shape, rng, trials, gain=0 if is_null else gain, **more)
             if name == "accuracy":
                 df = df.with_columns(pl.col("a", "b") >= 0.5)
             ours = df.clf.compare("y", "a", "b", metrics=name, **OPTIONS)["p_value"]
@@ -232,6 +238,9 @@ def cluster_power():
             f"{_name(*shape)}, {name}",
             partial(paired, shape, name, 8 / (shape[0] * shape[1]) ** 0.55),
         )
+
+    run = partial(paired, (30, 4, False, 0.3), "roc_auc", 0.4, has_one_class=True)
+    yield "30 clusters of 4, one class each, roc_auc", run
 
     def hard_for_both(rng, trials):
         def tests(is_null):

@@ -241,7 +241,11 @@ def _of_matrices(name, counts):
     n, f1 = t.sum(axis=1), np.nan_to_num(2 * tp / (t + q))
     by_chance, spreads = (t * q).sum(axis=1), [n**2 - (x**2).sum(axis=1) for x in (t, q)]
     mcc = (n * tp.sum(axis=1) - by_chance) / np.sqrt(np.prod(spreads, axis=0))
-    values = {"precision": tp[:, 1] / q[:, 1], "f1": f1[:, 1], "f1_macro": f1.sum(axis=1) / (t + q > 0).sum(axis=1)}
+    values = {
+        "precision": tp[:, 1] / q[:, 1],
+        "f1": f1[:, 1],
+        "f1_macro": f1.sum(axis=1) / (t + q > 0).sum(axis=1),
+    }
     return (values | {"mcc": mcc})[name]
 
 

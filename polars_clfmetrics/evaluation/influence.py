@@ -19,11 +19,6 @@ class Strata(NamedTuple):
     # How many rows of equal weight each is worth, shaped (positives or negatives, slice).
     sizes: Array
 
-    def is_of_rarer_class(self, units: Units) -> Array:
-        has_fewer_positives = self.sizes[0] <= (1 + 1e-9) * self.sizes[1]
-        is_rarer: Array = self.truth == has_fewer_positives[units.slices.ids]
-        return is_rarer
-
 
 class Influence(NamedTuple):
     units: Units

@@ -8,7 +8,7 @@ from polars_clfmetrics.arrays import Array, divide, relative, sum_by
 from polars_clfmetrics.evaluation.clusters import Clusters
 from polars_clfmetrics.inference import citations
 from polars_clfmetrics.inference.citations import Citation
-from polars_clfmetrics.inference.design import Design, Variance
+from polars_clfmetrics.inference.design import Design, Variance, welch
 from polars_clfmetrics.inference.difference import Difference, Figure, Sums
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import (
@@ -89,9 +89,7 @@ class Contrast(Difference):
         )
         overlap = relative(product(*weights), np.sqrt(a[self.mine] * b[self.theirs]))
         size, other_size = self.sides(lambda side: side.size)
-        share = divide(other_size, size + other_size)
-        a, b = share / np.sqrt(df[0]), (1 - share) / np.sqrt(df[1])
-        return Variance(variance, 1 / (a**2 + b**2 + 2 * overlap * a * b))
+        return Variance(variance, welch(divide(other_size, size + other_size), *df, overlap))
 
     @property
     def steps(self) -> tuple[Array, Array]:

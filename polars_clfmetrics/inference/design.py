@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polars_clfmetrics.arrays import ROUNDING, Array, divide
+from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
+from polars_clfmetrics.evaluation.influence import Strata
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.citations import CR2, LINEARISED, TWO_WAY, Citation
 from polars_clfmetrics.inputs.columns import Inputs
@@ -89,14 +90,28 @@ class Design:
         # Which rows count can change along a curve, so each cluster is given the mean leverage.
         # That needs only sums that run along it, and for equal clusters it is CR2 itself.
         total = units.total(units.weight * counted)
-        leverage = divide(way.squared_totals(counted, unadjusted), total**2)
-        leverage = np.where(leverage < 1 - 1e-9, leverage, np.nan)
+        part = _mean_leverage(way.squared_totals(counted, unadjusted), total)
         is_whole = total >= (1 - ROUNDING) * units.total(units.weight)
         return Correction(
-            np.where(is_whole, several, 1 / (1 - leverage)),
-            is_whole,
-            np.where(is_whole, df, (divide(1 - leverage, leverage)).clip(min=1)),
+            np.where(is_whole, several, part.scale), is_whole, np.where(is_whole, df, part.df)
         )
+
+    def stratified(self, way: Way, units: Units, strata: Strata) -> Correction:
+        """For a ranking, each class's part of the variance has its own clusters (Obuchowski)."""
+        if self.is_wald:
+            return self.correction(way, units, None)
+        unadjusted = np.zeros(units.slices.size, bool)
+        classes = [1.0 * (strata.truth == side) for side in (1, 0)]
+        squares = [way.squared_totals(rows, unadjusted) for rows in classes]
+        shared = (way.squared_totals(np.add(*classes), unadjusted) - squares[0] - squares[1]) / 2
+        first, second = (
+            _mean_leverage(own, units.total(units.weight * rows))
+            for own, rows in zip(squares, classes, strict=True)
+        )
+        share = divide(strata.sizes[1], strata.sizes.sum(axis=0))
+        overlap = relative(shared, np.sqrt(squares[0] * squares[1]))
+        scale = share * first.scale + (1 - share) * second.scale
+        return Correction(scale, unadjusted, welch(share, first.df, second.df, overlap))
 
     def combined(self, by_way: Sequence[Variance]) -> Variance:
         """One way's variance, or from two ways and their crossing (Cameron, Gelbach and Miller)."""
@@ -108,3 +123,19 @@ class Design:
         least = np.where(both > 0, 0, crossed.value) if self.is_wald else crossed.value
         value = np.maximum(both, least)
         return Variance(value, np.minimum(first.df, second.df))
+
+
+def welch(share: Array, df: Array, other_df: Array, overlap: Array | float = 0.0) -> Array:
+    """The df of a sum of two variances, of which the first has this share.
+
+    `overlap` is how far they come from the same clusters: the cosine between their sizes.
+    """
+    first, second = share / np.sqrt(df), (1 - share) / np.sqrt(other_df)
+    return divide(np.ones(1), first**2 + second**2 + 2 * overlap * first * second)
+
+
+def _mean_leverage(squared_weights: Array, total: Array) -> Correction:
+    leverage = divide(squared_weights, total**2)
+    leverage = np.where(leverage < 1 - 1e-9, leverage, np.nan)
+    df = divide(1 - leverage, leverage).clip(min=1)
+    return Correction(1 / (1 - leverage), np.zeros(len(total), bool), df)

@@ -128,15 +128,10 @@ def _delong_newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 def _delta(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     spread, metric = statistic.spread.take(slices), statistic.metric
     z = quantile(tail, spread.df)
-
-    def less(bias: Array) -> Limits:
-        if metric.is_ratio:
-            return intervals.on_log_scale(spread.value, spread.variance, z, bias)
-        return intervals.on_logit_scale(spread._replace(bias=bias), metric.bounds, z)
-
-    limits = less(spread.bias)
-    if statistic.design.is_clustered:  # a bias that is measured on few clusters may be noise
-        limits = intervals.outer(limits, less(0 * spread.bias))
+    if metric.is_ratio:
+        limits = intervals.on_log_scale(spread.value, spread.variance, z, spread.bias)
+    else:
+        limits = intervals.on_logit_scale(spread, metric.bounds, z)
     # The variance tells nothing at a bound, and too little on a side that a few rows could make.
     is_void = np.isnan(limits[0]) | (spread.variance == 0) | statistic.is_uneven[slices]
     if not (is_void | spread.is_sparse).any():

@@ -10,7 +10,7 @@ from polars_clfmetrics.evaluation.labelling import Labelling
 from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
 from polars_clfmetrics.evaluation.units import Units, effective
-from polars_clfmetrics.inference.design import Variance
+from polars_clfmetrics.inference.design import Variance, welch
 from polars_clfmetrics.inference.difference import Difference, Figure, Sums
 from polars_clfmetrics.inference.intervals import Limits, Spread, Tail, bonett_price, quantile
 from polars_clfmetrics.inference.significance import mcnemar
@@ -50,7 +50,7 @@ class Paired(Difference):
         effects = [each_row(np.multiply, m.influence.effects, strata.truth) for m in self.models]
         share = relative(_sums(self._products(effects, _squares)).of_difference, seen).clip(0, 1)
         positives, negatives = np.maximum(strata.sizes - 1, 1)[:, :, None, None]
-        return Variance(variance, 1 / (share**2 / positives + (1 - share) ** 2 / negatives))
+        return Variance(variance, welch(share, positives, negatives))
 
     def by_clusters(self, way: int) -> Variance:
         totals = [model.cluster_totals(way) for model in self.models]
@@ -59,17 +59,22 @@ class Paired(Difference):
         return Variance(_sums(shared).of_difference + np.where(np.isnan(df), df, 0), df)
 
     def bias_and_unseen(self) -> tuple[Array, Array]:
+        bias, unseen = super().bias_and_unseen()
         if self.first.metric.reads_labels:  # both come from the small classes, which models share
-            return np.zeros(self.value.shape), np.zeros(self.value.shape)
-        return super().bias_and_unseen()
+            return 0 * bias, unseen * self._unlike
+        return bias, unseen
+
+    @cached_property
+    def _unlike(self) -> Array:
+        """0 for models whose rows have the same influences, and 1 where those are unrelated."""
+        return relative(self.by_rows.value, self._sums.first + self._sums.second)
 
     @property
     def steps(self) -> tuple[Array, Array]:
         step = self._step
         if self.first.is_uneven.any() and self.first.influence.is_graded:
             # Scores differ a little in every row: as much as their influences are unlike.
-            unlike = relative(self.by_rows.value, self._sums.first + self._sums.second)
-            step = step * np.where(unlike > 0, np.sqrt(unlike), 1)
+            step = step * np.where(self._unlike > 0, np.sqrt(self._unlike), 1)
         elif self.first.is_uneven.any():
             step = np.fmax(step, self._weighted_step())
         return step, step

@@ -140,8 +140,10 @@ class Statistic:
 
     @cached_property
     def corrections(self) -> list[Correction]:
-        units = self.influence.units
-        return [self.design.correction(way, units, self._counted) for way in self.evidence.ways]
+        design, units, strata = self.design, self.influence.units, self.influence.strata
+        if strata is not None:
+            return [design.stratified(way, units, strata) for way in self.evidence.ways]
+        return [design.correction(way, units, self._counted) for way in self.evidence.ways]
 
     @cached_property
     def clustering(self) -> Clustering:
@@ -202,9 +204,7 @@ class Statistic:
 
     @cached_property
     def _counted(self) -> Array | None:
-        """The rows in a proportion's denominator, or the rarer class of a ranking."""
-        if (strata := self.influence.strata) is not None:
-            return strata.is_of_rarer_class(self.influence.units).astype(float)
+        """The rows in a proportion's denominator, unless that has them all."""
         if self.metric.share is None or self.metric.share.is_of_all_rows:
             return None
         return self.labels.tally.shares(self.metric)[1].astype(float)
