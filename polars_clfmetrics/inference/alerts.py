@@ -49,9 +49,14 @@ class Readings(NamedTuple):
     def of(cls, statistic: Statistic) -> "Readings":
         """For a proportion, the steps are those of a failure and a success, at their longest."""
         value, size = statistic.value, np.where(statistic.size > 0, statistic.size, np.nan)
-        # A window that is one cluster shows nothing by itself, and the reference has to.
-        design_effect = np.nan_to_num(statistic.clustering.design_effect, nan=1)
-        clusters = design_effect, np.nan_to_num(statistic.cluster_size - 1).clip(min=0)
+        clusters = np.ones(len(value)), np.zeros(len(value))
+        if statistic.design.is_clustered:
+            # A window that is one cluster shows nothing by itself, and the reference has to.
+            design_effect = np.nan_to_num(statistic.clustered.clustering.design_effect, nan=1)
+            clusters = (
+                design_effect,
+                np.nan_to_num(statistic.clustered.cluster_size - 1).clip(min=0),
+            )
         if statistic.metric.share is not None:
             share, nothing = statistic.share, np.zeros(len(value))
             steps = divide(share.failure, size), divide(share.success, size)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, relative, sum_by
+from polars_clfmetrics.arrays import Array, divide, sum_by
 from polars_clfmetrics.evaluation.clusters import Clusters
 from polars_clfmetrics.inference import citations
 from polars_clfmetrics.inference.citations import Citation
@@ -57,7 +57,7 @@ class Contrast(Difference):
 
     @cached_property
     def by_rows(self) -> Variance:
-        shared: Array | float = 0.0
+        shared = np.zeros(len(self.mine))
         if self.is_part:
             units, effects = self.a.by_unit()
             own = self.a.influence._replace(units=units, effects=effects)
@@ -69,27 +69,26 @@ class Contrast(Difference):
         return Variance(Sums(*seen, shared).of_difference, np.full(len(self.mine), np.inf))
 
     def by_clusters(self, way: int) -> Variance:
-        contrast, own, other = _shared(
-            self.a.clusters(way), self.mine, self.b.clusters(way), self.theirs
-        )
+        a, b = self.a.clustered, self.b.clustered
+        contrast, own, other = _shared(a.clusters(way), self.mine, b.clusters(way), self.theirs)
 
-        def product(mine: Array, theirs: Array) -> Array:
-            return sum_by(contrast, mine[own] * theirs[other], len(self.mine))
+        def sums(first: Array, second: Array) -> Sums:
+            """From a value by cluster for each side."""
+            return Sums(
+                a.clusters(way).in_slices(first**2)[self.mine],
+                b.clusters(way).in_slices(second**2)[self.theirs],
+                sum_by(contrast, first[own] * second[other], len(self.mine)),
+            )
 
-        shared = product(self.a.cluster_totals(way), self.b.cluster_totals(way))
-        variance = Sums(*self.sides(lambda side: side.by_way[way].value), shared).of_difference
-        df = self.sides(lambda side: side.by_way[way].df)
+        df = self.sides(lambda side: side.clustered.corrections[way].df)
+        variance = sums(a.totals(way), b.totals(way)).of_difference
         if self.is_part or self.a.design.is_wald:
             return Variance(variance, np.minimum(*df))
-        # Bell and McCaffrey's df: Welch's, with a term for the clusters that both sides have.
-        weights = [side.clusters(way).totals(side.counted) for side in (self.a, self.b)]
-        a, b = (
-            side.clusters(way).in_slices(w**2)
-            for side, w in zip((self.a, self.b), weights, strict=True)
-        )
-        overlap = relative(product(*weights), np.sqrt(a[self.mine] * b[self.theirs]))
+        # Bell and McCaffrey's df are Welch's, with a term for the clusters that both sides have.
+        sizes = sums(a.clusters(way).totals(a.counted), b.clusters(way).totals(b.counted))
         size, other_size = self.sides(lambda side: side.size)
-        return Variance(variance, welch(divide(other_size, size + other_size), *df, overlap))
+        share = divide(other_size, size + other_size)
+        return Variance(variance, welch(share, *df, sizes.correlation))
 
     @property
     def steps(self) -> tuple[Array, Array]:
@@ -174,9 +173,11 @@ class Contrast(Difference):
     def _correlation(self) -> Array:
         if not (self.is_part or self.a.design.is_clustered):
             return np.zeros(1)
-        a, b = self.sides(lambda side: side.spread.variance)
-        found = divide(a + b - self.spread.variance, 2 * np.sqrt(a * b))
-        return np.where(np.isfinite(found), found, 0).clip(-1, 1)
+        if self.a.design.is_clustered:
+            a, b = self.sides(lambda side: side.clustered.variance.value)
+        else:
+            a, b = self.sides(lambda side: side.independent.variance - side.unseen)
+        return Sums(a, b, (a + b - self.variance.value) / 2).correlation
 
 
 def cited_for_gaps(metric: Metric, design: Design) -> list[Citation]:

@@ -28,12 +28,22 @@ class Sums(NamedTuple):
 
     first: Array
     second: Array
-    product: Array | float
+    product: Array
 
     @property
     def of_difference(self) -> Array:
         both = self.first + self.second
         return beyond_rounding(np.clip(both - 2 * self.product, 0, 2 * both), both)
+
+    @property
+    def correlation(self) -> Array:
+        """0 where either side has not varied."""
+        both, least = self.first + self.second, np.minimum(self.first, self.second)
+        scale = np.sqrt(
+            np.where(beyond_rounding(least, both) > 0, self.first * self.second, np.inf)
+        )
+        correlation: Array = np.nan_to_num(self.product / scale).clip(-1, 1)
+        return correlation
 
 
 class Difference(ABC):
@@ -105,17 +115,24 @@ class Difference(ABC):
         return metric.share is not None and not (design.is_clustered or design.is_wald)
 
     @cached_property
+    def variance(self) -> Variance:
+        """Under the design, from the influences alone."""
+        if not self.first.design.is_clustered:
+            return self.by_rows
+        ways = range(len(self.first.evidence.ways))
+        variance, df = self.first.design.combined([self.by_clusters(way) for way in ways])
+        return Variance(np.where(np.isnan(df), np.nan, variance), df)
+
+    @cached_property
     def spread(self) -> Spread:
         design, (seen, df) = self.first.design, self.by_rows
-        ways = range(len(self.first.evidence.ways)) if design.is_clustered else ()
-        clustered = design.combined([*map(self.by_clusters, ways)]) if ways else self.by_rows
         if design.is_wald:
             zeros = np.zeros(self.value.shape)
-            return Spread(self.value, clustered.value, zeros, zeros, zeros, zeros + np.inf)
+            return Spread(self.value, self.variance.value, zeros, zeros, zeros, zeros + np.inf)
         bias, unseen = self.bias_and_unseen()
         spread = Spread(self.value, seen + unseen, *self.steps, bias, df)
-        if ways:
-            spread = self._widened(spread, seen, unseen, clustered)
+        if design.is_clustered:
+            spread = self._widened(spread, seen, unseen)
         is_kept = self.needs_allowance(spread) | (seen == 0)
         return spread._replace(down=spread.down * is_kept, up=spread.up * is_kept)
 
@@ -124,10 +141,11 @@ class Difference(ABC):
         bias = np.subtract(*self.sides(lambda side: side.spread.bias))
         return bias, np.add(*self.sides(lambda side: side.unseen))
 
-    def _widened(self, spread: Spread, seen: Array, unseen: Array, clustered: Variance) -> Spread:
+    def _widened(self, spread: Spread, seen: Array, unseen: Array) -> Spread:
+        clustered = self.variance
         # Clusters that all differ alike show no variance, and then that of the rows stands.
         variance = np.where(beyond_rounding(clustered.value, seen) == 0, seen, clustered.value)
         # Where the rows have not differed either, each side's own clusters are all there is.
-        own = np.maximum(*self.sides(lambda side: side.clustering.design_effect))
+        own = np.maximum(*self.sides(lambda side: side.clustered.clustering.design_effect))
         design_effect = np.where(seen > 0, divide(variance + unseen, seen + unseen), own)
         return spread.widened(design_effect, np.minimum(clustered.df, spread.df))

@@ -59,7 +59,7 @@ def _critical(statistic: Statistic, slices: Index, tail: Tail) -> Array:
     """What stands for z in a formula for independent rows: with clusters, t × √(design effect)."""
     if not statistic.design.is_clustered:
         return quantile(tail)
-    design_effect, df = statistic.clustering.take(slices)
+    design_effect, df = statistic.clustered.clustering.take(slices)
     critical: Array = quantile(tail, df) * np.sqrt(design_effect)
     return critical
 
@@ -81,7 +81,10 @@ def _clopper_pearson(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 
 
 def _korn_graubard(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
-    share, (design_effect, df) = statistic.share.take(slices), statistic.clustering.take(slices)
+    share, (design_effect, df) = (
+        statistic.share.take(slices),
+        statistic.clustered.clustering.take(slices),
+    )
     successes, trials = share.counts()
     kept = (quantile(tail, np.maximum(trials - 1, df)) / quantile(tail, df)) ** 2 / design_effect
     low, high = share.weighed(intervals.clopper_pearson(successes * kept, trials * kept, tail))

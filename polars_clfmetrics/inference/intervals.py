@@ -13,7 +13,7 @@ Tail: TypeAlias = Array | float
 # it, but also draws its other limit in. This one does not, so half gives about the same width.
 STEP = 0.5
 # Under this many events, a count is too skewed to be taken as normal (Cochran's rule).
-_FEW_EVENTS = 5
+FEW_EVENTS = 5
 _LARGE_COUNT = 2000
 _MOST_ITERATIONS = 100
 
@@ -50,7 +50,7 @@ class Spread(NamedTuple):
     @property
     def is_sparse(self) -> Array:
         """Whether a few rows like the unseen one would make all the variance: below, and above."""
-        is_sparse: Array = self.variance < _FEW_EVENTS * np.array([self.down, self.up]) ** 2
+        is_sparse: Array = self.variance < FEW_EVENTS * np.array([self.down, self.up]) ** 2
         return is_sparse
 
     def widened(self, design_effect: Array, df: Array) -> "Spread":

@@ -12,7 +12,14 @@ from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
 from polars_clfmetrics.evaluation.units import Units, effective
 from polars_clfmetrics.inference.design import Variance, welch
 from polars_clfmetrics.inference.difference import Difference, Figure, Sums
-from polars_clfmetrics.inference.intervals import Limits, Spread, Tail, bonett_price, quantile
+from polars_clfmetrics.inference.intervals import (
+    FEW_EVENTS,
+    Limits,
+    Spread,
+    Tail,
+    bonett_price,
+    quantile,
+)
 from polars_clfmetrics.inference.significance import mcnemar
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.products import Coded, products
@@ -53,10 +60,10 @@ class Paired(Difference):
         return Variance(variance, welch(share, positives, negatives))
 
     def by_clusters(self, way: int) -> Variance:
-        totals = [model.cluster_totals(way) for model in self.models]
-        shared = products(self.first.clusters(way).slice_ids, len(self.value), totals)
-        df = np.minimum(*self.sides(lambda model: model.corrections[way].df))
-        return Variance(_sums(shared).of_difference + np.where(np.isnan(df), df, 0), df)
+        totals = [model.clustered.totals(way) for model in self.models]
+        shared = products(self.first.clustered.clusters(way).slice_ids, len(self.value), totals)
+        df = np.minimum(*self.sides(lambda model: model.clustered.corrections[way].df))
+        return Variance(_sums(shared).of_difference, df)
 
     def bias_and_unseen(self) -> tuple[Array, Array]:
         bias, unseen = super().bias_and_unseen()
@@ -80,8 +87,14 @@ class Paired(Difference):
         return step, step
 
     def needs_allowance(self, spread: Spread) -> Array:
-        """One heavy row on which the models differ could undo all the others."""
-        return self.first.is_uneven[:, None, None]
+        """One heavy row could undo all the others, and labels may differ in only a few."""
+        needs: Array = self.first.is_uneven[:, None, None]
+        is_sparse = spread.is_sparse.any(axis=0)
+        if self.first.metric.reads_labels and (is_sparse & (spread.variance > 0)).any():
+            right = [model.labels.tally.is_right("rows") for model in self.models]
+            differing = _sums(self._products(right, lambda rows: rows.n)).of_difference
+            needs = needs | (is_sparse & (differing < FEW_EVENTS))
+        return needs
 
     @cached_property
     def has_counts(self) -> Array:
@@ -108,7 +121,7 @@ class Paired(Difference):
         return np.where(self.has_counts, (p_value + beyond) / 2, p_value)
 
     @cached_property
-    def variance(self) -> Array:
+    def relative_variance(self) -> Array:
         """On a scale of each slice's own. McNemar's is the number of disagreements."""
         counted = np.add(*self.disagreements) if self.has_counts.any() else 0
         return np.where(

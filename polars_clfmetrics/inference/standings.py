@@ -63,7 +63,7 @@ def _is_beaten(rivals: Paired, least_p: Array, others: Array, alpha: float) -> A
     slices, models = np.nonzero(~is_beaten & (least_p <= alpha))
     for block in blocks(len(slices), BLOCK // least_p.shape[1] ** 2 + 1):
         at = slices[block], models[block]
-        correlation = _least_correlation(rivals.variance[at[0]], at[1])
+        correlation = _least_correlation(rivals.relative_variance[at[0]], at[1])
         is_beaten[at] = dunnett(least_p[at], others[at[0], 0], correlation) <= alpha
     return is_beaten
 

@@ -1,43 +1,26 @@
 """A statistic: a metric in each slice, and how it would vary under the design."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, Index, beyond_rounding, divide, relative
-from polars_clfmetrics.evaluation.clusters import Clusters
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.label_influence import label_influence
 from polars_clfmetrics.evaluation.labelling import Labelling
 from polars_clfmetrics.evaluation.outcomes import Outcomes
-from polars_clfmetrics.evaluation.rowwise import PerRow, unit_means
+from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.scores import Scoring
 from polars_clfmetrics.evaluation.units import Units, effective
-from polars_clfmetrics.inference.design import Correction, Design, Variance, Way
+from polars_clfmetrics.inference.clustered import Clustered
+from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.intervals import Spread
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.kernels.products import Coded
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Inference
 from polars_clfmetrics.threads import cached_property
-
-# With fewer clumps of errors than this, their rate has a relative standard error of over 30%,
-# where survey agencies call an estimate unreliable (Klein et al., 2002).
-_FEW_CLUMPS = 10
-
-
-class Clustering(NamedTuple):
-    """What clusters do to a variance. Both are NaN under two clusters."""
-
-    # How many times larger they make it: at least 1.
-    design_effect: Array
-    df: Array
-
-    def take(self, index: Index) -> "Clustering":
-        return Clustering(self.design_effect[index], self.df[index])
 
 
 @dataclass(frozen=True)
@@ -119,110 +102,24 @@ class Statistic:
         return np.zeros(len(self.value)) + (0 if self.design.is_wald else self.influence.unseen)
 
     @cached_property
+    def clustered(self) -> Clustered:
+        share, denominator = self.metric.share, None
+        if share is not None and not share.is_of_all_rows:
+            denominator = self.labels.tally.shares(self.metric)[1].astype(float)
+        given = self.metric, self.influence, denominator, self.independent.variance
+        return Clustered(self.design, self.evidence.ways, *given)
+
+    @cached_property
     def spread(self) -> Spread:
         if not self.design.is_clustered:
             return self.independent
         if self.design.is_wald:
-            return self.independent._replace(variance=self.design.combined(self.by_way).value)
-        spread = self.independent.widened(*self.clustering)
+            return self.independent._replace(variance=self.clustered.variance.value)
+        design_effect, df = self.clustered.clustering
+        spread = self.independent.widened(design_effect, df)
         if self.influence.is_graded:  # its bias comes from noise, and grows with it
-            return spread._replace(bias=spread.bias * np.sqrt(self.clustering.design_effect))
+            return spread._replace(bias=spread.bias * np.sqrt(design_effect))
         return spread
-
-    @cached_property
-    def by_way(self) -> list[Variance]:
-        """The cluster-robust variance under each way of clustering."""
-        ways: Sequence[Way] = self.evidence.ways
-        return [
-            Variance(scale * way.squared_totals(self._unit_effects, is_adjusted), df)
-            for way, (scale, is_adjusted, df) in zip(ways, self.corrections, strict=True)
-        ]
-
-    @cached_property
-    def corrections(self) -> list[Correction]:
-        design, units, strata = self.design, self.influence.units, self.influence.strata
-        if strata is not None:
-            return [design.stratified(way, units, strata) for way in self.evidence.ways]
-        return [design.correction(way, units, self._counted) for way in self.evidence.ways]
-
-    @cached_property
-    def clustering(self) -> Clustering:
-        if not self.design.is_clustered:
-            return Clustering(np.ones(len(self.value)), np.full(len(self.value), np.inf))
-        variance, df = self.design.combined(self.by_way)
-        seen = Clustering(self.design_effect_of(variance), df)
-        return self._for_few_clumps(seen) if self.metric.reads_labels else seen
-
-    def _for_few_clumps(self, seen: Clustering) -> Clustering:
-        """Rare errors that come in clumps leave most samples without the worst of them."""
-        lowest, highest = self.metric.bounds
-        rare = np.minimum(self.value - lowest, highest - self.value)
-        variance = self.independent.variance * seen.design_effect
-        clumps = np.where(variance > 0, divide(rare**2, variance), np.inf)
-        is_few = clumps < _FEW_CLUMPS
-        if not is_few.any():
-            return seen
-        # Errors that were seen in small clusters would have made larger clumps in usual ones.
-        power = self._unit_effects**2
-        power = relative(power, self.influence.units.mean(power)[self.influence.units.slices.ids])
-        unadjusted, rows = np.zeros(len(clumps), bool), self.counted
-        usual, more, less = (
-            np.sum(
-                [way.squared_totals(values, unadjusted) for way in self.evidence.ways[:2]], axis=0
-            )
-            for values in (rows, rows + power, rows - power)
-        )
-        times = relative(4 * usual * is_few, (more - less) * self.influence.units.mean(rows))
-        with np.errstate(over="ignore"):
-            clumped = np.minimum(1 + (seen.design_effect - 1) * times, self.cluster_size)
-        # The variance is known only as well as the number of clumps is (Satterthwaite).
-        few = np.maximum(seen.design_effect, clumped), np.minimum(seen.df, 2 * clumps).clip(min=1)
-        return Clustering(*np.where(is_few, few, seen))
-
-    def design_effect_of(self, variance: Array) -> Array:
-        independent = self.independent.variance
-        times = divide(variance + self.unseen, independent)
-        if (independent == 0).any():
-            # With no errors to go by, they may fill whole clusters. Each then counts as one row.
-            times = np.where(independent == 0, self.cluster_size + 0 * variance, times)
-        return times.clip(min=1)
-
-    @cached_property
-    def cluster_size(self) -> Array:
-        """How many rows the cluster of a typical row has, among those that the value rests on."""
-        if not self.design.is_clustered:
-            return np.ones(len(self.value))
-        units, unadjusted = self.influence.units, np.zeros(len(self.value), bool)
-        sizes = [way.squared_totals(self.counted, unadjusted) for way in self.evidence.ways[:2]]
-        return divide(np.max(sizes, axis=0), units.total(self.counted * units.squares))
-
-    @property
-    def counted(self) -> Array:
-        """1 for each unit that the value rests on, and 0 for the others."""
-        units = len(self.influence.units.slices.ids)
-        return np.ones(units) if self._counted is None else self._counted
-
-    @cached_property
-    def _counted(self) -> Array | None:
-        """The rows in a proportion's denominator, unless that has them all."""
-        if self.metric.share is None or self.metric.share.is_of_all_rows:
-            return None
-        return self.labels.tally.shares(self.metric)[1].astype(float)
-
-    @cached_property
-    def _unit_effects(self) -> Array:
-        return unit_means(self.influence.units, self.influence.effects)
-
-    def clusters(self, way: int) -> Clusters:
-        assert not isinstance(self.evidence, Outcomes)
-        return self.evidence.ways[way]
-
-    def cluster_totals(self, way: int) -> Array:
-        """By cluster, its total influence, corrected so that the squares add up to the variance."""
-        clusters, (scale, is_adjusted, _) = self.clusters(way), self.corrections[way]
-        totals = clusters.adjusted_totals(self._unit_effects, is_adjusted)
-        corrected: Array = totals * np.sqrt(scale)[clusters.slice_ids]
-        return corrected
 
     def by_unit(self) -> tuple[Units, PerRow]:
         """The units, however fine, and the effect of each."""

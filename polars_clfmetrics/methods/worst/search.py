@@ -53,9 +53,11 @@ class Rows:
         if not units.clusters:
             return cls(features, harm.kind, harm.kinds, units.measures)
         weight, shared, mates = units.weight * (harm.kind < harm.kinds), [], []
-        for cluster, (variance, _) in zip(units.clusters[:2], whole.by_way, strict=False):
+        for cluster, (variance, _) in zip(units.clusters[:2], whole.clustered.by_way, strict=False):
             shared.append(
-                shared_variance(units, cluster, weight, whole.design_effect_of(variance).item())
+                shared_variance(
+                    units, cluster, weight, whole.clustered.design_effect(variance).item()
+                )
             )
             mates.append(
                 [mates_inside(units, cluster, weight, f.codes, f.members) for f in features]
