@@ -212,6 +212,16 @@ def equal_models():
         name = f"{rows} rows, accuracy {accuracy}, {classes} classes"
         yield name, partial(run, rows, accuracy, classes)
 
+    def few_disagreements(rng, trials):
+        """Of 200 rows, the candidate is expected to lose three positives and gain half a one."""
+        chances = np.array([[[110, 0], [0, 10]], [[8, 0.5], [3, 68.5]]])
+        found = counted(chances, "yab", 200, rng, trials).clf.compare(
+            "y", "a", "b", by="trial", count="n", metrics="f1"
+        )
+        yield from coverage(found, "difference", 138 / 159 - 143 / 161.5, is_sparse=True, what="f1")
+
+    yield "few disagreements", few_disagreements
+
     def rare_gains(gains, factor, rng, trials):
         chances = np.array([[100, gains], [gains * factor, 1900 - gains * (1 + factor)]])
         cells = counted(chances, "ab", 2000, rng, trials).with_columns(y=1)
