@@ -194,6 +194,19 @@ def test_one_large_bad_cluster_does_not_widen_the_range_that_it_is_held_to():
     assert table.filter("alert")["window"].to_list() == [39]
 
 
+def test_a_reference_with_next_to_no_clusters_does_not_judge_a_window_that_has_them():
+    row = pl.int_range(31_000)
+    # One pair of rows in the reference, then 20 clusters of which 4 are wholly wrong.
+    c = pl.when(row >= 30_000).then(-1 - row % 20).otherwise(row.clip(1))
+    wrong = pl.when(c < 0).then(c >= -4).otherwise(row % 10 == 0)
+    df = pl.select(t=row // 1000, c=c, y=True, p=~wrong)
+    options = {"time": "t", "every": "1i", "reference_period": (0, 30), "metrics": "accuracy"}
+    assert df.clf.monitor("y", "p", **options)["alert"].last()
+    assert not df.clf.monitor("y", "p", cluster="c", **options)["alert"].last()
+    everywhere = df.with_columns(p=pl.when(t=30).then(pl.row_index() % 3 > 0).otherwise("p"))
+    assert everywhere.clf.monitor("y", "p", cluster="c", **options)["alert"].last()
+
+
 @pytest.mark.parametrize("reference", [(0, 99), (10, 40)])
 def test_a_gate_on_reference_windows_alone_fails(reference):
     df = pl.select(t=pl.int_range(4000) // 100, y=1).with_columns(p=pl.col("t") < 39)

@@ -1,4 +1,4 @@
-"""A seeded part of the simulation: intervals cover, and tests and searches keep their level."""
+"""A seeded part of the simulation: intervals cover, and tests keep their level and their power."""
 
 import pytest
 
@@ -30,31 +30,45 @@ SETTINGS = [
     ("cluster_labels", "100 clusters of about 20, correlation 0, errors 0.15"),
     ("cluster_scores", "30 clusters of 10, correlation 0.5, one class each"),
     ("cluster_tests", "30 clusters of about 20, correlation 0.5"),
-    ("cluster_tests", "30 clusters of about 20, correlation 0.5, in one model only"),
+    ("cluster_power", "20 clusters of about 25, hard for both models"),
+    ("cluster_power", "30 clusters of 4, correlation 0.3, roc_auc"),
+    ("cluster_power", "60 clusters of 10, correlation 0.3, groups between them"),
+    ("crossed_clusters", "50 items × 10 readers"),
+    ("few_positives", "5 positives, recall 0.85"),
+    ("long_tails", "20 Zipf classes, 200 rows, errors even"),
+    ("equal_models", "few disagreements"),
+    ("better_models", "shares (0.9, 0.1), 100 rows"),
+    ("better_scorers", "50 positives of 500, AUC 0.93 against 0.96"),
+    ("sampled_by_score", "170 rows kept of 6000"),
+    ("sampled_by_score", "sampled by class instead"),
+    ("chosen_thresholds", "recall of 0.9, 150 positives of 300"),
+    ("leaderboards", "30 models 0 apart, accuracy, clusters of 1"),
     ("cluster_tails", "20 Zipf classes, 100 clusters of 10"),
     ("equal_groups", "100 Zipf classes, listed, 100 rows against 2,000"),
     ("equal_groups", "lognormal weights of spread 1.5, against overall"),
     ("equal_models", "2 gains in a stratum weighted × 30"),
     ("rankings", "case-control, 400 rows, negatives weighted × 500"),
-    ("leaderboards", "10 models 0 apart, accuracy, clusters of 1"),
     ("leaderboards", "3 models 0 apart, roc_auc, clusters of 1"),
-    ("alerts", "90 windows, day effects 0.1, autocorrelation 0"),
 ]
-SEARCHES = [
-    ("searches_in_noise", "errors weighted × 3"),
-    ("searches_in_noise", "100 clusters of 20, correlation 0.1"),
-    ("planted_slices", "50,000 rows, roc_auc"),
-    ("planted_slices", "2,500 clusters of 20, correlation 0.1, features of each cluster"),
-    ("planted_slices", "2,500 clusters of 20, correlation 0.3, features of each row"),
-    ("planted_slices", "a slice that differs in prevalence alone"),
-    ("alerts", "errors rise to 14%, 60 windows, day effects 0.1"),
-    ("cluster_alerts", "4 of 20 clusters break"),
-    ("cluster_alerts", "100 clusters of about 20, correlation 0.1"),
+# These take a call for each table, so they have fewer. The number is that of the trials.
+SLOW = [
+    ("searches_in_noise", "errors weighted × 3", 100),
+    ("searches_in_noise", "30 clusters of about 20, correlation 0.5", 500),
+    ("planted_slices", "50,000 rows, roc_auc", 100),
+    ("planted_slices", "2,500 clusters of 20, correlation 0.1, features of each cluster", 100),
+    ("planted_slices", "2,500 clusters of 20, correlation 0.3, features of each row", 100),
+    ("planted_slices", "a slice that differs in prevalence alone", 100),
+    ("alerts", "90 windows, day effects 0.3, autocorrelation 0", 300),
+    ("alerts", "120 windows of 7 steps, day effects 0.15, autocorrelation 0.7", 100),
+    ("alerts", "errors rise to 14%, 60 windows, day effects 0.1", 100),
+    ("cluster_alerts", "4 of 20 clusters break", 100),
+    ("cluster_alerts", "100 clusters of about 20, correlation 0.1", 100),
 ]
 
 
-@pytest.mark.parametrize(("family", "setting"), SETTINGS + SEARCHES)
-def test_the_targets_are_met(family, setting):
-    figures = measure(family, setting, 100 if (family, setting) in SEARCHES else 1000)
+@pytest.mark.parametrize(("family", "setting", "trials"), [(*s, 1000) for s in SETTINGS] + SLOW)
+def test_the_targets_are_met(family, setting, trials):
+    figures = measure(family, setting, trials)
     assert figures
     assert [figure for figure in figures if not figure.is_met] == []
+    assert [f for f in figures if f.what.endswith("over that needed") and f.value > 2] == []

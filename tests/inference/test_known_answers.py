@@ -292,6 +292,24 @@ def test_mcc_kappa_and_a_macro_average():
     assert limits(auto, "f1_macro") == pytest.approx(expected.ravel(), abs=5e-5)
 
 
+@pytest.mark.parametrize("hits", [1, 30, 1999, 2001, 500_000, 999_000])
+def test_exact_limits_of_large_counts(hits):
+    df = pl.DataFrame({"y": 1, "p": [1, 0], "n": [hits, 10**6 - hits]}).cast(pl.Int64)
+    table = df.clf.summary("y", "p", count="n", method="exact", **LEVEL)
+    expected = stats.binomtest(hits, 10**6).proportion_ci()
+    assert limits(table, "accuracy") == pytest.approx(tuple(expected), rel=1e-6)
+
+
+def test_a_search_on_a_loss_has_the_p_value_of_a_permutation_test():
+    losses, inside, rest = np.array([0.05, 0.31, 0.87, 3.3]), [14, 13, 7, 6], [260, 210, 70, 20]
+    cells = {"s": np.tile(np.exp(-losses), 2), "g": np.arange(8) < 4, "n": inside + rest}
+    options = {"y_score": "s", "features": "g", "metric": "log_loss", "count": "n"}
+    found = pl.DataFrame(cells | {"y": 1}).clf.worst_slices("y", **options)
+    draws = np.random.default_rng(0).multivariate_hypergeometric(np.add(inside, rest), 40, 500_000)
+    p = np.mean(draws @ losses >= inside @ losses)
+    assert found["p_adjusted"].item() / 2 == pytest.approx(p, rel=0.15)
+
+
 def test_a_bound_on_recall_is_tested_exactly_and_in_order():
     goal = {"maximize": "specificity", "where": "recall_low >= 0.8", **LEVEL}
     row = ROWS.clf.best_threshold("y", "s", **goal).row(0, named=True)

@@ -133,6 +133,19 @@ def test_rows_that_fit_are_not_spilled(folder, monkeypatch):
     assert_same(Clf.from_parquet(folder).score_summary("y", "z"), DF.clf.score_summary("y", "z"))
 
 
+@pytest.mark.parametrize("more", [{}, {"weight": "w", "by": "g"}, {"cluster": "m"}], ids=str)
+def test_the_interval_of_a_mean_loss_comes_from_sums(more, folder, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", os.devnull)
+    asked = {"metrics": ["log_loss", "brier"], "confidence": 0.95, **more}
+    for call in [
+        lambda clf: clf.score_summary("y", "s", **asked),
+        lambda clf: clf.compare("y", "s", pl.col("s") ** 2, **asked),
+        lambda clf: clf.fairness("y", y_score="s", groups="h", reference="overall", **asked),
+    ]:
+        assert_near(call(Clf.from_parquet(folder)), call(DF.clf))
+        assert "AGGREGATE" in call(DF.lazy().clf).explain()
+
+
 def test_a_full_disk_is_named(folder, monkeypatch):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
