@@ -9,6 +9,7 @@ from polars_clfmetrics import Clf, ClfExpr, count_parquet
 from polars_clfmetrics.cli.app import COMMANDS, flags_of
 from polars_clfmetrics.cli.flags import FLAGS
 from polars_clfmetrics.display.charts.plot import Plot
+from polars_clfmetrics.inference import citations
 from polars_clfmetrics.metrics import TABLE
 from polars_clfmetrics.namespace.base import REASONS
 
@@ -135,7 +136,16 @@ def flags():
     return table(["Option", "Meaning", "Commands"], rows)
 
 
+def cited(records):
+    rows = [[c.used_for, c.name, c.reference, c.reproduced_by, c.our_own] for c in records]
+    return table(["For", "Method", "Reference", "Reproduced by", "Our own"], rows)
+
+
 SECTIONS = {
+    "intervals": lambda: cited(citations.OF_ONE_VALUE),
+    "variances": lambda: cited(citations.OF_CLUSTERS),
+    "differences": lambda: cited(citations.OF_DIFFERENCES),
+    "choices": lambda: cited(citations.OF_CHOICES),
     "class metrics": lambda: metrics(reads_scores=False, has_classes=True),
     "slice metrics": lambda: metrics(reads_scores=False, has_classes=False),
     "score metrics": lambda: metrics(reads_scores=True),
