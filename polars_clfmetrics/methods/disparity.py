@@ -75,7 +75,8 @@ def _gaps(groups: Groups, rates: Sequence[Statistic], tail: float | None) -> dic
     ratios = np.stack([gap.ratio for gap in gaps], axis=1)
     difference = Estimate(*differences.max(axis=1))
     # A rate that is zero in every group has no ratio, and no gap either.
-    ratio = Estimate(*np.where(np.isnan(difference), np.nan, np.fmin.reduce(ratios, axis=1)))
+    least = np.where(np.isnan(ratios[0]), np.inf, ratios).min(axis=1)
+    ratio = Estimate(*np.where(np.isnan(difference) | np.isinf(least), np.nan, least))
 
     def of_widest(values: Sequence[Array]) -> Array:
         picked = np.array(values)[differences[0].argmax(axis=0), np.arange(strata.size)]

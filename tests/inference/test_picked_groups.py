@@ -59,3 +59,10 @@ def test_against_the_highest_every_pair_is_allowed_for():
     assert row["p_adjusted"] == pytest.approx(6 * fisher_exact([[30, 70], [60, 40]]).pvalue)
     assert row["difference_low"] == pytest.approx(newcombe((30, 100), (60, 100), 0.05)[0])
     assert row["difference_high"] == pytest.approx(newcombe((30, 100), (60, 100), 0.05 / 6)[1])
+
+
+def test_a_ratio_that_wald_cannot_bound_takes_no_limits_from_another_rate():
+    cells = {"g": [0] * 4 + [1] * 4, "y": [1, 1, 0, 0] * 2, "p": [1, 0] * 4}
+    df = pl.DataFrame(cells | {"n": [40, 10, 0, 50, 38, 12, 10, 40]})
+    table = df.clf.disparity("y", "p", groups="g", count="n", method="wald")
+    assert table.filter(criterion="equalized_odds").select("^ratio.*$").row(0) == (0, None, None)
