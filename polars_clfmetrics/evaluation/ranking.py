@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
 from polars_clfmetrics.evaluation.influence import Influence, Strata, variance_of
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Classed, Stretch
@@ -19,8 +19,9 @@ from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.formulas import Counts, apply, fn, fp, read_by, tn, tp
 from polars_clfmetrics.metrics.score_kinds import Ranking
 
-# The share of the other class that a positive, and a negative, is ranked wrongly against.
-_MISPLACED = [fp / (fp + tn), fn / (tp + fn)]
+# The share of the other class that a positive, and a negative, is ranked wrongly against. As an
+# effect is, it is divided by the weight of the row's own class.
+_MISPLACED = [wrong / (fp + tn) / (tp + fn) for wrong in (fp, fn)]
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,9 @@ def row_weights(
             [own_rows.class_totals(x) for x in (squared * units.weight, squared * units.n)]
         )
 
-    return rows.row_weights(divide(*over_rows(sums, rows.units, rows.truth, misplaced)))
+    weighed, counted = over_rows(sums, rows.units, rows.truth, misplaced)
+    is_rounding = weighed * rows.class_totals(rows.units.weight) < ROUNDING**2
+    return rows.row_weights(np.where(is_rounding, 0, divide(weighed, counted)))
 
 
 def _telling(metric: Ranking, sizes: Array) -> Array:

@@ -144,3 +144,15 @@ def test_the_order_of_weighted_and_clustered_rows_moves_no_limit(classes):
             call(rows.clf).drop("p_adjusted", strict=False) for rows in (df, df.reverse())
         )
         assert_frame_equal(one, other, rel_tol=1e-6, abs_tol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_unit_of_the_weights_moves_no_limit_of_a_perfect_ranking(seed):
+    w = np.random.default_rng(seed).lognormal(size=12)
+    df = pl.DataFrame({"y": [0] * 6 + [1] * 6, "s": np.arange(12.0), "w": w})
+    asked = {"metrics": ["roc_auc", "average_precision", "ks"], "confidence": 0.95}
+    first, *others = (
+        df.clf.score_summary("y", "s", weight=pl.col("w") * k, **asked) for k in (1, 0.1, 3)
+    )
+    for table in others:
+        assert_same(table, first)
