@@ -55,7 +55,7 @@ class Spread(NamedTuple):
 
     def widened(self, design_effect: Array, df: Array) -> "Spread":
         # Only the variance is estimated, so only it gets t: the steps are scaled by (z / t)².
-        times = design_effect * (quantile(0.025) / quantile(0.025, df)) ** 2
+        times = np.maximum(design_effect, 1) * (quantile(0.025) / quantile(0.025, df)) ** 2
         variance = self.variance * design_effect
         return Spread(self.value, variance, self.down * times, self.up * times, self.bias, df)
 

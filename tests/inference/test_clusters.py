@@ -204,3 +204,14 @@ def test_the_page_shows_the_clustered_intervals():
     row = DF.clf.summary("y", "p", y_score="s", metrics=["accuracy", "roc_auc"], **options).row(0)
     assert f"{row[2]:.3f}–{row[3]:.3f}" in page
     assert f"{row[5]:.3f}–{row[6]:.3f}" in page
+
+
+def test_clusters_that_lessen_a_variance_leave_the_allowance_whole():
+    y = np.r_[np.arange(400) % 2, [1] * 4, [0] * 10]
+    s = np.r_[np.random.default_rng(0).normal(size=400) + 0.8 * y[:400], y[400:]]
+    df = pl.DataFrame({"y": y, "s": s, "g": np.arange(414) >= 400, "c": np.arange(414) % 20})
+    plain, clustered = (
+        df.clf.fairness("y", y_score="s", groups="g", cluster=c).row(1, named=True)
+        for c in (None, "c")
+    )
+    assert clustered["difference_low"] == pytest.approx(plain["difference_low"], abs=0.02)
