@@ -60,6 +60,19 @@ class Units:
             return np.ones(self.slices.size)
         return relative(self.total(self.squares), self.total(self.weight))
 
+    def equal_rows(self, counted: Array | int = 1) -> Array:
+        """How many of the counted rows have weight, where those all weigh alike. Otherwise NaN.
+
+        Cells merge weightless rows with others, so it goes by sums: equal weights give each unit
+        the same Σw² / Σw, and each slice a whole number as its effective size.
+        """
+        weight, squares = self.weight * counted, self.squares * counted
+        total, squared = self.total(weight), self.total(squares)
+        apart = np.abs(squares - weight * relative(squared, total)[self.slices.ids])
+        rows = effective(total, squared)
+        is_even = (self.total(apart) <= 1e-9 * squared) & np.isclose(rows, np.rint(rows), 1e-9, 0)
+        return np.where(is_even, np.rint(rows), np.nan)
+
     def take(self, index: Array) -> "Units":
         return self.standing_for(index, {name: each[index] for name, each in self.measures.items()})
 

@@ -51,7 +51,7 @@ class Paired(Difference):
         variance = seen * self.first.bessel[:, None, None]
         strata = self.first.influence.strata
         if strata is None:
-            rows = self.first.influence.units.rows()[:, None, None]
+            rows = self.first.rows[:, None, None]
             return Variance(variance, np.broadcast_to(np.maximum(rows - 1.0, 1), seen.shape))
         # Each class's rows give a part of DeLong's variance, so its df are Welch's.
         effects = [each_row(np.multiply, m.influence.effects, strata.truth) for m in self.models]
@@ -92,7 +92,10 @@ class Paired(Difference):
         is_sparse = spread.is_sparse.any(axis=0)
         if self.first.metric.reads_labels and (is_sparse & (spread.variance > 0)).any():
             right = [model.labels.tally.is_right("rows") for model in self.models]
-            differing = _sums(self._products(right, lambda rows: rows.n)).of_difference
+            differing = _sums(self._products(right, lambda rows: rows.weight)).of_difference
+            differing = np.rint(
+                relative(differing, self.first.influence.units.typical()[:, None, None])
+            )
             needs = needs | (is_sparse & (differing < FEW_EVENTS))
         return needs
 
@@ -102,11 +105,10 @@ class Paired(Difference):
         share = self.first.metric.share
         if share is None or not (self.may_count and share.has_fixed_rows):
             return np.zeros((len(self.value), 1, 1), bool)
-        return np.isclose(*self._counted_rows, 1e-9)[:, None, None]
+        return ~np.isnan(self._trials)
 
     def limits_of_counts(self, tail: Tail) -> Limits:
-        trials = self._counted_rows[1][:, None, None]
-        return bonett_price(*self.disagreements, trials, quantile(tail))
+        return bonett_price(*self.disagreements, self._trials, quantile(tail))
 
     def p_of_counts(self) -> Array:
         return mcnemar(*self.disagreements)
@@ -132,18 +134,20 @@ class Paired(Difference):
     def disagreements(self) -> tuple[Array, Array]:
         """The rows in only the model's numerator, and in only the other's."""
         hits = [model.labels.tally.shares(model.metric)[0] for model in self.models]
-        mine, theirs, both = _sums(self._products(hits, lambda rows: rows.n))
-        return mine - both, theirs - both
+        mine, theirs, both = _sums(self._products(hits, lambda rows: rows.weight))
+        rows = relative(np.nan_to_num(self._trials), self.first.size[:, None, None])
+        return np.rint((mine - both) * rows), np.rint((theirs - both) * rows)
 
     @cached_property
-    def _counted_rows(self) -> tuple[Array, Array]:
-        """How many equal rows would tell as much as a proportion's denominator, and its rows."""
+    def _counted(self) -> tuple[Units, Array]:
+        """The cells, and whether each is in a proportion's denominator."""
         tally = self.first.labels.tally
-        units, (_, is_counted) = tally.units, tally.shares(self.first.metric)
-        rows, *weights = (
-            units.total(x * is_counted) for x in (units.n, units.weight, units.squares)
-        )
-        return effective(*weights), rows
+        return tally.units, tally.shares(self.first.metric)[1]
+
+    @cached_property
+    def _trials(self) -> Array:
+        units, is_counted = self._counted
+        return units.equal_rows(is_counted)[:, None, None]
 
     @cached_property
     def _sums(self) -> Sums:
@@ -170,8 +174,11 @@ class Paired(Difference):
         if self.first.metric.share is None:
             return step
         # Among uneven weights, one heavy row that was not seen can outweigh all those that were.
-        worth, rows = self._counted_rows
-        uneven = 1 / worth.clip(1) - divide(np.ones(1), rows)
+        units, is_counted = self._counted
+        rows, *weights = (
+            units.total(x * is_counted) for x in (units.n, units.weight, units.squares)
+        )
+        uneven = 1 / effective(*weights).clip(1) - divide(np.ones(1), rows)
         longer: Array = np.fmax(step, 2 * uneven[:, None, None])
         return longer
 

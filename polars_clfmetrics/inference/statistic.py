@@ -12,7 +12,7 @@ from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.scores import Scoring
-from polars_clfmetrics.evaluation.units import Units, effective
+from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.clustered import Clustered
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.intervals import Spread
@@ -69,21 +69,28 @@ class Statistic:
         return units.total(units.weight)
 
     @cached_property
-    def is_uneven(self) -> Array:
-        """Whether the rows of each slice differ in weight."""
-        if not self.design.is_weighted:
-            return np.zeros(len(self.value), bool)
+    def _equal_rows(self) -> Array:
         units = self.influence.units
-        worth = effective(units.total(units.weight), units.total(units.squares))
-        return ~np.isclose(worth, units.rows(), rtol=1e-9, atol=0)
+        return units.equal_rows() if units.has_squares else units.rows()
+
+    @property
+    def is_uneven(self) -> Array:
+        """Whether the rows of each slice differ in weight, other than by having none."""
+        is_uneven: Array = np.isnan(self._equal_rows)
+        return is_uneven
+
+    @property
+    def rows(self) -> Array:
+        if not self.is_uneven.any():
+            return self._equal_rows
+        return np.where(self.is_uneven, self.influence.units.rows(), self._equal_rows)
 
     @cached_property
     def bessel(self) -> Array:
         """n / (n − 1), where a variance is measured from the rows, and not set by counts."""
         if self.influence.strata is not None:  # each class has had its own
             return np.ones(len(self.value))
-        n = self.influence.units.rows()
-        is_measured = self.is_uneven | (self.influence.sums is not None)
+        n, is_measured = self.rows, self.is_uneven | (self.influence.sums is not None)
         return np.where(is_measured & (n > 1), divide(n, n - 1), 1)
 
     @cached_property

@@ -156,3 +156,10 @@ def test_the_unit_of_the_weights_moves_no_limit_of_a_perfect_ranking(seed):
     )
     for table in others:
         assert_same(table, first)
+
+
+@pytest.mark.parametrize("method", CALLS)
+def test_weights_of_zero_and_one_value_give_the_limits_of_the_rows_that_have_it(method):
+    df, is_kept = rows(), pl.col("w") > 0.6
+    masked = CALLS[method](df.clf, weight=is_kept * 0.3, confidence=0.95)
+    assert_same(limits(masked), limits(CALLS[method](df.filter(is_kept).clf, confidence=0.95)))
