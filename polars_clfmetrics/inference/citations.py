@@ -43,8 +43,9 @@ KORN_GRAUBARD = Citation(
     "Korn and Graubard's interval",
     "The same, with `cluster`",
     "Korn and Graubard (1998), Survey Methodology 24:193",
-    'R `survey::svyciprop(method="beta")`, for clusters of one size',
-    "It is wider where errors are few and clumped",
+    'R `survey::svyciprop(method="beta")`, for accuracy on clusters of one size',
+    "It is wider where errors are few and clumped. As in the paper, but not in R, the design "
+    "effect is at least 1",
 )
 KOOPMAN = Citation(
     "Koopman's score interval",
@@ -54,7 +55,7 @@ KOOPMAN = Citation(
 )
 WOOLF = Citation(
     "Woolf's logit interval",
-    "`diagnostic_odds_ratio`, adding ½ to each cell if one is 0",
+    "`diagnostic_odds_ratio`, adding ½ to each cell where the ratio is 0",
     "Woolf (1955), Annals of Human Genetics 19:251",
     'statsmodels `confint_proportions_2indep(compare="odds-ratio", method="logit")`',
 )
