@@ -36,6 +36,8 @@ class Influence(NamedTuple):
     # Whether every row tells a little, as scores do. With labels it is the few errors that tell.
     is_graded: bool = False
     strata: Strata | None = None
+    # Where the bias may as well be none, so that an interval has to span both.
+    is_bias_in_doubt: Array | bool = False
     # For a mean loss, whose rows differ within a unit. `effects` then has each unit's mean.
     sums: LossSums | None = None
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, relative, sum_by
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative, sum_by
 from polars_clfmetrics.evaluation.agreement import agreement
 from polars_clfmetrics.evaluation.influence import (
     Influence,
@@ -125,12 +125,14 @@ def _of_class_sums(
     if metric.is_class_average:
         # The bias comes from a few small classes, and so is itself as uncertain as their parts.
         unseen += sum_by(ids, biases**2 / np.maximum(tally.copies, 1), size)
+    lack = np.zeros(size)
     if metric.is_averaged and tally.classes.listed:
         # A listed class with no rows counts as 0, though with more rows it might be like the rest.
         has_rows = counts["tp"] + counts["fp"] + counts["fn"] > 0
         lack = value - formula({k: sum_by(ids, term * has_rows, size) for k, term in terms.items()})
-        bias = bias + np.nan_to_num(lack)
-    return Influence(units, value, np.nan_to_num(effects), down, up, bias, unseen)
+        lack = beyond_rounding(np.nan_to_num(lack), np.abs(value))
+    found = Influence(units, value, np.nan_to_num(effects), down, up, bias + lack, unseen)
+    return found._replace(is_bias_in_doubt=lack != 0)
 
 
 def _less(count: Array, part: Array) -> Array:

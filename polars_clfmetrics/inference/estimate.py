@@ -81,10 +81,8 @@ def _clopper_pearson(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 
 
 def _korn_graubard(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
-    share, (design_effect, df) = (
-        statistic.share.take(slices),
-        statistic.clustered.clustering.take(slices),
-    )
+    share = statistic.share.take(slices)
+    design_effect, df = statistic.clustered.clustering.take(slices)
     successes, trials = share.counts()
     kept = (quantile(tail, np.maximum(trials - 1, df)) / quantile(tail, df)) ** 2 / design_effect
     low, high = share.weighed(intervals.clopper_pearson(successes * kept, trials * kept, tail))
@@ -121,7 +119,9 @@ def _woolf(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 def _delong_newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     spread, strata = statistic.spread.take(slices), statistic.influence.strata
     assert strata is not None
-    delong = intervals.on_logit_scale(spread, (0, 1), quantile(tail, spread.df))
+    delong = intervals.on_logit_scale(
+        spread.value, spread.variance, quantile(tail, spread.df), (0, 1)
+    )
     positives, negatives = strata.sizes[:, slices]
     z = _critical(statistic, slices, tail)
     newcombe = intervals.newcombe_auc(spread.value, positives, negatives, z)
@@ -130,13 +130,14 @@ def _delong_newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 
 def _delta(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     spread, metric = statistic.spread.take(slices), statistic.metric
-    z = quantile(tail, spread.df)
+    centred = spread.value - spread.bias, spread.variance, quantile(tail, spread.df)
     if metric.is_ratio:
-        limits = intervals.on_log_scale(spread.value, spread.variance, z, spread.bias)
+        limits = intervals.on_log_scale(*centred)
     else:
-        limits = intervals.on_logit_scale(spread, metric.bounds, z)
+        limits = intervals.on_logit_scale(*centred, metric.bounds)
     # The variance tells nothing at a bound, and too little on a side that a few rows could make.
-    is_void = np.isnan(limits[0]) | (spread.variance == 0) | statistic.is_uneven[slices]
+    is_void = np.isnan(limits[0]) | (spread.variance == 0)
+    is_void |= (statistic.is_uneven | statistic.influence.is_bias_in_doubt)[slices]
     if not (is_void | spread.is_sparse).any():
         return limits
     allowance = spread.limits(tail)

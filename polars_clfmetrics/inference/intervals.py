@@ -115,24 +115,23 @@ def wald(value: Array, variance: Array, z: Array) -> Limits:
     return value - reach, value + reach
 
 
-def on_log_scale(value: Array, variance: Array, z: Array, bias: Array | float = 0.0) -> Limits:
+def on_log_scale(value: Array, variance: Array, z: Array) -> Limits:
     """The delta method on the logarithm. NaN at zero."""
     value = np.where(value > 0, value, np.nan)
-    low, high = wald(-bias / value, variance / value**2, z)
     with np.errstate(over="ignore"):
-        return value * np.exp(low), value * np.exp(high)
+        times = np.exp(z * np.sqrt(variance) / value)
+        return value / times, value * times
 
 
-def on_logit_scale(spread: Spread, bounds: tuple[float, float], z: Array) -> Limits:
+def on_logit_scale(value: Array, variance: Array, z: Array, bounds: tuple[float, float]) -> Limits:
     """The delta method on the log-odds of a value within its bounds. NaN at a bound.
 
     Between −1 and 1, that is Fisher's z.
     """
     lowest, highest = bounds
-    below, above = spread.value - lowest, highest - spread.value
+    below, above = value - lowest, highest - value
     above = np.where(np.minimum(below, above) > ROUNDING, above, np.nan)
-    slope = (highest - lowest) / above**2
-    odds = on_log_scale(below / above, spread.variance * slope**2, z, spread.bias * slope)
+    odds = on_log_scale(below / above, variance * ((highest - lowest) / above**2) ** 2, z)
     low, high = (highest - (highest - lowest) / (1 + end) for end in odds)
     return low, high
 

@@ -97,3 +97,12 @@ def test_weighted_counts_need_their_squares():
     cells = predictions(0).clf.counts("y", "p", weight="w").drop("weight_sq")
     options = {"count": "n", "weight": "weight", "confidence": 0.95}
     assert_refused(cells, "'weight_sq'", lambda clf: clf.report("y_true", "y_pred", **options))
+
+
+def test_a_listed_class_without_rows_may_or_may_not_exist():
+    df, options = predictions(0, rows=2000, classes=3), {"metrics": "f1_macro", "confidence": 0.95}
+    _, value, low, high = df.clf.summary("y", "p", **options).row(0)
+    _, listed, least, most = df.clf.summary("y", "p", labels=range(4), **options).row(0)
+    assert listed == pytest.approx(0.75 * value)
+    assert least == pytest.approx(0.75 * low, abs=0.005)
+    assert most > high - 0.005
