@@ -48,14 +48,12 @@ class Options:
     def of(cls, *, labels: Labels | None = None, positive: Any = None, **others: Any) -> "Options":
         """From a method's arguments, with the classes that they name as exact values."""
         options = cls(**others)
-        is_given = {"cluster": options.cluster is not None, "method": options.method != "auto"}
-        for name in is_given if options.confidence is None else ():
-            if is_given[name]:
-                raise refusal(
-                    "{} changes only intervals and p-values, which need a level; "
-                    "pass {confidence}, such as 0.95, or leave it out",
-                    Option(name),
-                )
+        if options.confidence is None and (options.cluster is not None or options.method != "auto"):
+            raise refusal(
+                "{} changes only intervals and p-values, which need a level; "
+                "pass {confidence}, such as 0.95, or leave it out",
+                Option("method" if options.cluster is None else "cluster"),
+            )
         listed = None if labels is None else _label_list(labels)
         return replace(options, labels=listed, positive=exact_value(positive))
 

@@ -45,9 +45,8 @@ class Rankings:
             sizes = effective(sizes, rows.class_totals(units.squares).T[::-1])
         # Each class's rows are measured from their own mean, which costs it one of them.
         # Clusters have a correction of their own.
-        widening = np.sqrt(
-            np.where((sizes > 1) & (not units.clusters), divide(sizes, sizes - 1), 1)
-        )
+        is_widened = (sizes > 1) & (not units.clusters)
+        widening = np.sqrt(np.where(is_widened, divide(sizes, sizes - 1), 1))
         of_slices = dict(zip(["positives", "negatives"], totals, strict=True))
         of_slices |= dict(zip(["if_positive", "if_negative"], widening, strict=True))
         carried = {name: np.zeros(len(value)) for name in metric.onwards}
@@ -74,10 +73,8 @@ class Rankings:
             # A peak could as well lie a row further on, and noise lifts it by about its own size.
             unseen = 1 / (size + 1) ** 2
             bias = np.sqrt(variance_of(units, effects) + unseen)
-        strata = Strata(rows.truth, sizes.astype(float))
-        return Influence(
-            units, value, effects, down, up, bias, unseen, is_graded=True, strata=strata
-        )
+        found = Influence(units, value, effects, down, up, bias, unseen, is_graded=True)
+        return found._replace(strata=Strata(rows.truth, sizes.astype(float)))
 
 
 def row_weights(
@@ -88,11 +85,8 @@ def row_weights(
         misplaced = rows.for_each_row(stretches, partial(effects_in, _MISPLACED, {}, {}, {}))
 
     def sums(units: Units, truth: Array, own: Array) -> Array:
-        squared = own**2 * (units.weight > 0)
-        own_rows = Classed(units, truth)
-        return np.array(
-            [own_rows.class_totals(x) for x in (squared * units.weight, squared * units.n)]
-        )
+        squared, totals = own**2 * (units.weight > 0), Classed(units, truth).class_totals
+        return np.array([totals(squared * units.weight), totals(squared * units.n)])
 
     weighed, counted = over_rows(sums, rows.units, rows.truth, misplaced)
     is_rounding = weighed * rows.class_totals(rows.units.weight) < ROUNDING**2

@@ -78,12 +78,12 @@ class Paired(Difference):
 
     @property
     def steps(self) -> tuple[Array, Array]:
-        step = self._step
-        if self.first.is_uneven.any() and self.first.influence.is_graded:
+        step, is_uneven = self._step, self.first.is_uneven[:, None, None]
+        if is_uneven.any() and self.first.influence.is_graded:
             # Scores differ a little in every row: as much as their influences are unlike.
             step = step * np.where(self._unlike > 0, np.sqrt(self._unlike), 1)
-        elif self.first.is_uneven.any():
-            step = np.fmax(step, self._weighted_step())
+        elif is_uneven.any():
+            step = np.fmax(step, self._weighted_step() * is_uneven)
         return step, step
 
     def needs_allowance(self, spread: Spread) -> Array:
@@ -92,11 +92,9 @@ class Paired(Difference):
         is_sparse = spread.is_sparse.any(axis=0)
         if self.first.metric.reads_labels and (is_sparse & (spread.variance > 0)).any():
             right = [model.labels.tally.is_right("rows") for model in self.models]
-            differing = _sums(self._products(right, lambda rows: rows.weight)).of_difference
-            differing = np.rint(
-                relative(differing, self.first.influence.units.typical()[:, None, None])
-            )
-            needs = needs | (is_sparse & (differing < FEW_EVENTS))
+            weight = _sums(self._products(right, lambda rows: rows.weight)).of_difference
+            differing = relative(weight, self.first.influence.units.typical()[:, None, None])
+            needs = needs | (is_sparse & (np.rint(differing) < FEW_EVENTS))
         return needs
 
     @cached_property
