@@ -61,6 +61,17 @@ def searches_in_noise():
         "100 clusters of about 20, features of clusters and rows",
         partial(run, mixed, {"cluster": "c"}),
     )
+
+    def crossed(rng):
+        """Two features describe the items, and two the readers."""
+        item, reader = np.indices((100, 30)).reshape(2, -1)
+        odds = -2.3 + rng.normal(0, 0.7, 100)[item] + rng.normal(0, 0.5, 30)[reader]
+        owners = zip(FEATURES.items(), [item, reader] * 2, strict=True)
+        features = {name: rng.integers(0, k, 100)[owner] for (name, k), owner in owners}
+        outcome = {"y": True, "p": rng.random(3000) > expit(odds), "s": 0.5}
+        return pl.DataFrame(features | outcome | {"item": item, "reader": reader})
+
+    yield "100 items × 30 readers", partial(run, crossed, {"cluster": ["item", "reader"]})
     for clusters, correlation, is_unequal, metric in [
         (100, 0.1, False, "accuracy"),
         (30, 0.5, True, "accuracy"),
