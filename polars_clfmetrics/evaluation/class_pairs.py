@@ -45,7 +45,7 @@ class Pairs:
 
     @cached_property
     def _has_both(self) -> Array:
-        has: Array = self.ranked.class_totals(self.ranked.units.weight).min(axis=1) > 0
+        has: Array = self.ranked.weights.min(axis=1) > 0
         return has
 
     def _shaped(self, values: Array | float) -> Array:

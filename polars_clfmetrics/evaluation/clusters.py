@@ -71,7 +71,10 @@ class Clusters:
     @cached_property
     def weights(self) -> Array:
         """By cluster."""
-        return self.totals(np.ones(len(self.ids) if self.cells is None else self.cells.size))
+        if self.cells is not None:
+            return self.totals(np.ones(self.cells.size))
+        weight = self.units.weight if self.units.measures else None
+        return np.bincount(self.of_units.ids, weight, len(self.keys)).astype(float, copy=False)
 
     @cached_property
     def count(self) -> Array:

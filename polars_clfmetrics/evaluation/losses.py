@@ -44,7 +44,7 @@ class Losses:
         rows = Classed(units, to_codes(self.rows.table[self.member.column("truth")]))
 
         # Shaped (slice, truth), as is each array below.
-        weights = rows.class_totals(units.weight)
+        weights = rows.weights
         scores = divide(rows.class_totals(sums.scores), weights)
         scores = np.where(np.isnan(scores), scores[:, ::-1], scores)
         chance = np.column_stack([1 - scores[:, 1], scores[:, 0]]).clip(1e-9, 1).ravel()

@@ -59,8 +59,8 @@ class Moments:
         table[self.cells] = of_cells
         values = dict(zip(["tn", "fp", "fn", "tp"], table.reshape(4, -1), strict=True))
         total = np.zeros(len(self.slice_ids))
-        for choice in np.unique(is_adjusted):
-            products = self.products(bool(choice))
+        for choice in {bool(is_adjusted.any()), bool(is_adjusted.all())}:
+            products = self.products(choice)
             terms = (values[a] * values[b] * products[a, b] * (1 + (a != b)) for a, b in _PAIRS)
             total = np.where(is_adjusted == choice, reduce(np.add, terms).clip(min=0), total)
         return total

@@ -58,9 +58,17 @@ class Classed:
         index: Array = 2 * self.units.slices.ids + self.truth
         return index
 
+    @cached_property
+    def weights(self) -> Array:
+        return self.class_totals(self.units.weight)
+
+    @cached_property
+    def squares(self) -> Array:
+        return self.class_totals(self.units.squares)
+
     def typical_weights(self) -> Array:
         """Σw² / Σw, shaped (slice, truth). A class without rows borrows the other's."""
-        typical = divide(*map(self.class_totals, (self.units.squares, self.units.weight)))
+        typical = divide(self.squares, self.weights)
         return np.where(np.isnan(typical), typical[:, ::-1], typical)
 
     def row_weights(self, overlapping: Array) -> Array:

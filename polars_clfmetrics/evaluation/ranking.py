@@ -42,7 +42,7 @@ class Rankings:
         (value,), totals = _values([metric], stretches)
         sizes = totals
         if units.has_squares:
-            sizes = effective(sizes, rows.class_totals(units.squares).T[::-1])
+            sizes = effective(sizes, rows.squares.T[::-1])
         # Each class's rows are measured from their own mean, which costs it one of them.
         # Clusters have a correction of their own.
         is_widened = (sizes > 1) & (not units.clusters)
@@ -89,7 +89,7 @@ def row_weights(
         return np.array([totals(squared * units.weight), totals(squared * units.n)])
 
     weighed, counted = over_rows(sums, rows.units, rows.truth, misplaced)
-    is_rounding = weighed * rows.class_totals(rows.units.weight) < ROUNDING**2
+    is_rounding = weighed * rows.weights < ROUNDING**2
     return rows.row_weights(np.where(is_rounding, 0, divide(weighed, counted)))
 
 
@@ -174,7 +174,7 @@ def _centred(rows: Classed, effects: PerRow) -> PerRow:
         return Classed(units, truth).class_totals(own * units.weight)
 
     totals = over_rows(sums, rows.units, rows.truth, effects)
-    means = relative(totals, rows.class_totals(rows.units.weight))
+    means = relative(totals, rows.weights)
     return each_row(np.subtract, effects, means[rows.units.slices.ids, rows.truth])
 
 

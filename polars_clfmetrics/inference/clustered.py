@@ -45,7 +45,7 @@ class Clustered:
     def corrections(self) -> list[Correction]:
         design, units, strata = self.design, self.influence.units, self.influence.strata
         if strata is not None:
-            return [design.stratified(way, units, strata) for way in self.ways]
+            return [design.stratified(self.clusters(way), strata) for way in range(len(self.ways))]
         return [design.correction(way, units, self.denominator) for way in self.ways]
 
     @cached_property
@@ -61,7 +61,7 @@ class Clustered:
         return self.design.combined(self.by_way)
 
     def clusters(self, way: int) -> Clusters:
-        """For a difference, whose sides are never the rows of a table."""
+        """For a ranking or a side of a difference, which are never the rows of a table."""
         clusters = self.ways[way]
         assert isinstance(clusters, Clusters)
         return clusters

@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
+from polars_clfmetrics.arrays import ROUNDING, Array, beyond_rounding, divide, relative
+from polars_clfmetrics.evaluation.clusters import Clusters
 from polars_clfmetrics.evaluation.influence import Strata
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.citations import CR2, LINEARISED, TWO_WAY, Citation
@@ -96,22 +97,19 @@ class Design:
             np.where(is_whole, several, part.scale), is_whole, np.where(is_whole, df, part.df)
         )
 
-    def stratified(self, way: Way, units: Units, strata: Strata) -> Correction:
+    def stratified(self, way: Clusters, strata: Strata) -> Correction:
         """For a ranking, each class's part of the variance has its own clusters (Obuchowski)."""
         if self.is_wald:
-            return self.correction(way, units, None)
-        unadjusted = np.zeros(units.slices.size, bool)
-        classes = [1.0 * (strata.truth == side) for side in (1, 0)]
-        squares = [way.squared_totals(rows, unadjusted) for rows in classes]
-        shared = (way.squared_totals(np.add(*classes), unadjusted) - squares[0] - squares[1]) / 2
-        first, second = (
-            _mean_leverage(own, units.total(units.weight * rows))
-            for own, rows in zip(squares, classes, strict=True)
-        )
+            return self.correction(way, way.units, None)
+        positives = way.totals(strata.truth)
+        negatives = beyond_rounding(way.weights - positives, way.weights)
+        squares = way.in_slices(positives**2), way.in_slices(negatives**2)
+        first = _mean_leverage(squares[0], way.in_slices(positives))
+        second = _mean_leverage(squares[1], way.in_slices(negatives))
+        overlap = relative(way.in_slices(positives * negatives), np.sqrt(squares[0] * squares[1]))
         share = divide(strata.sizes[1], strata.sizes.sum(axis=0))
-        overlap = relative(shared, np.sqrt(squares[0] * squares[1]))
         scale = share * first.scale + (1 - share) * second.scale
-        return Correction(scale, unadjusted, welch(share, first.df, second.df, overlap))
+        return Correction(scale, first.is_adjusted, welch(share, first.df, second.df, overlap))
 
     def combined(self, by_way: Sequence[Variance]) -> Variance:
         """One way's variance, or from two ways and their crossing (Cameron, Gelbach and Miller)."""

@@ -14,6 +14,7 @@ Tail: TypeAlias = Array | float
 STEP = 0.5
 # Under this many events, a count is too skewed to be taken as normal (Cochran's rule).
 FEW_EVENTS = 5
+# Past this, series stand in for SciPy's quantiles, whose microseconds add up along a curve.
 _LARGE_COUNT = 2000
 _MOST_ITERATIONS = 100
 
@@ -95,7 +96,14 @@ def quantile(tail: Tail, df: Array | None = None) -> Array:
         return np.array(-NormalDist().inv_cdf(tail))
     from scipy.special import ndtri, stdtrit
 
-    point: Array = -ndtri(tail) if df is None else -stdtrit(df, tail)
+    z: Array = -ndtri(tail)
+    if df is None:
+        return z
+    # On many degrees of freedom a series has eight digits (Abramowitz and Stegun, 26.7.5).
+    point: Array = z * (1 + (z**2 + 1) / (4 * df) + (5 * z**4 + 16 * z**2 + 3) / (96 * df**2))
+    df, tails = np.broadcast_arrays(df, tail)
+    is_few = df < _LARGE_COUNT
+    point[is_few] = -stdtrit(df[is_few], tails[is_few])
     return point
 
 
@@ -152,7 +160,6 @@ def clopper_pearson(successes: Array, trials: Array, tail: Tail) -> Limits:
 
 
 def _beta_quantile(a: Array, b: Array, tail: Tail) -> Array:
-    """SciPy's takes microseconds, which a curve of a million points cannot spare for each."""
     from scipy.special import betaincinv
 
     # For large counts, a series on Fisher's z has six digits (Abramowitz and Stegun, 26.5.22).
