@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.arrays import Array, divide
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.kernels.codes import numbered
@@ -84,20 +84,24 @@ class Clusters:
     @cached_property
     def leverage(self) -> Array:
         """By cluster: its share of the slice's weight, and so its pull on the slice's value."""
-        return relative(self.weights, self.in_slices(self.weights)[self.slice_ids])
+        totals = self.in_slices(self.weights)
+        shares: Array = self.weights / np.where(totals > 0, totals, 1)[self.slice_ids]
+        return shares
 
     @cached_property
     def adjustment(self) -> Array:
         """By cluster: CR2's factor. It restores what a cluster's own pull takes off its total."""
-        return np.where(self.leverage < 1, 1 - self.leverage, 1) ** -0.5
+        factor: Array = 1 - self.leverage
+        factor[factor <= 0] = 1  # a slice's only cluster
+        np.reciprocal(np.sqrt(factor, out=factor), out=factor)
+        return factor
 
     @cached_property
     def df(self) -> Array:
         """Bell and McCaffrey's degrees of freedom in each slice: clusters − 1, if all are equal."""
-        squared = self.leverage**2
-        pull = squared * self.adjustment**2
-        crossed = self.in_slices(pull) ** 2 - self.in_slices(pull**2)
-        return divide(np.ones(1), self.in_slices(squared) + crossed)
+        pull = np.square(self.leverage * self.adjustment)
+        crossed = self.in_slices(pull) ** 2 - self.in_slices(np.square(pull, out=pull))
+        return divide(np.ones(1), self.in_slices(np.square(self.leverage, out=pull)) + crossed)
 
     @cached_property
     def cell_weights(self) -> Any:

@@ -79,23 +79,21 @@ class Design:
 
     def correction(self, way: Way, units: Units, counted: Array | None) -> Correction:
         """`counted` marks the units that a value rests on, unless it rests on them all."""
-        several = np.where(way.count > 1, 1, np.nan)
-        unadjusted = np.zeros(len(several), bool)
         if self.is_wald:
-            return Correction(
-                several * divide(way.count, way.count - 1), unadjusted, several * np.inf
-            )
-        df = several * way.df.clip(min=1)
+            scale = divide(way.count, np.where(way.count > 1, way.count - 1, np.nan))
+            return Correction(scale, np.zeros(len(scale), bool), scale * np.inf)
         if counted is None:
-            return Correction(several, ~unadjusted, df)
+            return _cr2(way)
         # Which rows count can change along a curve, so each cluster is given the mean leverage.
         # That needs only sums that run along it, and for equal clusters it is CR2 itself.
         total = units.total(units.weight * counted)
-        part = _mean_leverage(way.squared_totals(counted, unadjusted), total)
+        part = _mean_leverage(way.squared_totals(counted, np.zeros(len(total), bool)), total)
         is_whole = total >= (1 - ROUNDING) * units.total(units.weight)
-        return Correction(
-            np.where(is_whole, several, part.scale), is_whole, np.where(is_whole, df, part.df)
-        )
+        if not is_whole.any():
+            return part
+        whole = _cr2(way)
+        scale, df = np.where(is_whole, [whole.scale, whole.df], [part.scale, part.df])
+        return Correction(scale, is_whole, df)
 
     def stratified(self, way: Clusters, strata: Strata) -> Correction:
         """For a ranking, each class's part of the variance has its own clusters (Obuchowski)."""
@@ -130,6 +128,11 @@ def welch(share: Array, df: Array, other_df: Array, overlap: Array | float = 0.0
     """
     first, second = share / np.sqrt(df), (1 - share) / np.sqrt(other_df)
     return divide(np.ones(1), first**2 + second**2 + 2 * overlap * first * second)
+
+
+def _cr2(way: Way) -> Correction:
+    scale = np.where(way.count > 1, 1, np.nan)
+    return Correction(scale, np.ones(len(scale), bool), scale * way.df.clip(min=1))
 
 
 def _mean_leverage(squared_weights: Array, total: Array) -> Correction:
