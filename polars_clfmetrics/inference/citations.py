@@ -15,9 +15,8 @@ class Citation(NamedTuple):
 
 
 _DELONG = "DeLong, DeLong and Clarke-Pearson (1988), Biometrics 44:837"
+_DELTA_METHOD = "Oehlert (1992), The American Statistician 46:27"
 _FAY_FEUER = "Fay and Feuer (1997), Statistics in Medicine 16:791"
-_NEWCOMBE = "Newcombe (1998), Statistics in Medicine 17:873"
-_TUKEY = "Tukey (1958), Annals of Mathematical Statistics 29:614"
 _WILSON = "Wilson (1927), Journal of the American Statistical Association 22:209"
 _IF_SPARSE = "The allowance, with uneven weights or under five events"
 
@@ -44,8 +43,7 @@ KORN_GRAUBARD = Citation(
     "The same, with `cluster`",
     "Korn and Graubard (1998), Survey Methodology 24:193",
     'R `survey::svyciprop(method="beta")`, for accuracy on clusters of one size',
-    "It is wider where errors are few and clumped. As in the paper, but not in R, the design "
-    "effect is at least 1",
+    "It is wider where errors are few and clumped. Unlike R's, its design effect is at least 1",
 )
 KOOPMAN = Citation(
     "Koopman's score interval",
@@ -62,7 +60,7 @@ WOOLF = Citation(
 NEWCOMBE = Citation(
     "Newcombe's hybrid score interval",
     "`youden`; the `difference` between two groups' proportions",
-    _NEWCOMBE,
+    "Newcombe (1998), Statistics in Medicine 17:873",
     'statsmodels `confint_proportions_2indep(method="newcomb")`',
 )
 DELONG_NEWCOMBE = Citation(
@@ -76,13 +74,13 @@ DELONG_NEWCOMBE = Citation(
 JACKKNIFE = Citation(
     "Tukey's bias-corrected jackknife on the logit scale",
     "Macro and weighted averages of label metrics, and `balanced_accuracy`",
-    _TUKEY,
+    "Tukey (1958), Annals of Mathematical Statistics 29:614",
     our_own=f"The variance includes that of the bias. {_IF_SPARSE}",
 )
 DELTA = Citation(
     "The delta method on Fisher's z, the logit or the logarithm",
     "`mcc` and the kappas; F-beta and micro averages; `lift`, in that order",
-    "Oehlert (1992), The American Statistician 46:27",
+    _DELTA_METHOD,
     "statsmodels `cohens_kappa` gives kappa's variance",
     _IF_SPARSE,
 )
@@ -137,9 +135,9 @@ MOVER_RATIO = Citation(
     "Donner and Zou (2012), Statistical Methods in Medical Research 21:347",
 )
 GROUPS = Citation(
-    "A z test on the difference, or with clusters a t test",
+    "A z test by the delta method, or with clusters a t test",
     "Two groups, for other metrics or with `weight` or `cluster`",
-    _TUKEY,
+    _DELTA_METHOD,
     our_own=_IF_SPARSE,
 )
 MCNEMAR = Citation(

@@ -1,11 +1,13 @@
 """The statistical methods behind the page's tables, for a reader to cite."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import polars as pl
 
+from polars_clfmetrics.arrays import grouped
 from polars_clfmetrics.display.page.request import Findings
-from polars_clfmetrics.display.page.words import spoken
+from polars_clfmetrics.display.page.words import series, spoken
 from polars_clfmetrics.inference import citations
 from polars_clfmetrics.inference.citations import Citation
 from polars_clfmetrics.inference.contrast import cited_for_gaps
@@ -13,29 +15,39 @@ from polars_clfmetrics.inference.estimate import method_for
 from polars_clfmetrics.metrics import find_metrics, is_metric
 
 
-def cited(found: Findings) -> dict[Citation, list[str]]:
+class _Use(NamedTuple):
+    citation: Citation
+    what: str
+    lead: str = ""
+
+
+def cited(found: Findings) -> dict[Citation, str]:
     """Each method that was used, and what for."""
-    uses: dict[Citation, dict[str, None]] = {}
-    for citation, use in _uses(found):
-        uses.setdefault(citation, {})[use] = None
-    return {citation: list(named) for citation, named in uses.items()}
+    uses = grouped([*dict.fromkeys(_uses(found))], lambda use: use.citation)
+
+    def phrase(own: list[_Use]) -> str:
+        by_lead = grouped(own, lambda use: use.lead).items()
+        return "; for ".join(lead + series([use.what for use in each]) for lead, each in by_lead)
+
+    return {citation: phrase(own) for citation, own in uses.items()}
 
 
-def _uses(found: Findings) -> Iterator[tuple[Citation, str]]:
+def _uses(found: Findings) -> Iterator[_Use]:
     design, tables = found.design, [*found.overall.items(), *found.sliced.items()]
     for name, table in tables:
         for metric in find_metrics(named) if (named := _with_intervals(table)) else ():
-            yield method_for(metric, design).citation, spoken(metric.name)
+            yield _Use(method_for(metric, design).citation, spoken(metric.name))
             for citation in cited_for_gaps(metric, design) if "p_value" in table else ():
-                yield citation, f"gaps in {spoken(metric.name)}"
+                yield _Use(citation, spoken(metric.name), "gaps in ")
         if name == "calibration":
-            yield method_for(find_metrics("precision")[0], design).citation, "calibration bins"
+            (observed,) = find_metrics("precision")
+            yield _Use(method_for(observed, design).citation, "calibration bins")
     if any("p_value" in table for _, table in tables):
-        yield citations.HOLM, "all the gaps of a table"
+        yield _Use(citations.HOLM, "all the gaps of a table")
     if "worst_slices" in found.overall:
-        yield citations.FISHER, "the worst slices, with Bonferroni's correction"
+        yield _Use(citations.FISHER, "the worst slices, with the Bonferroni correction")
     for citation in design.citations:
-        yield citation, "rows that share a cluster"
+        yield _Use(citation, "rows that share a cluster")
 
 
 def _with_intervals(table: pl.DataFrame) -> list[str]:
