@@ -4,6 +4,7 @@ A value varies by the noise of its own rows, and also from one step of time to t
 do. The reference shows how much.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,15 +49,15 @@ class Readings(NamedTuple):
     @classmethod
     def of(cls, statistic: Statistic) -> "Readings":
         """For a proportion, the steps are those of a failure and a success, at their longest."""
+        if statistic.design.is_wald:  # that is for a window's own interval, and has no steps
+            statistic = replace(statistic, design=replace(statistic.design, method="auto"))
         value, size = statistic.value, np.where(statistic.size > 0, statistic.size, np.nan)
         clusters = np.ones(len(value)), np.zeros(len(value))
         if statistic.design.is_clustered:
             # A window that is one cluster shows nothing by itself, and the reference has to.
             design_effect = np.nan_to_num(statistic.clustered.clustering.design_effect, nan=1)
-            clusters = (
-                design_effect,
-                np.nan_to_num(statistic.clustered.cluster_size - 1).clip(min=0),
-            )
+            mates = np.nan_to_num(statistic.clustered.cluster_size - 1).clip(min=0)
+            clusters = design_effect, mates
         if statistic.metric.share is not None:
             share, nothing = statistic.share, np.zeros(len(value))
             steps = divide(share.failure, size), divide(share.success, size)

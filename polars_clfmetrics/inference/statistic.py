@@ -1,6 +1,6 @@
 """A statistic: a metric in each slice, and how it would vary under the design."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from polars_clfmetrics.inference.intervals import Spread
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.kernels.products import Coded
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Inference
 from polars_clfmetrics.threads import cached_property
 
 
@@ -32,11 +31,6 @@ class Statistic:
     @classmethod
     def of(cls, sample: Sample, metric: Metric) -> "Statistic":
         return cls(sample.evidence(metric), metric, Design.of(sample.inputs))
-
-    def under(self, method: Inference) -> "Statistic":
-        if method == self.design.method:
-            return self
-        return replace(self, design=replace(self.design, method=method))
 
     @cached_property
     def value(self) -> Array:

@@ -162,9 +162,7 @@ def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> 
     for places, part in _laid_over(sample, windows):
         for own, n, metric in zip(figures, rows, metrics, strict=True):
             statistic = Statistic.of(part, metric)
-            # `method` is for the window's own interval. Alerts always allow for unseen rows.
-            watched = statistic.under("auto")
-            found = [*estimate(statistic, sample.options.tail), *Readings.of(watched)]
+            found = [*estimate(statistic, sample.options.tail), *Readings.of(statistic)]
             own[:, :, places] = np.reshape(found, (len(found), shape[0], len(places)))
             n[:, places] = part.rows_behind(metric).reshape(shape[0], len(places))
     pairs = zip(rows, figures, strict=True)
