@@ -78,10 +78,8 @@ class LossSums:
 
     def _of_units(self) -> tuple[Array, Array]:
         """The mean and the weight of each unit's slice."""
-        units = self.rows.units
-        return self.mean[units.slices.ids], units.total(units.weight).astype(float)[
-            units.slices.ids
-        ]
+        units, ids = self.rows.units, self.rows.units.slices.ids
+        return self.mean[ids], units.total(units.weight).astype(float)[ids]
 
     def _column(self, name: str) -> Array:
         return self.rows.table[name].cast(pl.Float64).to_numpy()

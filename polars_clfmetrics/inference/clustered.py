@@ -99,15 +99,10 @@ class Clustered:
 
     def _for_few_clumps(self, seen: Clustering) -> Clustering:
         """Rare errors that come in clumps leave most samples without the worst of them."""
-        value, units, (lowest, highest) = (
-            self.influence.value,
-            self.influence.units,
-            self.metric.bounds,
-        )
-        rare, variance = (
-            np.minimum(value - lowest, highest - value),
-            self.independent * seen.design_effect,
-        )
+        value, units = self.influence.value, self.influence.units
+        lowest, highest = self.metric.bounds
+        rare = np.minimum(value - lowest, highest - value)
+        variance = self.independent * seen.design_effect
         clumps = np.where(variance > 0, divide(rare**2, variance), np.inf)
         is_few = clumps < _FEW_CLUMPS
         if not is_few.any():

@@ -65,8 +65,12 @@ class Contrast(Difference):
             shared = own.covariance(overall)[self.mine] * np.sqrt(
                 np.multiply(*self.sides(lambda side: side.bessel))
             )
-        seen = self.sides(lambda side: (side.independent.variance - side.unseen).clip(min=0))
-        return Variance(Sums(*seen, shared).of_difference, np.full(len(self.mine), np.inf))
+        return Variance(Sums(*self._seen, shared).of_difference, np.full(len(self.mine), np.inf))
+
+    @cached_property
+    def _seen(self) -> tuple[Array, Array]:
+        """The variance that each side's influences show, were the rows independent."""
+        return self.sides(lambda side: (side.independent.variance - side.unseen).clip(min=0))
 
     def by_clusters(self, way: int) -> Variance:
         a, b = self.a.clustered, self.b.clustered
@@ -176,7 +180,7 @@ class Contrast(Difference):
         if self.a.design.is_clustered:
             a, b = self.sides(lambda side: side.clustered.variance.value)
         else:
-            a, b = self.sides(lambda side: side.independent.variance - side.unseen)
+            a, b = self._seen
         return Sums(a, b, (a + b - self.variance.value) / 2).correlation
 
 

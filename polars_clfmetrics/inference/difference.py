@@ -127,8 +127,7 @@ class Difference(ABC):
     def spread(self) -> Spread:
         design, (seen, df) = self.first.design, self.by_rows
         if design.is_wald:
-            zeros = np.zeros(self.value.shape)
-            return Spread(self.value, self.variance.value, zeros, zeros, zeros, zeros + np.inf)
+            return Spread.normal(self.value, self.variance.value)
         bias, unseen = self.bias_and_unseen()
         spread = Spread(self.value, seen + unseen, *self.steps, bias, df)
         if design.is_clustered:

@@ -45,6 +45,12 @@ class Spread(NamedTuple):
     # Infinite unless the variance is itself uncertain.
     df: Array
 
+    @classmethod
+    def normal(cls, value: Array, variance: Array) -> "Spread":
+        """With no steps and no bias, and a variance that is taken as known."""
+        zeros = np.zeros(value.shape)
+        return cls(value, variance, zeros, zeros, zeros, zeros + np.inf)
+
     def take(self, index: Array | slice) -> "Spread":
         return Spread(*(part[index] for part in self))
 
@@ -209,10 +215,8 @@ def _least_ratio(x: Array, m: Array, y: Array, n: Array, z: Array) -> Array:
 
 def newcombe_auc(auc: Array, positives: Array, negatives: Array, z: Array) -> Limits:
     """Each limit is z standard errors from the AUC, by the variance that it would itself have."""
-    others, pull = (
-        np.maximum((positives + negatives) / 2 - 1, 0),
-        divide(z**2, positives * negatives),
-    )
+    others = np.maximum((positives + negatives) / 2 - 1, 0)
+    pull = divide(z**2, positives * negatives)
     # The variance is a(1 − a) over a number of trials that changes only slowly with a. So Wilson's
     # formula, repeated with the trials at its last limit, soon settles.
     limits = np.array([auc, auc])
@@ -240,10 +244,8 @@ def mover_ratio(a: Estimate, b: Estimate, correlation: Array) -> Limits:
         """The lower limit of top / bottom: a quadratic's root, in a form that keeps its digits."""
         reaches = (top.value - top.low) * (bottom.high - bottom.value)
         product = top.value * bottom.value - correlation * reaches
-        first, last = (
-            top.low * (2 * top.value - top.low),
-            bottom.high * (2 * bottom.value - bottom.high),
-        )
+        first = top.low * (2 * top.value - top.low)
+        last = bottom.high * (2 * bottom.value - bottom.high)
         root = np.sqrt(np.maximum(product**2 - first * last, 0))
         limit = np.where(product < 0, divide(product - root, last), divide(first, product + root))
         return np.where(top.low == 0, 0, limit)

@@ -90,13 +90,14 @@ class Statistic:
     @cached_property
     def independent(self) -> Spread:
         """Its spread, were the rows independent."""
-        influence, zeros = self.influence, np.zeros(len(self.value))
+        influence = self.influence
         variance = influence.covariance(influence) * self.bessel + self.unseen
-        variance = np.where(influence.is_noise(variance), 0, variance)
+        spread = Spread.normal(self.value, np.where(influence.is_noise(variance), 0, variance))
         if self.design.is_wald:
-            return Spread(self.value, variance, zeros, zeros, zeros, zeros + np.inf)
-        steps = influence.down, influence.up
-        return Spread(self.value, variance, *steps, zeros + influence.bias, zeros + np.inf)
+            return spread
+        return spread._replace(
+            down=influence.down, up=influence.up, bias=spread.bias + influence.bias
+        )
 
     @cached_property
     def unseen(self) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -54,14 +55,10 @@ class Rows:
             return cls(features, harm.kind, harm.kinds, units.measures)
         weight, shared, mates = units.weight * (harm.kind < harm.kinds), [], []
         for cluster, (variance, _) in zip(units.clusters[:2], whole.clustered.by_way, strict=False):
-            shared.append(
-                shared_variance(
-                    units, cluster, weight, whole.clustered.design_effect(variance).item()
-                )
-            )
-            mates.append(
-                [mates_inside(units, cluster, weight, f.codes, f.members) for f in features]
-            )
+            design_effect = whole.clustered.design_effect(variance).item()
+            shared.append(shared_variance(units, cluster, weight, design_effect))
+            inside = partial(mates_inside, units, cluster, weight)
+            mates.append([inside(each.codes, each.members) for each in features])
         measures = dict(zip(MEASURES, [units.n, units.weight, units.squares], strict=True))
         return cls(features, harm.kind, harm.kinds, measures, shared, mates)
 
