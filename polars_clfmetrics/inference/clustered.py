@@ -38,8 +38,9 @@ class Clustered:
     influence: Influence
     # 1 for each unit in a proportion's denominator. None if the value rests on all the rows.
     denominator: Array | None
-    # The variance, were the rows independent.
+    # The variance, were the rows independent, and the part of it that the influences do not show.
     independent: Array
+    unseen: Array
 
     @cached_property
     def corrections(self) -> list[Correction]:
@@ -80,7 +81,7 @@ class Clustered:
         return self._for_few_clumps(seen) if self.metric.reads_labels else seen
 
     def design_effect(self, variance: Array) -> Array:
-        times = divide(variance + self.influence.unseen, self.independent)
+        times = divide(variance + self.unseen, self.independent)
         if (is_blank := self.independent == 0).any():
             # With no errors to go by, they may fill whole clusters. Each then counts as one row.
             times = np.where(is_blank & ~np.isnan(variance), self.cluster_size, times)

@@ -108,7 +108,7 @@ class Statistic:
         share, denominator = self.metric.share, None
         if share is not None and not share.is_of_all_rows:
             denominator = self.labels.tally.shares(self.metric)[1].astype(float)
-        given = self.metric, self.influence, denominator, self.independent.variance
+        given = self.metric, self.influence, denominator, self.independent.variance, self.unseen
         return Clustered(self.design, self.evidence.ways, *given)
 
     @cached_property
