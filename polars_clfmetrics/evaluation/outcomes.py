@@ -102,10 +102,6 @@ class Outcomes:
             None if self.rows is None else self.rows[index],
         )
 
-    @property
-    def units(self) -> Units:
-        return self.tally.units
-
     @cached_property
     def tally(self) -> Tally:
         """A slice of two classes for each row."""
