@@ -28,12 +28,11 @@ def by_row(kernel: Kernel, matrix: pl.Expr, true_place: pl.Expr | None, classes:
 def true_rank(scores: Array, place: Array) -> Array:
     """How many classes come before the true one. A tie goes to the later, as in scikit-learn."""
     given = np.take_along_axis(scores, place[:, None], axis=1)
-    # Summing bytes in a narrow type is several times faster than counting along an axis.
-    narrow, is_equal = np.min_scalar_type(scores.shape[1]), scores == given
-    ahead: Array = (scores > given).view(np.uint8).sum(axis=1, dtype=narrow)
+    is_equal = scores == given
+    ahead: Array = (scores > given).sum(axis=1)
     if np.count_nonzero(is_equal) > len(scores) or np.isnan(given).any():
         is_later = np.arange(scores.shape[1]) > place[:, None]
-        ahead += (is_equal & is_later).view(np.uint8).sum(axis=1, dtype=narrow)
+        ahead += (is_equal & is_later).sum(axis=1)
     return ahead
 
 

@@ -33,16 +33,8 @@ class Grid:
 
     def add(self, keys: Sequence[Array], sums: Sequence[Array]) -> None:
         """Count one block of rows."""
-        spans = [self.span(axis, key) for axis, key in enumerate(keys)]
+        spans = [span_of(key) for key in keys]
         self.merge(spans, count_block(keys, spans, sums, self.most_cells))
-
-    def span(self, axis: int, codes: Array) -> range:
-        """A range that holds the codes. On an axis that starts at zero, one pass finds it."""
-        if self.lows and self.lows[axis] == 0:
-            high = int(codes.view(f"u{codes.itemsize}").max())  # a negative code reads as huge
-            if high < 1 << (8 * codes.itemsize - 1):
-                return range(high + 1)
-        return range(int(codes.min()), int(codes.max()) + 1)
 
     def merge(self, axes: Sequence[range | Array], totals: Sequence[Array]) -> None:
         """Add totals whose axes hold these codes, without repeats."""
@@ -86,6 +78,10 @@ class Grid:
             total[self._window(old)] = kept
 
 
+def span_of(codes: Array) -> range:
+    return range(int(codes.min()), int(codes.max()) + 1)
+
+
 def count_block(
     keys: Sequence[Array], spans: Sequence[range], sums: Sequence[Array], most_cells: int
 ) -> list[Array]:
@@ -122,11 +118,6 @@ def count_dense(frame: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -
     """`group_by(keys)` with `n` and `sums`. Raises `TooSparse` before it outgrows the rows."""
     most_cells = min(max(frame.height, 4096), MOST_CELLS)
     columns = [frame[key] for key in keys]
-    # A check that every row passes needs no axis.
-    passed = [c.name for c in columns[1:] if c.dtype == pl.Boolean and c.all(ignore_nulls=False)]
-    if passed:
-        counted = count_dense(frame, [key for key in keys if key not in passed], sums)
-        return counted.with_columns(**dict.fromkeys(passed, True)).select(*keys, "n", *sums)
     # Whether a value is null is one more key, and a value that occurs stands in for the null.
     nullable = [column for column in columns if column.has_nulls()]
     inputs = [*map(stored, columns), *(column.is_null() for column in nullable)]

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.kernels.codes import encode, has_codes, to_codes
-from polars_clfmetrics.kernels.dense import MOST_CELLS, TooSparse, count_dense, packed
+from polars_clfmetrics.kernels.dense import MOST_CELLS, TooSparse, count_dense, packed, span_of
 from polars_clfmetrics.kernels.lookup_codes import known_values, lookup_codes
 from polars_clfmetrics.options import Frame
 from polars_clfmetrics.reserved import CELL, WEIGHTS
@@ -62,7 +62,7 @@ def cell_of(rows: pl.DataFrame, cells: pl.DataFrame) -> Array:
     places = np.arange(cells.height, dtype=np.min_scalar_type(cells.height))
     if all(has_codes(cells[key].dtype) and not cells[key].has_nulls() for key in keys):
         known = [to_codes(cells[key]) for key in keys]
-        spans = [range(int(codes.min()), int(codes.max()) + 1) for codes in known]
+        spans = [span_of(codes) for codes in known]
         size = math.prod(span.stop - span.start for span in spans)
         if keys and size <= MOST_CELLS:
             table = np.zeros(size, places.dtype)

@@ -13,7 +13,7 @@ from polars_clfmetrics.arrays import BLOCK, Array
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.kernels.codes import from_codes, has_codes
-from polars_clfmetrics.kernels.dense import Grid, TooSparse, count_block
+from polars_clfmetrics.kernels.dense import Grid, TooSparse, count_block, span_of
 from polars_clfmetrics.reserved import MEASURES, OK
 from polars_clfmetrics.sources.counting import Counting
 from polars_clfmetrics.sources.dataset import Dataset, Found, Piece, conform, note
@@ -117,7 +117,7 @@ class _Counter:
             if array.null_count:
                 flags.append(_filled(array.is_null(), 0))
             codes.append(_filled(array, None))
-            spans.append(self.grid.span(i, codes[-1]))
+            spans.append(span_of(codes[-1]))
             axes.append(spans[-1])
         either = [range(2)] * len(flags)
         totals = count_block([*codes, *flags], [*spans, *either], sums, _MOST_CELLS)

@@ -32,14 +32,7 @@ from polars_clfmetrics.methods.worst.search import (
     slices_tried,
 )
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import (
-    Options,
-    Out,
-    as_list,
-    check_fraction,
-    check_whole,
-    least_rows,
-)
+from polars_clfmetrics.options import Options, Out, as_list, check_fraction, check_whole, least_rows
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.frames import Source
 from polars_clfmetrics.threads import in_threads
