@@ -55,9 +55,7 @@ def apply_checks(cells: pl.DataFrame, checks: Sequence[Check], nulls: Nulls) -> 
         cause = " or ".join(dict.fromkeys(incomplete))
         dropped, total = plural(rows_in(given) - rows_in(cells), "row"), f"{rows_in(given):,}"
         notes.info("dropped %s of %s, where %s is null or NaN", dropped, total, cause)
-    flags = [check.column for check in checks if check.fault]
-    # `drop` would run a query, which is a tenth of a small call.
-    return pl.DataFrame([c for c in cells if c.name not in flags]) if flags else cells
+    return cells.drop(check.column for check in checks if check.fault)
 
 
 def rows_in(cells: pl.DataFrame) -> int:

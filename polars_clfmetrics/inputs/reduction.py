@@ -64,15 +64,9 @@ class Reduction:
     def of(self, frame: Frame) -> Frame:
         if self.keeps_rows:
             return self._read(frame)
-        # Losses stream even from an eager frame, which keeps their steps in cache.
-        is_large = isinstance(frame, pl.LazyFrame) or frame.height > _FEW_ROWS
-        if (
-            isinstance(frame, pl.LazyFrame)
-            or self.spread
-            or (is_large and self.sums and not self.keys)
-        ):
+        if isinstance(frame, pl.LazyFrame) or self.spread:
             plan = self._read(frame.lazy())
-            if self.spread:
+            if self.spread is not None:
                 schema = self.spread(pl.DataFrame(schema=plan.collect_schema())).schema
                 plan = plan.map_batches(self.spread, schema=schema, streamable=True)
             plan = self._count(plan)
@@ -143,27 +137,6 @@ class Reduction:
         for scores in inputs.scores.values():
             for step in scores.shared:
                 frame = frame.with_columns(step)
-        return _select(frame, exprs, names)
-
-
-def _select(frame: Frame, exprs: Sequence[pl.Expr], names: Sequence[str]) -> Frame:
-    if isinstance(frame, pl.LazyFrame):
-        if all(expr.meta.is_scalar(schema=frame.collect_schema()) for expr in exprs):
-            # `select` would give one row in all.
-            return frame.with_columns(exprs).select(pl.selectors.by_name(names))
-        return frame.select(exprs)
-    # An eager `select` copies every column when their chunks do not line up. So plain columns
-    # are taken as they are, and the query for the others sees only what they read.
-    columns: dict[str, pl.Series] = {}
-    computed = []
-    for expr in exprs:
-        if (inner := expr.meta.pop()[0]).meta.is_column():
-            name = expr.meta.output_name()
-            columns[name] = frame[inner.meta.output_name()].alias(name)
-        else:
-            computed.append(expr)
-    if computed:
-        rest = pl.selectors.by_name([name for name in names if name not in columns])
-        table = frame.lazy().with_columns(computed).select(rest).collect(engine="in-memory")
-        columns |= table.to_dict()
-    return pl.DataFrame([columns[name] for name in names])
+        # A plain `select` of constants alone would give one row in all.
+        rows = frame.lazy().with_columns(exprs).select(pl.selectors.by_name(names))
+        return rows if isinstance(frame, pl.LazyFrame) else rows.collect(engine="in-memory")
