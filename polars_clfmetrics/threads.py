@@ -10,7 +10,7 @@ they all waited for something that needs a worker, nothing would move again. So 
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -43,18 +43,6 @@ def in_threads(
         return [work(item) for item in items]
     with pool(threads) if needs_polars else ThreadPoolExecutor(threads) as executor:
         return list(executor.map(work, items))
-
-
-def ahead_of_use(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """`map`, with the next result made on another thread while this one is in use."""
-    with pool(1) as executor:
-        waiting = None
-        for item in items:
-            ready, waiting = waiting, executor.submit(work, item)
-            if ready is not None:
-                yield ready.result()
-        if waiting is not None:
-            yield waiting.result()
 
 
 class _InPlace(Executor):

@@ -16,7 +16,6 @@ from polars_clfmetrics.kernels.codes import to_codes
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.kernels.sorted_runs import SCORE, Range, Runs
 from polars_clfmetrics.reserved import WEIGHTS
-from polars_clfmetrics.threads import ahead_of_use
 
 _Result = TypeVar("_Result")
 
@@ -116,7 +115,7 @@ class SpilledRanked(Classed):
             rows = Ranked(units, self.truth.take(unit), found[SCORE][kept])
             return prepare(_Part(each, len(found[SCORE]), kept, unit, rows))
 
-        return ahead_of_use(read, self.behind.rows.track(self.runs.ranges, "Ranking"))
+        return map(read, self.behind.rows.track(self.runs.ranges, "Ranking"))
 
 
 AnyRanked: TypeAlias = Ranked | SpilledRanked

@@ -10,7 +10,6 @@ import polars as pl
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.kernels.codes import numbered
 from polars_clfmetrics.kernels.group import cell_of, count
-from polars_clfmetrics.kernels.sorted_keys import rising_order
 from polars_clfmetrics.kernels.sorted_runs import ROW, SCORE, Runs
 from polars_clfmetrics.kernels.spill import Spill, Stored
 from polars_clfmetrics.reserved import CELL, MEASURES, WEIGHTS
@@ -53,7 +52,7 @@ class Batch(NamedTuple):
 
         def run(name: str) -> dict[str, Array]:
             score = _numbers(rows[name])
-            order = rising_order(score)
+            order = np.argsort(score)
             found = {name: each.take(order) for name, each in {SCORE: score, **common}.items()}
             return found if reading.by_row is None else found | {ROW: order.astype(np.uint32)}
 
