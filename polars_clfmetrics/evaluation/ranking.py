@@ -114,7 +114,7 @@ def _values(
     def terms(steps: Steps, counts: Counts) -> list[Array]:
         if ahead is not None:
             counts["fp"] = counts["fp"] + steps.spread(ahead[steps.slices])
-        pairs = zip(joins, _at_steps(counts, formulas), strict=True)
+        pairs = zip(joins, apply(counts, formulas), strict=True)
         return [join.reduceat(values, steps.starts) for join, values in pairs]
 
     results = np.zeros((len(kinds), 1))
@@ -148,17 +148,15 @@ def effects_in(
 
     def fill(steps: Steps, counts: Counts) -> None:
         assert steps.rows is not None
-        own = {name: each[steps.slices] for name, each in of_slices.items()}
-        if len(steps.slices) > 1:
-            own = {name: steps.spread(each) for name, each in own.items()}
+        own = {name: steps.spread(each[steps.slices]) for name, each in of_slices.items()}
         sizes = np.diff(steps.starts, append=len(steps.new_tp))
-        terms = _at_steps(counts | own, [*onwards.values()]) if carried else []
+        terms = apply(counts | own, [*onwards.values()]) if carried else []
         for name, term in zip(carried, terms, strict=True):
             own[name] = running_sums(term[::-1], sizes[::-1])[::-1]
             own[name] += steps.spread(carried[name][steps.slices])
             carried[name][steps.slices] = own[name][steps.starts]
         step = slice(None) if steps.step is None else steps.step
-        if_positive, if_negative = (each[step] for each in _at_steps(counts | own, formulas))
+        if_positive, if_negative = (each[step] for each in apply(counts | own, formulas))
         truth = steps.new_tp if steps.step is None else stretch.truth[steps.rows]
         effect = np.where(truth, if_positive, if_negative)
         effects[steps.rows] = np.where(np.isfinite(effect), effect, 0)
@@ -180,14 +178,3 @@ def _centred(rows: Classed, effects: PerRow) -> PerRow:
 
 def _reads_below(formulas: Sequence[pl.Expr]) -> bool:
     return not read_by(formulas).isdisjoint(["fn", "tn"])
-
-
-def _at_steps(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
-    """An array of one value stands for that value at every step."""
-    read = {name: counts[name] for name in read_by(formulas)}
-    length = max(map(len, read.values()))
-    single = {name: float(read.pop(name)[0]) for name in [*read] if len(read[name]) < length}
-    numbered = [formula.alias(str(i)) for i, formula in enumerate(formulas)]
-    # Polars casts, as it reuses its memory where NumPy's would go back to the system each time.
-    plan = pl.DataFrame(read).lazy().cast(pl.Float64).with_columns(**single).select(numbered)
-    return [column.to_numpy() for column in plan.collect(engine="in-memory")]

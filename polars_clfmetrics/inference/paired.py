@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
-from polars_clfmetrics.evaluation.labelling import Labelling
-from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
 from polars_clfmetrics.evaluation.units import Units, effective
 from polars_clfmetrics.inference.design import Variance, welch
@@ -22,7 +20,7 @@ from polars_clfmetrics.inference.intervals import (
 )
 from polars_clfmetrics.inference.significance import mcnemar
 from polars_clfmetrics.inference.statistic import Statistic
-from polars_clfmetrics.kernels.products import Coded, products
+from polars_clfmetrics.kernels.products import products
 from polars_clfmetrics.threads import cached_property
 
 
@@ -183,16 +181,12 @@ class Paired(Difference):
     def _products(self, columns: Sequence[PerRow], weight: Callable[[Units], Array]) -> Array:
         """From a column for each model, with a value for each of its cells or rows."""
 
-        def summed(rows: Units, *own: Array | Coded) -> Array:
+        def summed(rows: Units, *own: Array) -> Array:
             weights = weight(rows) if rows.measures else None
             return products(rows.slices.ids, rows.slices.size, own, weights)
 
-        first = self.first.evidence
-        assert not isinstance(first, Outcomes)
-        if not isinstance(first, Labelling) or first.cells is None:
-            return over_rows(summed, first.units, *columns)
-        pairs = zip(self.models, columns, strict=True)
-        return summed(first.units, *(model.coded(column) for model, column in pairs))
+        pairs = [model.by_unit(column) for model, column in zip(self.models, columns, strict=True)]
+        return over_rows(summed, pairs[0][0], *(column for _, column in pairs))
 
 
 def _squares(rows: Units) -> Array:

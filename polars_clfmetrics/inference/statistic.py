@@ -17,7 +17,6 @@ from polars_clfmetrics.inference.clustered import Clustered
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.intervals import Spread
 from polars_clfmetrics.inference.shares import Share
-from polars_clfmetrics.kernels.products import Coded
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.threads import cached_property
 
@@ -123,16 +122,10 @@ class Statistic:
             return spread._replace(bias=spread.bias * np.sqrt(design_effect))
         return spread
 
-    def by_unit(self) -> tuple[Units, PerRow]:
+    def by_unit(self, values: PerRow) -> tuple[Units, PerRow]:
         """The units, however fine, and the effect of each."""
         assert not isinstance(self.evidence, Outcomes)
-        return self.evidence.units, self.evidence.per_unit(self.influence.effects)
-
-    def coded(self, values: PerRow) -> Coded:
-        """A value for each confusion cell, as a column over the units."""
-        assert isinstance(self.evidence, Labelling)
-        assert self.evidence.cells is not None
-        return Coded(np.asarray(values), self.evidence.cells.ids)
+        return self.evidence.units, self.evidence.per_unit(values)
 
     def gap(self, mine: Array, other: "Statistic", theirs: Array) -> tuple[Array, Array]:
         """The difference and the ratio between some of its slices and some of the other's."""

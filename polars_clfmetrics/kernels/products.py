@@ -1,30 +1,16 @@
 """The sum in each slice of the product of every two columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from polars_clfmetrics.arrays import BLOCK, Array, Index, blocks
+from polars_clfmetrics.arrays import BLOCK, Array, blocks
 
 # A call of `matmul` takes about as long as so many products do.
 _CALL = 2000
 
 
-@dataclass(frozen=True)
-class Coded:
-    """A column with few values. It is spelled out only a block at a time, which saves memory."""
-
-    values: Array
-    codes: Array
-
-    def __getitem__(self, rows: Index) -> Array:
-        return self.values.take(self.codes[rows])
-
-
-def products(
-    ids: Array, size: int, columns: Sequence[Array | Coded], weight: Array | None = None
-) -> Array:
+def products(ids: Array, size: int, columns: Sequence[Array], weight: Array | None = None) -> Array:
     """Shaped (slice, column, column). `ids` is each row's slice."""
     sums = np.zeros((size, len(columns), len(columns)))
     order = None if size == 1 else np.argsort(ids.astype(np.min_scalar_type(size)), kind="stable")
