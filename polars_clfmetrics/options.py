@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import check_choice, refusal
-from polars_clfmetrics.messages import Option, listing
+from polars_clfmetrics.errors import Option, check_choice, listing, refusal
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.values import exact_value, exact_values
 

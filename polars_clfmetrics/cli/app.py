@@ -14,8 +14,7 @@ import typer
 
 from polars_clfmetrics import Clf, ClfError, InputError, RequirementError
 from polars_clfmetrics.cli.flags import FILES, FLAGS, given_flags
-from polars_clfmetrics.errors import notes
-from polars_clfmetrics.messages import Example, Method, Option, Part, printable
+from polars_clfmetrics.errors import Example, Method, Option, Part, notes, printable
 
 
 class Command(NamedTuple):

@@ -12,10 +12,9 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import Option, refusal
 from polars_clfmetrics.inputs.comparisons import check_quotes
 from polars_clfmetrics.inputs.conditions import as_condition, kept
-from polars_clfmetrics.messages import Option
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.reserved import ROWS
 from polars_clfmetrics.sources.dataset import Dataset

@@ -14,7 +14,7 @@ from rich.cells import cell_len
 
 from polars_clfmetrics import InputError
 from polars_clfmetrics.display.files import write_atomically
-from polars_clfmetrics.messages import CONTROL, printable
+from polars_clfmetrics.errors import CONTROL, printable
 from polars_clfmetrics.sources.files import File
 
 _FORMULA = re.compile(r"\s*(?![+-]?\d+(\.\d+)?$)[=+\-@]")

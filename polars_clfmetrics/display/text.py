@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import grouped
-from polars_clfmetrics.messages import printable
+from polars_clfmetrics.errors import printable
 from polars_clfmetrics.values import exact_values
 
 UNDEFINED = "undefined"

@@ -5,10 +5,9 @@ from itertools import combinations
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.evaluation.slices import Slices, unnamed
 from polars_clfmetrics.inputs.columns import Inputs
-from polars_clfmetrics.messages import listing
 from polars_clfmetrics.reserved import KEY, MEASURES
 
 # The result columns that a slice without rows keeps: its sizes, and what tells its rows apart.

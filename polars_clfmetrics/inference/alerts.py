@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, divide, relative
-from polars_clfmetrics.errors import notes
+from polars_clfmetrics.errors import notes, plural
 from polars_clfmetrics.inference.intervals import Estimate, Spread, around
 from polars_clfmetrics.inference.statistic import Statistic
-from polars_clfmetrics.messages import plural
 from polars_clfmetrics.metrics import Metric
 
 LEAST_STEPS = 3

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_clfmetrics.errors import notes, refusal
+from polars_clfmetrics.errors import Message, notes, plural, refusal
 from polars_clfmetrics.inputs.fields import Subject
-from polars_clfmetrics.messages import Message, plural
 from polars_clfmetrics.options import Nulls
 from polars_clfmetrics.reserved import CLASS
 

@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import Example, Message, Option, contrasted, listing, refusal
 from polars_clfmetrics.kernels.codes import encode
-from polars_clfmetrics.messages import Example, Message, Option, contrasted, listing
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.threads import cached_property
 from polars_clfmetrics.values import Moment, as_series, exact_values

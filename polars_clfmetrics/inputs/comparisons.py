@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.expressions import (
     EQUALITIES,
     Schema,
@@ -24,7 +24,6 @@ from polars_clfmetrics.expressions import (
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.inputs.zones import check_zones
-from polars_clfmetrics.messages import listing
 from polars_clfmetrics.values import inner_dtype
 
 _Kind: TypeAlias = Literal["true or false", "text", "a number", "a date", "a time", "a duration"]

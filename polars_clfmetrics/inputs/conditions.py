@@ -5,11 +5,10 @@ import re
 import polars as pl
 
 from polars_clfmetrics.arrays import ROUNDING
-from polars_clfmetrics.errors import InputError, notes
+from polars_clfmetrics.errors import InputError, notes, plural
 from polars_clfmetrics.expressions import Schema, bounds_of, dtype_of, is_constant
 from polars_clfmetrics.inputs.comparisons import check_expression, check_quotes, reads_no_column
 from polars_clfmetrics.inputs.nans import nan_as_null
-from polars_clfmetrics.messages import plural
 
 
 def as_condition(condition: pl.Expr | str) -> pl.Expr:

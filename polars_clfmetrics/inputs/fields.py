@@ -6,11 +6,10 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import Message, Option, plural, refusal
 from polars_clfmetrics.expressions import Schema, spans_rows
 from polars_clfmetrics.inputs.comparisons import check_expression, is_bare_text, reads_no_column
 from polars_clfmetrics.inputs.nans import nan_as_null
-from polars_clfmetrics.messages import Message, Option, plural
 from polars_clfmetrics.options import Column, Columns, as_list
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.values import inner_dtype

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from polars_clfmetrics.errors import Message, Option
 from polars_clfmetrics.inputs.checks import Check
 from polars_clfmetrics.inputs.fields import Binder, Field
 from polars_clfmetrics.inputs.naming import Names, own_names, paired_order
-from polars_clfmetrics.messages import Message, Option
 from polars_clfmetrics.options import Column
 from polars_clfmetrics.reserved import OK
 

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import Example, Method, Option, contrasted, listing, plural, refusal
 from polars_clfmetrics.inputs import indicators
 from polars_clfmetrics.inputs.checks import Check, rows_in
 from polars_clfmetrics.inputs.classes import (
@@ -21,7 +21,6 @@ from polars_clfmetrics.inputs.classes import (
 )
 from polars_clfmetrics.inputs.fields import Binder, Field
 from polars_clfmetrics.inputs.naming import Names, indicator_classes, own_names
-from polars_clfmetrics.messages import Example, Method, Option, contrasted, listing, plural
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
 from polars_clfmetrics.reserved import CODE, ROWS
 from polars_clfmetrics.values import inner_dtype

@@ -5,10 +5,9 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import listing, plural, refusal
 from polars_clfmetrics.expressions import dtype_of
 from polars_clfmetrics.inputs.fields import Binder, as_expr
-from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.options import Column
 
 # The names of one role's columns, or of its Struct's fields.

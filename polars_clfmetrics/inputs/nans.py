@@ -7,7 +7,7 @@ from functools import reduce
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.expressions import (
     AND,
     COMPARISONS,
@@ -26,7 +26,6 @@ from polars_clfmetrics.expressions import (
     terms,
     with_tests,
 )
-from polars_clfmetrics.messages import listing
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 # Steps that look for a NaN, pass over it, or never see a value.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, OnDemand
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import Message, Method, Option, listing, plural, refusal
 from polars_clfmetrics.inputs import indicators
 from polars_clfmetrics.inputs.checks import Check, rows_in
 from polars_clfmetrics.inputs.classes import as_classes, choose_positive, is_text
@@ -18,7 +18,6 @@ from polars_clfmetrics.inputs.labels import LabelColumns
 from polars_clfmetrics.inputs.naming import own_names, paired_order, scored_classes
 from polars_clfmetrics.kernels.class_scores import by_row, within
 from polars_clfmetrics.kernels.group import distinct
-from polars_clfmetrics.messages import Message, Method, Option, listing, plural
 from polars_clfmetrics.options import Options, Scores, as_list
 from polars_clfmetrics.reserved import OK, SHARED
 from polars_clfmetrics.threads import cached_property

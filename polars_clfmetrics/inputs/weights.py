@@ -7,10 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.errors import Message, Method, check_limit, refusal
 from polars_clfmetrics.inputs.checks import Check
 from polars_clfmetrics.inputs.fields import Binder, Field, Subject, number_dtype
-from polars_clfmetrics.messages import Message, Method
 from polars_clfmetrics.options import Column, Options
 from polars_clfmetrics.reserved import OK
 

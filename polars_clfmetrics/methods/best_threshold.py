@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import DIGITS, Array
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import Example, refusal
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.expressions import is_constant, is_row_wise
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.extremes import at_chosen_thresholds, threshold_looks
 from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, check_condition, kept_by
-from polars_clfmetrics.messages import Example
 from polars_clfmetrics.methods.curve import (
     Points,
     Thresholds,

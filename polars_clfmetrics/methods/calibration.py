@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, blocks, divide, nullable
-from polars_clfmetrics.errors import check_choice, check_limit, refusal
+from polars_clfmetrics.errors import Message, check_choice, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.losses import bin_of
@@ -27,7 +27,6 @@ from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.scores import Scored
 from polars_clfmetrics.kernels.ordering import compact
-from polars_clfmetrics.messages import Message
 from polars_clfmetrics.methods.layout import for_each_class, metric_columns, wide_table
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.metrics.formulas import Counts

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, Index, sum_by
-from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.errors import Message, Method, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.members import Member
@@ -25,7 +25,6 @@ from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.scores import Scored
-from polars_clfmetrics.messages import Message, Method
 from polars_clfmetrics.methods.layout import (
     MOST_RESULT_ROWS,
     for_each_class,

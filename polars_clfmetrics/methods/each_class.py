@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.errors import Message, check_limit, listing, refusal
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.inputs.classes import is_binary
 from polars_clfmetrics.inputs.columns import Inputs
-from polars_clfmetrics.messages import Message, listing
 from polars_clfmetrics.methods.layout import by_slice
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.values import exact_values

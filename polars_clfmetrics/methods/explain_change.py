@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, nullable, sum_by
-from polars_clfmetrics.errors import InputError, refusal
+from polars_clfmetrics.errors import Example, InputError, refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
@@ -18,7 +18,6 @@ from polars_clfmetrics.inputs.conditions import as_condition, check_condition
 from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.kernels.codes import to_codes
 from polars_clfmetrics.kernels.ordering import compact
-from polars_clfmetrics.messages import Example
 from polars_clfmetrics.methods.features import check_features, make_feature
 from polars_clfmetrics.methods.groups import check_group_metrics
 from polars_clfmetrics.methods.layout import wide_table

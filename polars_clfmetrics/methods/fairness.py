@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import Example, Message, listing, refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
@@ -18,7 +18,6 @@ from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.extremes import against_highest
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Roles
-from polars_clfmetrics.messages import Example, Message, listing
 from polars_clfmetrics.methods.each_class import EachClass
 from polars_clfmetrics.methods.groups import Groups, check_group_metrics, check_listed_average
 from polars_clfmetrics.methods.layout import bounded, long_table, with_holm

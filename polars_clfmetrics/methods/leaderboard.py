@@ -9,14 +9,13 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, nullable
-from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.errors import check_limit, listing, refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inference.standings import standings
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Roles
-from polars_clfmetrics.messages import listing
 from polars_clfmetrics.methods.compare import rivals
 from polars_clfmetrics.methods.layout import bounded, by_slice, wide_table
 from polars_clfmetrics.metrics import Metric

@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, sum_by
-from polars_clfmetrics.errors import InputError, check_choice, check_limit, refusal
+from polars_clfmetrics.errors import InputError, Message, Method, check_choice, check_limit, refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inputs.classes import Classes
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.messages import Message, Method
 from polars_clfmetrics.methods.layout import filled
 from polars_clfmetrics.options import Column, Options, Out
 from polars_clfmetrics.reserved import CODE

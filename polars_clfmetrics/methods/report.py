@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.errors import Message, check_limit, refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.plans import for_metrics
@@ -16,7 +16,6 @@ from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
-from polars_clfmetrics.messages import Message
 from polars_clfmetrics.methods.layout import (
     MOST_RESULT_ROWS,
     for_each_class,

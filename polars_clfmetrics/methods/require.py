@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError, RequirementError, refusal
+from polars_clfmetrics.errors import InputError, RequirementError, listing, plural, refusal
 from polars_clfmetrics.expressions import (
     Schema,
     is_constant,
@@ -22,7 +22,6 @@ from polars_clfmetrics.inputs.comparisons import reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, kept_by
 from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.inputs.spelling import spelled
-from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.methods.measures import ROW_NAMES
 from polars_clfmetrics.methods.require_scope import absence, selects, subjects
 from polars_clfmetrics.metrics import is_metric, without_bound

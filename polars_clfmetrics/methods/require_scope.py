@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from polars_clfmetrics.errors import listing
 from polars_clfmetrics.expressions import (
     AND,
     NOT,
@@ -23,7 +24,6 @@ from polars_clfmetrics.expressions import (
     terms,
     with_tests,
 )
-from polars_clfmetrics.messages import listing
 from polars_clfmetrics.methods.measures import is_measure
 
 

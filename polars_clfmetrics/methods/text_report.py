@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.errors import printable
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.messages import printable
 from polars_clfmetrics.methods.report import with_every_class
 from polars_clfmetrics.methods.summary import HEADLINE
 from polars_clfmetrics.metrics import find_metrics

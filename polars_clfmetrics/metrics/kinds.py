@@ -7,8 +7,7 @@ from typing import ClassVar
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
-from polars_clfmetrics.errors import InputError, refusal
-from polars_clfmetrics.messages import Method
+from polars_clfmetrics.errors import InputError, Method, refusal
 from polars_clfmetrics.metrics.formulas import Counts, apply, count_of
 from polars_clfmetrics.metrics.metric import Given, Metric, View
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from polars_clfmetrics.errors import InputError, refusal
-from polars_clfmetrics.messages import listing
+from polars_clfmetrics.errors import InputError, listing, refusal
 from polars_clfmetrics.metrics.metric import Metric
 from polars_clfmetrics.metrics.table import FAMILIES, TABLE
 

@@ -10,9 +10,8 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import InputError, check_choice, refusal
+from polars_clfmetrics.errors import InputError, Method, check_choice, listing, refusal
 from polars_clfmetrics.expressions import dtype_of, is_row_wise
-from polars_clfmetrics.messages import Method, listing
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, apply, read_by
 from polars_clfmetrics.threads import cached_property
 

@@ -6,8 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError, refusal
-from polars_clfmetrics.messages import Method
+from polars_clfmetrics.errors import InputError, Method, refusal
 from polars_clfmetrics.metrics.metric import Average, Given, Metric
 
 

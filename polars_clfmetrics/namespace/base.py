@@ -7,8 +7,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError, refusal
-from polars_clfmetrics.messages import Option
+from polars_clfmetrics.errors import InputError, Option, refusal
 from polars_clfmetrics.sources.frames import FrameSource, Source
 
 _P = ParamSpec("_P")

@@ -7,9 +7,8 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.inputs.classes import common_dtype, is_number, is_text
-from polars_clfmetrics.messages import listing
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.files import File, partitions
 from polars_clfmetrics.sources.readers import reading, row_count, scan_parquet

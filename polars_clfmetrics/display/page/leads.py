@@ -19,8 +19,8 @@ from polars_clfmetrics.display.page.words import (
     title,
 )
 from polars_clfmetrics.display.text import texts
+from polars_clfmetrics.errors import plural
 from polars_clfmetrics.inference.alerts import FEW_STEPS
-from polars_clfmetrics.messages import plural
 
 _MOST = 3
 

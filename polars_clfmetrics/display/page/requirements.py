@@ -6,10 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from polars_clfmetrics.errors import refusal
+from polars_clfmetrics.errors import listing, refusal
 from polars_clfmetrics.expressions import constants_beside
 from polars_clfmetrics.inputs.conditions import as_condition
-from polars_clfmetrics.messages import listing
 from polars_clfmetrics.methods.require import Condition, Verdict
 from polars_clfmetrics.metrics import Metric, find_metrics, is_metric, without_bound
 

@@ -10,9 +10,9 @@ from polars_clfmetrics.display.page.request import Findings
 from polars_clfmetrics.display.page.requirements import Checked
 from polars_clfmetrics.display.page.words import counted, series, shown, spoken, spoken_in
 from polars_clfmetrics.display.text import texts
+from polars_clfmetrics.errors import plural
 from polars_clfmetrics.expressions import bounds_of, is_row_wise
 from polars_clfmetrics.inputs.conditions import as_condition
-from polars_clfmetrics.messages import plural
 from polars_clfmetrics.methods.measures import ROW_NAMES
 from polars_clfmetrics.methods.require import holds_in
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, nullable
-from polars_clfmetrics.errors import check_limit, notes, refusal
+from polars_clfmetrics.errors import Message, check_limit, notes, plural, refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
@@ -18,7 +18,6 @@ from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
-from polars_clfmetrics.messages import Message, plural
 from polars_clfmetrics.methods.groups import check_group_metrics, check_listed_average
 from polars_clfmetrics.methods.layout import MOST_RESULT_ROWS, bounded, by_slice, wide_table
 from polars_clfmetrics.methods.monitor.windows import Calendar, Duration, Windows

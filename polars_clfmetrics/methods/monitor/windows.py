@@ -15,9 +15,8 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import check_limit, refusal
+from polars_clfmetrics.errors import Example, Message, Option, check_limit, refusal
 from polars_clfmetrics.inputs.fields import Field
-from polars_clfmetrics.messages import Example, Message, Option
 
 Duration: TypeAlias = str | timedelta
 Time: TypeAlias = date | datetime | str | int

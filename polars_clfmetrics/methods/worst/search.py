@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, grouped, relative
-from polars_clfmetrics.errors import check_limit
+from polars_clfmetrics.errors import Message, check_limit
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.cluster_search import mates_inside, shared_variance
 from polars_clfmetrics.inference.excess import Harm
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.dense import count_block
-from polars_clfmetrics.messages import Message
 from polars_clfmetrics.methods.features import Feature
 from polars_clfmetrics.reserved import MEASURES
 from polars_clfmetrics.threads import in_threads

@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError, notes
-from polars_clfmetrics.messages import listing
+from polars_clfmetrics.errors import InputError, listing, notes
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.text.names import Fields, fields_read, fold, has_word
 from polars_clfmetrics.sources.text.streams import decoded, ending

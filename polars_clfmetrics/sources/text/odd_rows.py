@@ -11,8 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError, notes
-from polars_clfmetrics.messages import listing
+from polars_clfmetrics.errors import InputError, listing, notes
 from polars_clfmetrics.sources.parse import MISSING
 from polars_clfmetrics.sources.text.delimited import Text
 from polars_clfmetrics.sources.text.numbers import as_number

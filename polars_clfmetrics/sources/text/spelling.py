@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.messages import listing
+from polars_clfmetrics.errors import InputError, listing
 
 
 def one_spelling(values: pl.Series) -> dict[str, str]:

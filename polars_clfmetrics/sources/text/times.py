@@ -8,10 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.errors import InputError, listing, plural
 from polars_clfmetrics.expressions import Schema, constants_beside
 from polars_clfmetrics.inputs.classes import is_text
-from polars_clfmetrics.messages import listing, plural
 from polars_clfmetrics.reserved import ROWS
 from polars_clfmetrics.sources.arrow import is_known_zone
 from polars_clfmetrics.sources.parse import Parser, find_parser, parse

@@ -6,8 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.messages import listing
+from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.sources.parse import MISSING, Parser, find_parser, parse
 from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined
 from polars_clfmetrics.sources.text.numbers import (
