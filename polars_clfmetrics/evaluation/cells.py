@@ -11,7 +11,7 @@ from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.evaluation.slices import Slices, unnamed
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inputs.classes import Classes
-from polars_clfmetrics.kernels.ordering import compact
+from polars_clfmetrics.kernels.codes import compact
 from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.metrics.metric import View
 from polars_clfmetrics.threads import cached_property

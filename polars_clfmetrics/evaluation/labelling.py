@@ -16,7 +16,7 @@ from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.tally import Tally
 from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.kernels.ordering import compact
+from polars_clfmetrics.kernels.codes import compact
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.formulas import OUTCOMES
 from polars_clfmetrics.reserved import WEIGHTS

@@ -12,7 +12,7 @@ from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import FEW_MODELS, Reduction
 from polars_clfmetrics.inputs.scores import Scored, Span, as_array
 from polars_clfmetrics.kernels.group import count
-from polars_clfmetrics.kernels.spilled_rows import Reading
+from polars_clfmetrics.kernels.spill import Reading
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.score_kinds import OfScores
 from polars_clfmetrics.reserved import CLASS, WEIGHTS

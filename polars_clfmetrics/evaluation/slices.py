@@ -8,9 +8,8 @@ import polars as pl
 
 from polars_clfmetrics.arrays import DIGITS, Array, sum_by
 from polars_clfmetrics.inputs.checks import rows_in
-from polars_clfmetrics.kernels.codes import encode
+from polars_clfmetrics.kernels.codes import compact, encode
 from polars_clfmetrics.kernels.group import count
-from polars_clfmetrics.kernels.ordering import compact
 
 
 @dataclass(frozen=True)

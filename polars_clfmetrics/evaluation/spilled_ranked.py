@@ -14,7 +14,7 @@ from polars_clfmetrics.evaluation.ranked import Again, Classed, InBins, Ranked, 
 from polars_clfmetrics.evaluation.rowwise import Behind, PerRow, Rows, RowValues
 from polars_clfmetrics.kernels.codes import to_codes
 from polars_clfmetrics.kernels.group import count
-from polars_clfmetrics.kernels.sorted_runs import SCORE, Range, Runs
+from polars_clfmetrics.kernels.spill import SCORE, Range, Runs
 from polars_clfmetrics.reserved import WEIGHTS
 
 _Result = TypeVar("_Result")

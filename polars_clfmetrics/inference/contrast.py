@@ -25,7 +25,7 @@ from polars_clfmetrics.inference.intervals import (
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.inference.significance import fisher
 from polars_clfmetrics.inference.statistic import Statistic
-from polars_clfmetrics.kernels.ordering import positions
+from polars_clfmetrics.kernels.codes import positions
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.threads import cached_property
 

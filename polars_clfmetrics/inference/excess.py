@@ -25,7 +25,7 @@ from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.significance import log_g_test, log_permutation_tail, log_tail
 from polars_clfmetrics.inference.statistic import Statistic
-from polars_clfmetrics.kernels.ordering import compact
+from polars_clfmetrics.kernels.codes import compact
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.reserved import MEASURES
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
+from polars_clfmetrics.arrays import BLOCK, Array, beyond_rounding, blocks, divide, relative
 from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
 from polars_clfmetrics.evaluation.units import Units, effective
 from polars_clfmetrics.inference.design import Variance, welch
@@ -20,8 +20,10 @@ from polars_clfmetrics.inference.intervals import (
 )
 from polars_clfmetrics.inference.significance import mcnemar
 from polars_clfmetrics.inference.statistic import Statistic
-from polars_clfmetrics.kernels.products import products
 from polars_clfmetrics.threads import cached_property
+
+# A call of `matmul` takes about as long as so many products do.
+_CALL = 2000
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ class Paired(Difference):
 
     def by_clusters(self, way: int) -> Variance:
         totals = [model.clustered.totals(way) for model in self.models]
-        shared = products(self.first.clustered.clusters(way).slice_ids, len(self.value), totals)
+        shared = _cross_products(
+            self.first.clustered.clusters(way).slice_ids, len(self.value), totals
+        )
         df = np.minimum(*self.sides(lambda model: model.clustered.corrections[way].df))
         return Variance(_sums(shared).of_difference, df)
 
@@ -183,7 +187,7 @@ class Paired(Difference):
 
         def summed(rows: Units, *own: Array) -> Array:
             weights = weight(rows) if rows.measures else None
-            return products(rows.slices.ids, rows.slices.size, own, weights)
+            return _cross_products(rows.slices.ids, rows.slices.size, own, weights)
 
         pairs = [model.by_unit(column) for model, column in zip(self.models, columns, strict=True)]
         return over_rows(summed, pairs[0][0], *(column for _, column in pairs))
@@ -196,3 +200,23 @@ def _squares(rows: Units) -> Array:
 def _sums(products: Array) -> Sums:
     squares = products.diagonal(axis1=1, axis2=2)
     return Sums(squares[:, :, None], squares[:, None, :], products)
+
+
+def _cross_products(
+    ids: Array, size: int, columns: Sequence[Array], weight: Array | None = None
+) -> Array:
+    """Shaped (slice, column, column). `ids` is each row's slice."""
+    sums = np.zeros((size, len(columns), len(columns)))
+    order = None if size == 1 else np.argsort(ids.astype(np.min_scalar_type(size)), kind="stable")
+    for block in blocks(len(ids), 2 * BLOCK // len(columns) + 1):
+        rows = block if order is None else order[block]
+        left = np.array([column[rows] for column in columns], float)
+        right = left if weight is None else left * weight[rows]
+        own = ids[rows]
+        starts = np.flatnonzero(np.append(True, own[1:] != own[:-1]))
+        if len(starts) * _CALL > len(columns) * left.size:
+            sums[own[starts]] += np.add.reduceat(left[:, None] * right, starts, axis=2).T
+            continue
+        for start, stop in zip(starts, [*starts[1:], len(own)], strict=True):
+            sums[own[start]] += left[:, start:stop] @ right[:, start:stop].T
+    return sums

@@ -12,7 +12,7 @@ from polars_clfmetrics.inputs.checks import Check, apply_checks, check_stored_co
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.weights import check_total_rows
 from polars_clfmetrics.kernels.group import count, distinct_rows
-from polars_clfmetrics.kernels.spilled_rows import Reading, SpilledRows
+from polars_clfmetrics.kernels.spill import Reading, SpilledRows
 from polars_clfmetrics.options import Frame
 from polars_clfmetrics.reserved import MEASURES, WEIGHTS
 from polars_clfmetrics.threads import collect

@@ -20,7 +20,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, sum_by
 from polars_clfmetrics.errors import check_limit
-from polars_clfmetrics.kernels.ordering import sort_in_threads
+from polars_clfmetrics.kernels.codes import sort_in_threads
 from polars_clfmetrics.threads import in_threads
 
 MOST_ROWS = 2**31

@@ -1,20 +1,35 @@
-"""Arrays kept in a temporary file, for rows that do not fit in memory."""
+"""An external merge sort, for more scores than memory holds.
+
+Each batch of rows is sorted and stored in a temporary file, as a sorted run. All runs are then cut
+at the same scores, and the pieces between two cuts are read together, as one chunk.
+"""
 
 import errno
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+import polars as pl
 
-from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.errors import ClfError
+from polars_clfmetrics.kernels.codes import numbered
+from polars_clfmetrics.kernels.group import cell_of, count
+from polars_clfmetrics.reserved import CELL, MEASURES, WEIGHTS
+from polars_clfmetrics.threads import cached_property
 
 # So many bytes stay in memory before a file is made.
 MOST_UNSPILLED = 64 << 20
+# A range has about so many rows, and at most three times as many unless they all tie.
+RANGE_ROWS = 1 << 21
+_MARKS_IN_RANGE = 2048
+# A run has these columns, beside each row's cell and its measures. A row is its place in the batch.
+SCORE, ROW = "score", "row"
+_Item = TypeVar("_Item")
 
 
 class Spill:
@@ -89,3 +104,204 @@ class Stored:
     def write(self, values: Array, start: int = 0) -> None:
         with self.spill.at(self.offset + start * self.dtype.itemsize) as file:
             file.write(np.ascontiguousarray(values, self.dtype).data.cast("B"))
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The runs of one column of scores, each in rising order."""
+
+    spill: Spill
+    runs: list[Mapping[str, Stored]] = field(default_factory=list)
+    # Evenly spaced scores from each run, which tell where to cut.
+    marks: list[Array] = field(default_factory=list)
+    # The lowest and the highest score of each.
+    ends: list[Array] = field(default_factory=list)
+
+    def add(self, columns: Mapping[str, Array]) -> None:
+        self.runs.append({name: self.spill.put(values) for name, values in columns.items()})
+        stride = RANGE_ROWS // _MARKS_IN_RANGE or 1
+        self.marks.append(columns[SCORE][stride // 2 :: stride].copy())
+        self.ends.append(columns[SCORE][[0, -1]])
+
+    @cached_property
+    def dtypes(self) -> dict[str, np.dtype[Any]]:
+        """The widest of each column. Cells are stored as narrow as their number was at the time."""
+        names = self.runs[0].keys()
+        return {name: np.result_type(*{run[name].read_as for run in self.runs}) for name in names}
+
+    @cached_property
+    def ranges(self) -> list["Range"]:
+        """From the lowest scores up. Equal scores are never parted."""
+        step = min(RANGE_ROWS, _MARKS_IN_RANGE)
+        bounds = np.sort(np.concatenate(self.marks))[step::step]
+        bounds, repeats = np.unique(bounds, return_counts=True)
+        # A score that fills a range by itself is cut off on both sides.
+        ties = bounds[repeats > 1]
+
+        def cuts(scores: Array) -> Array:
+            found = np.searchsorted(scores, bounds), np.searchsorted(scores, ties, "right")
+            return np.sort(np.concatenate([[0, len(scores)], *found]))
+
+        places = np.array([cuts(run[SCORE].read()) for run in self.runs]).T
+        is_tie = [False, *(tie for n in repeats for tie in ([True, False] if n > 1 else [False]))]
+        found = (Range(self, *each) for each in zip(places[:-1], places[1:], is_tie, strict=True))
+        return [each for each in found if each.size]
+
+    def reserve(self) -> list[Stored]:
+        """Room for a number for each row of each run."""
+        return [self.spill.reserve(np.dtype(float), run[SCORE].size) for run in self.runs]
+
+    def in_row_order(self, values: Sequence[Stored], batch: int) -> Array:
+        found = np.empty(values[batch].size)
+        found[self.runs[batch][ROW].read()] = values[batch].read()
+        return found
+
+
+@dataclass(frozen=True)
+class Range:
+    """A piece of each run. Where all its scores tie, the rows of each cell are read as one."""
+
+    of: Runs
+    starts: Array
+    stops: Array
+    is_tie: bool
+
+    @property
+    def size(self) -> int:
+        return int((self.stops - self.starts).sum())
+
+    def read(self, cells: int) -> dict[str, Array]:
+        """The score, cell and measures of its rows."""
+        dtypes = self.of.dtypes
+        measures = [name for name in MEASURES if name in dtypes]
+        if not self.is_tie:
+            found = {name: np.empty(self.size, dtypes[name]) for name in (SCORE, CELL, *measures)}
+            for run, start, place in self._pieces():
+                for name, values in found.items():
+                    self.of.runs[run][name].read_into(values[place], start)
+            return found
+        sums: dict[str, Array] = {}
+        for run, start, place in self._pieces():
+            size = place.stop - place.start
+            piece = {name: self._piece(run, name, start, size) for name in (CELL, *measures)}
+            for name in {"n", *measures}:
+                sums[name] = sums.get(name, 0) + sum_by(piece[CELL], piece.get(name), cells)
+        score = self._piece(run, SCORE, start, 1).repeat(cells)
+        return {SCORE: score, CELL: np.arange(cells), **sums}
+
+    def write(self, values: Array, targets: Sequence[Stored]) -> None:
+        """Store a number for each row that `read` gave, at that row's place in its run."""
+        for run, start, place in self._pieces():
+            size = place.stop - place.start
+            own = values[self._piece(run, CELL, start, size) if self.is_tie else place]
+            targets[run].write(own, start)
+
+    def _pieces(self) -> Iterator[tuple[int, int, slice]]:
+        """Each run that has rows here, where they start in it, and their place in the range."""
+        end = 0
+        for run, (start, stop) in enumerate(
+            zip(self.starts.tolist(), self.stops.tolist(), strict=True)
+        ):
+            if stop > start:
+                yield run, start, slice(end, end := end + stop - start)
+
+    def _piece(self, run: int, name: str, start: int, size: int) -> Array:
+        return self.of.runs[run][name].read_into(np.empty(size, self.of.dtypes[name]), start)
+
+
+class Track(Protocol):
+    """Goes through the items, and shows how far it has come."""
+
+    def __call__(self, items: Sequence[_Item], doing: str, /) -> Iterator[_Item]: ...
+
+
+class Reading(NamedTuple):
+    """How some columns are read that seldom repeat, and so cannot be keys of cells."""
+
+    ranked: Sequence[str] = ()
+    # Those that are read a row at a time. None if nothing is worked out for single rows.
+    by_row: Sequence[str] | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.ranked, *(self.by_row or ())]))
+
+
+class Batch(NamedTuple):
+    """Some rows, ready to be stored. Their `CELL` is a row of `cells`."""
+
+    cells: pl.DataFrame
+    # For each ranked column, the rows in its order.
+    runs: Mapping[str, Mapping[str, Array]]
+    rows: Mapping[str, Array]
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, reading: Reading, sums: Sequence[str]) -> "Batch":
+        keyed = rows.drop(name for name in reading.columns if name not in sums)
+        cells = count(keyed, [*WEIGHTS, *sums])
+        common = {CELL: cell_of(keyed, cells.drop(*MEASURES, *sums, strict=False))}
+        common |= {name: _numbers(rows[name]) for name in MEASURES if name in rows}
+
+        def run(name: str) -> dict[str, Array]:
+            score = _numbers(rows[name])
+            order = np.argsort(score)
+            found = {name: each.take(order) for name, each in {SCORE: score, **common}.items()}
+            return found if reading.by_row is None else found | {ROW: order.astype(np.uint32)}
+
+        runs = {name: run(name) for name in reading.ranked}
+        if reading.by_row is None:
+            return cls(cells, runs, {})
+        return cls(cells, runs, common | {name: _numbers(rows[name]) for name in reading.by_row})
+
+
+class SpilledRows:
+    def __init__(self, spill: Spill, sums: Sequence[str], track: Track) -> None:
+        self._spill, self._sums, self.track = spill, [*WEIGHTS, *sums], track
+        # In the order of their numbers.
+        self.cells = pl.DataFrame()
+        self.runs: dict[str, Runs] = {}
+        self.batches: list[Mapping[str, Stored]] = []
+
+    def add(self, batch: Batch) -> None:
+        renumber = self._merge(batch.cells)
+        for name, run in batch.runs.items():
+            self.runs.setdefault(name, Runs(self._spill)).add(renumber(run))
+        if batch.rows:
+            self.batches.append({k: self._spill.put(v) for k, v in renumber(batch.rows).items()})
+
+    def pooled(self, ranked: Sequence[str]) -> "SpilledRows":
+        """As if the rows were added again for each column, in new cells, and all as the first."""
+        pooled, runs = SpilledRows(self._spill, [], self.track), Runs(self._spill)
+        pooled.cells, pooled.runs = pl.concat([self.cells] * len(ranked)), {ranked[0]: runs}
+
+        def moved(stored: Mapping[str, Stored], place: int) -> Mapping[str, Stored]:
+            return {**stored, CELL: replace(stored[CELL], shift=place * self.cells.height)}
+
+        for place, own in enumerate(self.runs[name] for name in ranked):
+            runs.runs.extend(moved(run, place) for run in own.runs)
+            runs.marks.extend(own.marks)
+            runs.ends.extend(own.ends)
+            pooled.batches += [moved(batch, place) for batch in self.batches]
+        return pooled
+
+    def _merge(self, cells: pl.DataFrame) -> Callable[[Mapping[str, Array]], Mapping[str, Array]]:
+        """Add a batch's cells to those known, which keep their numbers."""
+        both = pl.concat([self.cells, cells]) if self.cells.width else cells
+        sums = [name for name in ("n", *self._sums) if name in both]
+        found = numbered(both.drop(sums))
+        _, first = np.unique(found, return_index=True)
+        numbers = np.argsort(np.argsort(first))[found]
+        totals = both.group_by(pl.Series(CELL, numbers), maintain_order=True).agg(pl.sum(*sums))
+        self.cells = both[np.sort(first)].with_columns(totals.drop(CELL))
+        own = numbers[both.height - cells.height :].astype(np.min_scalar_type(len(first)))
+        return lambda rows: {**rows, CELL: own.take(rows[CELL])}
+
+
+def _numbers(column: pl.Series) -> Array:
+    """A row with a missing or unusable value has a cell that says so, so anything can stand in."""
+    if column.name == "n":
+        column = column.cast(pl.Int64, strict=False)
+    values = (column.fill_null(0) if column.has_nulls() else column).to_numpy()
+    if values.dtype.kind == "f" and np.isnan(values.max()):
+        values = np.where(np.isnan(values), values.dtype.type(0), values)
+    return values

@@ -26,7 +26,7 @@ from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.scores import Scored
-from polars_clfmetrics.kernels.ordering import compact
+from polars_clfmetrics.kernels.codes import compact
 from polars_clfmetrics.methods.layout import for_each_class, metric_columns, wide_table
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.metrics.formulas import Counts

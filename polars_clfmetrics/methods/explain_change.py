@@ -16,8 +16,7 @@ from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.conditions import as_condition, check_condition
 from polars_clfmetrics.inputs.fields import as_expr
-from polars_clfmetrics.kernels.codes import to_codes
-from polars_clfmetrics.kernels.ordering import compact
+from polars_clfmetrics.kernels.codes import compact, to_codes
 from polars_clfmetrics.methods.features import check_features, make_feature
 from polars_clfmetrics.methods.groups import check_group_metrics
 from polars_clfmetrics.methods.layout import wide_table

@@ -12,7 +12,7 @@ import polars as pl
 from polars_clfmetrics.inputs.columns import Inputs, Roles
 from polars_clfmetrics.inputs.conditions import kept, kept_by, lost_to_null
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.kernels.spilled_rows import Batch
+from polars_clfmetrics.kernels.spill import Batch
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.counting import Counting

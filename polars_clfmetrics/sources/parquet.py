@@ -18,8 +18,7 @@ from polars_clfmetrics.inputs.conditions import as_condition, check_condition, k
 from polars_clfmetrics.inputs.fields import Field, as_expr, each_column
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.kernels.group import kernels_win
-from polars_clfmetrics.kernels.spill import Spill
-from polars_clfmetrics.kernels.spilled_rows import Batch, SpilledRows
+from polars_clfmetrics.kernels.spill import Batch, Spill, SpilledRows
 from polars_clfmetrics.options import Column, Options
 from polars_clfmetrics.reserved import CELL
 from polars_clfmetrics.sources.dataset import Dataset, Found, check_columns, unify

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from polars_clfmetrics.kernels import dense, lookup_codes, sorted_keys
+from polars_clfmetrics.kernels import dense, group, sorted_keys
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 seeds = pytest.mark.parametrize("seed", range(60))
@@ -15,9 +15,9 @@ seeds = pytest.mark.parametrize("seed", range(60))
 @pytest.fixture(autouse=True)
 def _tiny_blocks(monkeypatch):
     """So that a few hundred rows cross the joints between blocks, runs and threads."""
-    for module in (dense, lookup_codes, sorted_keys):
+    for module in (dense, group, sorted_keys):
         monkeypatch.setattr(module, "BLOCK", 16)
-    monkeypatch.setattr(lookup_codes, "_SAMPLE", 256)
+    monkeypatch.setattr(group, "_SAMPLE", 256)
 
 
 def integers(rng, rows, span):
@@ -61,7 +61,7 @@ def test_lookup_codes_give_back_the_values(seed):
     values = rng.choice(common, 3000)
     values[rng.integers(0, 3000, 30)] = rng.normal(size=30) * 1e6  # too rare for the sample
     column = pl.Series(values)
-    codes, known = lookup_codes.lookup_codes(column, lookup_codes.known_values(column))
+    codes, known = group.lookup_codes(column, group.known_values(column))
     # Adding zero leaves every bit but the sign of a zero, which no group-by keeps either.
     assert (known.to_numpy()[codes] + 0).tobytes() == (values + 0).tobytes()
 
