@@ -18,9 +18,9 @@ from polars_clfmetrics.cli.inputs import (
     split_score,
 )
 from polars_clfmetrics.errors import Option, listing, refusal
+from polars_clfmetrics.expressions import spelled
 from polars_clfmetrics.inputs.classes import choose_positive, is_number, is_text
 from polars_clfmetrics.inputs.fields import Binder, as_expr
-from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.methods.leaderboard import Models
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.namespace.frame import Clf

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide
 from polars_clfmetrics.evaluation.rowwise import Rows
-from polars_clfmetrics.inputs.weights import Weights
+from polars_clfmetrics.inputs.checks import Weights
 
 
 def loss_sums(name: str, loss: pl.Expr, score: pl.Expr, weights: Weights) -> dict[str, pl.Expr]:

@@ -9,11 +9,10 @@ from polars.datatypes import DataTypeClass
 
 from polars_clfmetrics.errors import Example, InputError, Option, check_limit, listing, refusal
 from polars_clfmetrics.expressions import columns_read
-from polars_clfmetrics.inputs.checks import Check
+from polars_clfmetrics.inputs.checks import Check, Weights
 from polars_clfmetrics.inputs.fields import Binder, Keys, as_expr, each_column
 from polars_clfmetrics.inputs.labels import LabelColumns
 from polars_clfmetrics.inputs.scores import ScoreColumns, any_class
-from polars_clfmetrics.inputs.weights import Weights
 from polars_clfmetrics.metrics.metric import Given
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
 from polars_clfmetrics.reserved import CLUSTER, KEY

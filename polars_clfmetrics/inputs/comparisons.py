@@ -19,15 +19,15 @@ from polars_clfmetrics.expressions import (
     is_logic,
     is_made_by,
     operands,
+    spelled,
     steps,
 )
 from polars_clfmetrics.inputs.classes import is_text
-from polars_clfmetrics.inputs.spelling import spelled
-from polars_clfmetrics.inputs.zones import check_zones
-from polars_clfmetrics.values import inner_dtype
+from polars_clfmetrics.values import inner_dtype, leaves
 
 _Kind: TypeAlias = Literal["true or false", "text", "a number", "a date", "a time", "a duration"]
 _A_DATE = "in SQL, write a date as DATE '2024-01-31'"
+_UTC = (None, "UTC", "Etc/UTC", "GMT", "Etc/GMT")
 
 
 class _Side(NamedTuple):
@@ -37,7 +37,7 @@ class _Side(NamedTuple):
 
 def check_expression(expr: pl.Expr, schema: Schema) -> None:
     """For a gate, a filter, a constraint, a key or a prediction alike."""
-    check_zones(expr, schema)
+    _check_zones(expr, schema)
     rows, expr = pl.LazyFrame(schema=schema), expr.meta.undo_aliases()
     check_quotes(expr, None if _is_fixed(expr) else schema)
     if _is_fixed(expr) and any(is_comparison(step, rows) for step in steps(expr)):
@@ -194,4 +194,43 @@ def _beside_a_date(names: str, other: _Side) -> str:
     return (
         f"{listing(own)} is compared with a date, but holds numbers; "
         "store it as dates, or compare it with a number"
+    )
+
+
+def differs_from_utc(dtype: pl.DataType | None) -> bool:
+    """Whether its clock differs from that of UTC."""
+    return isinstance(dtype, pl.Datetime) and dtype.time_zone not in _UTC
+
+
+def _check_zones(expr: pl.Expr, schema: Schema) -> None:
+    """Refuse each step that casts such a time, or sets it against one that has no zone."""
+    read = (leaf for name in expr.meta.root_names() for leaf in leaves(schema.get(name)))
+    if not any(map(differs_from_utc, read)):
+        return
+    rows, parts = pl.LazyFrame(schema=schema), operands(expr)
+    own, *dtypes = (dtype_of(each, rows) for each in [expr, *parts])
+    for part, dtype in zip(parts, dtypes, strict=True):
+        _check_zones(part, schema)
+        if not differs_from_utc(dtype):
+            continue
+        if own is not None and _lacks_zone(own) and _is_cast(expr, part, own):
+            raise _zone_refusal(part, "a cast would give its date and time in UTC")
+        if own in (pl.Boolean, pl.Duration, None) and any(map(_lacks_zone, dtypes)):
+            raise _zone_refusal(part, "the date or time beside it has none")
+
+
+def _lacks_zone(dtype: pl.DataType | None) -> bool:
+    is_naive = isinstance(dtype, pl.Datetime) and dtype.time_zone is None
+    return is_naive or dtype in (pl.Date, pl.Time)
+
+
+def _is_cast(expr: pl.Expr, part: pl.Expr, dtype: pl.DataType) -> bool:
+    return any(expr.meta.eq(part.cast(dtype, strict=strict)) for strict in (True, False))
+
+
+def _zone_refusal(time: pl.Expr, hazard: str) -> InputError:
+    name = time.meta.output_name()
+    return InputError(
+        f"{name!r} has a time zone, and {hazard}; for its own date, use .dt.date(), or in SQL "
+        f"the text STRFTIME({name}, '%F'), as in STRFTIME({name}, '%F') >= '2024-01-31'"
     )

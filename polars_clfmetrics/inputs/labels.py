@@ -8,8 +8,16 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import Example, Method, Option, contrasted, listing, plural, refusal
-from polars_clfmetrics.inputs import indicators
 from polars_clfmetrics.inputs.checks import Check, rows_in
+from polars_clfmetrics.inputs.class_columns import (
+    Names,
+    checked_indicators,
+    flag_length,
+    indicator_array,
+    indicator_classes,
+    indicators_as_lists,
+    own_names,
+)
 from polars_clfmetrics.inputs.classes import (
     Classes,
     cast_labels,
@@ -20,7 +28,6 @@ from polars_clfmetrics.inputs.classes import (
     is_text,
 )
 from polars_clfmetrics.inputs.fields import Binder, Field
-from polars_clfmetrics.inputs.naming import Names, indicator_classes, own_names
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
 from polars_clfmetrics.reserved import CODE, ROWS
 from polars_clfmetrics.values import inner_dtype
@@ -71,7 +78,7 @@ class LabelColumns:
         for role, parts in columns.items():
             fields[role] = _field(binder, role, parts, names)
             if isinstance(dtype := fields[role].dtype, pl.Array):
-                fields[role], check = indicators.checked(role, fields[role], dtype.size)
+                fields[role], check = checked_indicators(role, fields[role], dtype.size)
                 checks.append(check)
         fields = {"y_true": next(iter(fields.values())), **fields}
 
@@ -148,7 +155,7 @@ class LabelColumns:
             options = replace(options, labels=options.labels or indicated)
             names = pl.Series(indicated)
             names = names.cast(self.dtype) if is_number(names.dtype) else names
-            columns = [indicators.to_lists(column, names) for column in columns]
+            columns = [indicators_as_lists(column, names) for column in columns]
         values = [_flat(column).unique() for column in columns] if self.multilabel else columns
         classes, codes = find_classes(values, options)
         if self.multilabel:
@@ -165,7 +172,7 @@ class LabelColumns:
         roles = [role for role in self.roles if cells[role].null_count() < cells.height]
 
         def lengths(rows: pl.DataFrame) -> tuple[int, ...]:
-            return rows.select(indicators.flag_length(pl.col(role)) for role in roles).row(0)
+            return rows.select(flag_length(pl.col(role)) for role in roles).row(0)
 
         # A few complete rows are enough to rule indicators out, and all are needed to rule them in.
         few = cells.head(100).drop_nulls(roles)
@@ -262,7 +269,7 @@ def is_score(label: pl.Expr) -> pl.Expr:
 def _field(binder: Binder, role: str, parts: list[Column], names: Sequence[Names]) -> Field:
     expr, dtype, subject = binder.field(role, parts[0])
     if isinstance(dtype, pl.Struct) or len(parts) > 1:
-        return indicators.as_array(binder, role, parts, names)
+        return indicator_array(binder, role, parts, names)
     inner = inner_dtype(dtype)
     if inner.is_nested() or inner == pl.Object or (dtype == pl.Array and not is_number(inner)):
         forms = "single values, Lists of values, or Arrays or Structs of 0/1 indicators"

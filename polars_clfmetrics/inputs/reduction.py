@@ -8,9 +8,14 @@ import polars as pl
 
 from polars_clfmetrics.errors import notes, plural
 from polars_clfmetrics.expressions import columns_read
-from polars_clfmetrics.inputs.checks import Check, apply_checks, check_stored_counts, rows_in
+from polars_clfmetrics.inputs.checks import (
+    Check,
+    apply_checks,
+    check_stored_counts,
+    check_total_rows,
+    rows_in,
+)
 from polars_clfmetrics.inputs.columns import Inputs
-from polars_clfmetrics.inputs.weights import check_total_rows
 from polars_clfmetrics.kernels.group import count, distinct_rows
 from polars_clfmetrics.kernels.spill import Reading, SpilledRows
 from polars_clfmetrics.options import Frame

@@ -10,12 +10,16 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, OnDemand
 from polars_clfmetrics.errors import Message, Method, Option, listing, plural, refusal
-from polars_clfmetrics.inputs import indicators
 from polars_clfmetrics.inputs.checks import Check, rows_in
+from polars_clfmetrics.inputs.class_columns import (
+    flag_length,
+    own_names,
+    paired_order,
+    scored_classes,
+)
 from polars_clfmetrics.inputs.classes import as_classes, choose_positive, is_text
 from polars_clfmetrics.inputs.fields import Binder, Field, Subject, number_dtype
 from polars_clfmetrics.inputs.labels import LabelColumns
-from polars_clfmetrics.inputs.naming import own_names, paired_order, scored_classes
 from polars_clfmetrics.kernels.class_scores import by_row, within
 from polars_clfmetrics.kernels.group import distinct
 from polars_clfmetrics.options import Options, Scores, as_list
@@ -299,7 +303,7 @@ def _truths(role: str, labels: LabelColumns, classes: Sequence[Any], dtype: pl.D
     length = places = None
     if labels.may_hold_flags:
         # As for Arrays, `labels` names the indicators, and otherwise a class is its position.
-        length, step = _shared("flags", indicators.flag_length(truth))
+        length, step = _shared("flags", flag_length(truth))
         places = [names.index(label) if names else int(label) for label in classes]
         fits = (length == len(names)) if names else (length > max(places)) & (min(places) >= 0)
         may_be_sets = (length < 2) & (dtype != pl.String)

@@ -12,7 +12,7 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.inputs.columns import Inputs
-from polars_clfmetrics.inputs.zones import is_zoned
+from polars_clfmetrics.inputs.comparisons import differs_from_utc
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.reserved import KEY
 
@@ -116,7 +116,7 @@ def _by_range(column: pl.Series, name: str, n: pl.Series | None, bins: int) -> _
 
 def _on_its_clock(times: pl.Series, name: str, *, by_day: bool) -> str:
     """SQL for the date or the time. A cast would give those in UTC, so a zone's are text."""
-    if is_zoned(times.dtype):
+    if differs_from_utc(times.dtype):
         return f"STRFTIME({name}, '{'%F' if by_day else '%F %T%.f'}')"
     return f"CAST({name} AS {'DATE' if by_day else 'TIMESTAMP'})"
 

@@ -15,13 +15,13 @@ from polars_clfmetrics.expressions import (
     is_row_wise,
     operands,
     selections,
+    spelled,
     steps,
     with_tests,
 )
 from polars_clfmetrics.inputs.comparisons import reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, kept_by
 from polars_clfmetrics.inputs.nans import nan_as_null
-from polars_clfmetrics.inputs.spelling import spelled
 from polars_clfmetrics.methods.measures import ROW_NAMES
 from polars_clfmetrics.methods.require_scope import absence, selects, subjects
 from polars_clfmetrics.metrics import is_metric, without_bound

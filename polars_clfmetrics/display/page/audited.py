@@ -8,7 +8,7 @@ from polars_clfmetrics.display.page.request import Findings
 from polars_clfmetrics.display.page.words import series
 from polars_clfmetrics.display.text import as_text
 from polars_clfmetrics.errors import plural
-from polars_clfmetrics.inputs.spelling import spelled
+from polars_clfmetrics.expressions import spelled
 from polars_clfmetrics.options import Scores, as_list
 
 _MOST_NAMED = 6

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.inputs.checks import check_total_rows
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.inputs.weights import check_total_rows
 
 # The aggregates of a batch of groups, and a function from them to a figure for each group.
 Found: TypeAlias = Sequence[pl.Series]
