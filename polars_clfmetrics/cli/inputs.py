@@ -17,10 +17,8 @@ from polars_clfmetrics.inputs.comparisons import check_quotes
 from polars_clfmetrics.inputs.conditions import as_condition, kept
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.reserved import ROWS
-from polars_clfmetrics.sources.dataset import Dataset
-from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File
-from polars_clfmetrics.sources.pruning import numbered_columns, prune
-from polars_clfmetrics.sources.table_formats import Table
+from polars_clfmetrics.sources.dataset import Dataset, numbered_columns, prune
+from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File, Table
 from polars_clfmetrics.sources.text.delimited import Dialect, open_text
 from polars_clfmetrics.sources.text.names import (
     beside_numbers,

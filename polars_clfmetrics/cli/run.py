@@ -15,11 +15,10 @@ from polars_clfmetrics.display.files import PAGE_FORMATS, format_of
 from polars_clfmetrics.errors import notes
 from polars_clfmetrics.inputs.conditions import lost_to_null, note_lost
 from polars_clfmetrics.methods.require import Verdict, raise_failures
-from polars_clfmetrics.sources.files import Listing
+from polars_clfmetrics.sources.dataset import prune
+from polars_clfmetrics.sources.files import Listing, scan_table
 from polars_clfmetrics.sources.frames import Collected, Origin, Source
 from polars_clfmetrics.sources.parquet import Parquet
-from polars_clfmetrics.sources.pruning import prune
-from polars_clfmetrics.sources.table_formats import scan_table
 
 
 def run_command(

@@ -1,14 +1,26 @@
-"""Parquet files as one lazy frame, though their schemas differ."""
+"""Parquet files as one lazy frame: the files that a filter keeps, in dtypes that suit them all."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+import operator
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import polars as pl
 
 from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.expressions import (
+    AND,
+    constants_beside,
+    is_comparison,
+    is_constant,
+    operands,
+    spans_rows,
+    steps,
+    terms,
+)
 from polars_clfmetrics.inputs.classes import common_dtype, is_number, is_text
+from polars_clfmetrics.inputs.conditions import kept_by, note_lost
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.files import File, partitions
 from polars_clfmetrics.sources.readers import reading, row_count, scan_parquet
@@ -153,3 +165,94 @@ def _widest(name: str, files: Mapping[pl.DataType, str]) -> pl.DataType:
         return pl.concat(empties, how="vertical_relaxed").dtypes[0]
     where = ", but ".join(f"{dtype} in {files[dtype]!r}" for dtype in dtypes)
     raise InputError(f"column {name!r} is {where}; write the files with one type")
+
+
+def mixed_floats(found: Found) -> dict[str, dict[pl.DataType, str]]:
+    """The columns that have floats of several widths, and a file that has each."""
+    floats = {
+        name: {dtype: file for dtype, file in files.items() if inner_dtype(dtype).is_float()}
+        for name, files in found.items()
+    }
+    return {name: files for name, files in floats.items() if len({*map(inner_dtype, files)}) > 1}
+
+
+def refuse_mixed(name: str, files: Mapping[pl.DataType, str]) -> None:
+    where = ", but ".join(f"{dtype} in {file!r}" for dtype, file in files.items())
+    raise InputError(
+        f"column {name!r} is {where}, so a value such as 0.7 could meet a bound in its own file "
+        "and miss it among the others; write the files with one type"
+    )
+
+
+def depends_on_width(name: str, expr: pl.Expr, rows: pl.LazyFrame) -> bool:
+    """Whether it does more with the column than to test it for null, or against 0.5 or the like."""
+    column = pl.col(name)
+    for step in steps(expr.meta.undo_aliases()):
+        others = [part for part in operands(step) if not part.meta.eq(column)]
+        if len(others) == len(operands(step)):
+            continue
+        if is_comparison(step, rows) and all(map(is_constant, others)):
+            if not all(are_exact(pl.select(part).to_series()) for part in others):
+                return True
+        elif not (step.meta.eq(column.is_null()) or step.meta.eq(column.is_not_null())):
+            return True
+    return False
+
+
+def are_exact(bounds: pl.Series | Sequence[float]) -> bool:
+    """Whether they are the same numbers in Float32."""
+    wide = pl.Series(bounds)
+    wide = (wide.explode() if wide.dtype == pl.List else wide).cast(pl.Float64)
+    return wide.equals(wide.cast(pl.Float32).cast(pl.Float64))
+
+
+def prune(
+    dataset: Dataset, where: pl.Expr | None, columns: Collection[str]
+) -> tuple[Dataset, pl.Expr | None]:
+    """The files that the filter keeps by these partition columns, and what is left of it."""
+    if where is None or not columns:
+        return dataset, where
+    if spans_rows(where, dataset.schema(dataset.typical)):  # a mean has to see every file
+        return dataset, where
+    folders, on_folders, rest = _folders(dataset), [], []
+    for term in terms(where.meta.undo_aliases(), *AND):
+        names = {*term.meta.root_names()}
+        if names and names <= {*columns} and not term.meta.has_multiple_outputs():
+            table = _as_compared(folders, term)
+            on_folders.append(table.select(kept_by(term, table.schema)).to_series())
+        else:
+            rest.append(term)
+    if not on_folders:
+        return dataset, where
+    verdicts = list(zip(dataset.pieces, reduce(operator.and_, on_folders), strict=True))
+    note_lost(sum(row_count(piece.file) for piece, is_kept in verdicts if is_kept is None), where)
+    if pieces := [piece for piece, is_kept in verdicts if is_kept]:
+        return replace(dataset, pieces=pieces), pl.all_horizontal(rest) if rest else None
+    # One file stays, to give the empty result its dtypes.
+    typical = [piece for piece in dataset.pieces if piece.file == dataset.typical]
+    return replace(dataset, pieces=typical), pl.lit(False)
+
+
+def numbered_columns(dataset: Dataset) -> list[str]:
+    """The partition columns whose folders are all named by digits."""
+    return [column.name for column in _folders(dataset) if _is_numbered(column)]
+
+
+def _folders(dataset: Dataset) -> pl.DataFrame:
+    return pl.DataFrame([p.partition for p in dataset.pieces], dict(dataset.partition_schema))
+
+
+def _is_numbered(column: pl.Series) -> bool:
+    return column.cast(pl.String).str.contains(r"^[0-9]{1,18}$").all()
+
+
+def _as_compared(folders: pl.DataFrame, term: pl.Expr) -> pl.DataFrame:
+    """Months are text beside an `m=09`, and numbers without it. One filter suits both."""
+    for column in filter(_is_numbered, folders):
+        bounds, texts = constants_beside(column.name, term), column.cast(pl.String)
+        if bounds and not any(isinstance(bound, str) for bound in bounds):
+            folders = folders.with_columns(column.cast(pl.Int64))
+        # Digits sort as text as they do as numbers, but only where all are of one length.
+        elif bounds and len({len(str(each)) for each in [*bounds, *texts.drop_nulls()]}) == 1:
+            folders = folders.with_columns(texts)
+    return folders

@@ -1,7 +1,8 @@
 """The tuned Parquet path: count the codes that row groups store, and decode only the cells."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
 
@@ -11,17 +12,86 @@ import pyarrow as pa
 
 from polars_clfmetrics.arrays import BLOCK, Array
 from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.expressions import Schema, choice, dtype_of, is_made_by, operands
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.kernels.codes import from_codes, has_codes
 from polars_clfmetrics.kernels.dense import Grid, TooSparse, count_block, span_of
-from polars_clfmetrics.reserved import MEASURES, OK
-from polars_clfmetrics.sources.counting import Counting
+from polars_clfmetrics.reserved import MEASURES, OK, SHARED
 from polars_clfmetrics.sources.dataset import Dataset, Found, Piece, conform, note
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.readers import open_parquet
 
+_KEPT = "kept:"
 _MOST_CELLS = 1 << 21
 _MOST_WORDS = 5000
+
+
+@dataclass(frozen=True)
+class Counting:
+    # The file's column behind each key of the cells, and that of the weights.
+    bare: Mapping[str, str]
+    weight: str | None
+    # Steps that are worked out for each row, and then counted as columns are.
+    of_rows: Mapping[str, pl.Expr] = field(default_factory=dict)
+    # The other keys, and the filter, from the cells of those and of columns with few values.
+    of_cells: Mapping[str, pl.Expr] = field(default_factory=dict)
+    # The dtypes that the expressions were checked against.
+    dtypes: Schema = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        bare: Mapping[str, str],
+        weight: str | None,
+        exprs: Mapping[str, pl.Expr],
+        where: pl.Expr | None,
+        schema: Schema,
+        partitions: Collection[str],
+    ) -> "Counting":
+        def has_few_values(name: str) -> bool:
+            if schema[name].is_float():  # its codes lose the sign of zero
+                return False
+            is_coded = is_text(schema[name]) or schema[name] in (pl.Date, pl.Boolean)
+            return is_coded or name in (*partitions, *bare.values())
+
+        of_rows: dict[str, pl.Expr] = {}
+
+        def on_cells(expr: pl.Expr) -> pl.Expr:
+            if all(map(has_few_values, expr.meta.root_names())):
+                return expr
+            # Text is slow to make and to count, so a choice between words waits for the cells.
+            if is_made_by(expr, choice) and is_text(dtype_of(expr, rows) or pl.Null()):
+                return choice(*map(on_cells, operands(expr)))
+            of_rows[name := f"{SHARED}{len(of_rows)}"] = expr
+            return pl.col(name)
+
+        rows, exprs = pl.LazyFrame(schema=schema), {**exprs}
+        exprs |= {} if where is None else {_KEPT: where}
+        of_cells = {name: on_cells(expr.meta.undo_aliases()) for name, expr in exprs.items()}
+        dtypes = {name: schema[name] for name in _root_names(exprs.values())}
+        return cls(bare, weight, of_rows, of_cells, dtypes)
+
+    @property
+    def counted(self) -> list[str]:
+        """The columns of the files that are counted as they stand."""
+        names = dict.fromkeys([*self.bare.values(), *_root_names(self.of_cells.values())])
+        return [name for name in names if name not in self.of_rows]
+
+    @property
+    def read_by_rows(self) -> list[str]:
+        return _root_names(self.of_rows.values())
+
+    def keys(self, cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series | None]:
+        """From cells with the columns `counted` and `of_rows`: their keys, and which are kept."""
+        keys = {name: cells[column] for name, column in self.bare.items()}
+        worked_out = cells.with_columns(expr.alias(name) for name, expr in self.of_cells.items())
+        keys |= {name: worked_out[name] for name in self.of_cells}
+        kept = keys.pop(_KEPT, None)
+        return pl.DataFrame(keys), kept
+
+
+def _root_names(exprs: Collection[pl.Expr]) -> list[str]:
+    return list(dict.fromkeys(name for expr in exprs for name in expr.meta.root_names()))
 
 
 class Unsuited(Exception):

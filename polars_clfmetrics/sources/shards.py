@@ -1,29 +1,70 @@
-"""Cutting a dataset into shards, and running a job on each."""
+"""Cutting a dataset into shards, and running a job on each under a progress bar."""
 
 import math
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 from threading import Event
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.sources.dataset import Dataset, Piece
-from polars_clfmetrics.sources.progress import Progress
 from polars_clfmetrics.sources.readers import row_count
 from polars_clfmetrics.sources.row_groups import Unsuited, open_coded
 from polars_clfmetrics.threads import in_threads, pool
 
+_PATIENCE = 1.0
+_Item = TypeVar("_Item")
 _MOST_SHARD_BYTES = 64 << 20
 MOST_SHARD_FILES = 64
 # Of shards that send their rows back, so many may be with another executor at once.
 _MOST_UNDER_WAY = 16
 
 _Result = TypeVar("_Result")
+
+
+class Progress:
+    """One bar, for each pass in turn. By default only a long run on a terminal shows it."""
+
+    def __init__(self, wanted: bool | None) -> None:
+        self._bar, self._due = None, time.monotonic() + (0 if wanted else _PATIENCE)
+        if wanted or (wanted is None and sys.stderr and sys.stderr.isatty()):
+            from rich import console, progress
+
+            screen = console.Console(stderr=True)
+            self._bar = progress.Progress(
+                console=screen, transient=not wanted, redirect_stdout=False
+            )
+            self._task = self._bar.add_task("")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar and self._bar.live.is_started:
+            self._bar.stop()
+
+    def begin(self, doing: str, total: int) -> None:
+        if self._bar:
+            self._bar.reset(self._task, total=total, description=doing)
+
+    def advance(self, done: int) -> None:
+        if self._bar:
+            self._bar.advance(self._task, done)
+            if time.monotonic() >= self._due:
+                self._bar.start()
+
+    def track(self, items: Sequence[_Item], doing: str, /) -> Iterator[_Item]:
+        self.begin(doing, len(items))
+        for item in items:
+            yield item
+            self.advance(1)
 
 
 def by_bytes(dataset: Dataset) -> list[Dataset]:

@@ -8,7 +8,7 @@ from polars_clfmetrics import count_parquet
 from polars_clfmetrics.evaluation import ranked
 from polars_clfmetrics.kernels import group, sorted_keys
 from polars_clfmetrics.methods import summary
-from polars_clfmetrics.sources import jobs
+from polars_clfmetrics.sources import parquet
 from tests.helpers import assert_refused, assert_same
 
 ROWS = 600_000
@@ -127,7 +127,7 @@ def test_parquet_is_counted_from_its_row_groups(key, weight, where, tmp_path, mo
     for (part,), rows in df.group_by("part"):
         (tmp_path / f"part={part}").mkdir()
         rows.drop("part").write_parquet(tmp_path / f"part={part}" / "0.parquet")
-    calls = spy(monkeypatch, jobs, "count_row_groups")
+    calls = spy(monkeypatch, parquet, "count_row_groups")
     found = count_parquet(tmp_path, "y", "p", by="g", weight=weight, where=where)
     kept = df.filter(part=1) if where else df
     assert sum(cells["n"].sum() for _, (parts, _) in calls for cells in parts) == kept.height
@@ -157,7 +157,7 @@ def test_expressions_and_filters_stay_on_the_row_groups(pred, key, where, tmp_pa
     for (part,), rows in df.group_by("part"):
         (tmp_path / f"part={part}").mkdir()
         rows.drop("part").write_parquet(tmp_path / f"part={part}" / "0.parquet")
-    calls = spy(monkeypatch, jobs, "count_row_groups")
+    calls = spy(monkeypatch, parquet, "count_row_groups")
     options = {"by": key.alias("key"), "nulls": "drop"}
     found = count_parquet(tmp_path, "y", pred, where=where, **options)
     assert calls

@@ -10,9 +10,15 @@ import pyarrow as pa
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.sources.arrow import refuse_unreadable, unreadable
-from polars_clfmetrics.sources.dataset import Found, conform, note, unify
+from polars_clfmetrics.sources.dataset import (
+    Found,
+    conform,
+    mixed_floats,
+    note,
+    refuse_mixed,
+    unify,
+)
 from polars_clfmetrics.sources.files import File
-from polars_clfmetrics.sources.precision import mixed_floats, refuse_mixed
 from polars_clfmetrics.sources.readers import reading
 from polars_clfmetrics.sources.text.json_rows import is_json_lines, read_json
 from polars_clfmetrics.sources.text.names import columns_for, fields_read, fold
