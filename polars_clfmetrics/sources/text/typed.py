@@ -1,13 +1,19 @@
-"""Files whose values have types of their own: JSON and Arrow."""
+"""Files whose values have types of their own: Arrow, and JSON in its several layouts.
+
+Python reads most JSON, since it takes NaN, and lets the fields that are not needed be of any type.
+"""
 
 import glob
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from types import NoneType
+from typing import Any, TypeAlias
 
 import polars as pl
 import pyarrow as pa
 
-from polars_clfmetrics.errors import InputError
+from polars_clfmetrics.errors import InputError, listing, notes
 from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.sources.arrow import refuse_unreadable, unreadable
 from polars_clfmetrics.sources.dataset import (
@@ -20,14 +26,18 @@ from polars_clfmetrics.sources.dataset import (
 )
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.readers import reading
-from polars_clfmetrics.sources.text.json_rows import is_json_lines, read_json
-from polars_clfmetrics.sources.text.names import columns_for, fields_read, fold
+from polars_clfmetrics.sources.text.names import Fields, columns_for, fields_read, fold, has_word
 from polars_clfmetrics.sources.text.rows import grouped_rows
-from polars_clfmetrics.sources.text.streams import ending
+from polars_clfmetrics.sources.text.streams import decoded, ending
 from polars_clfmetrics.sources.text.types import Typing, parsers_for_typed
 
 _STREAM_HINT = "; if it is in Arrow's stream format, end its name in .arrows"
 _PLAIN = (pl.String, pl.Int64, pl.Float64, pl.Boolean)
+_Row: TypeAlias = dict[str, Any]
+# NaN is how pandas marks a missing value of any type, text too.
+_CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
+_BATCH_BYTES = 1 << 20
+_WAY_OUT = "save it as an array of row objects"
 
 
 def plain_json_lines(
@@ -114,3 +124,153 @@ def _scan_ipc(file: File, words: Sequence[str]) -> pl.LazyFrame:
             refuse_unreadable(reader.schema, read, repr(file.name))
             return pl.DataFrame(reader.read_all().drop_columns(list(odd))).lazy()
     return pl.read_ipc_stream(file.path).lazy() if is_stream else pl.scan_ipc(file.path, glob=False)
+
+
+def is_json_lines(file: File) -> bool:
+    with decoded(file) as text:
+        lines = filter(None, (line.strip() for line in text))
+        first, second = next(lines, ""), next(lines, "")
+    has_two_rows = first.endswith("}") and second.startswith("{")
+    return not first.startswith("[") and (has_two_rows or ending(file) != ".json")
+
+
+def read_json(file: File, words: Sequence[str], optional: Sequence[str]) -> pl.DataFrame:
+    """A column for every field. Those that the words do not read hold only nulls."""
+    wanted, height = fields_read([*words, *optional]), 0
+    # The whole file decides a column's type, so that 1 and 1.0 are one value however far apart.
+    values: dict[str, list[Any]] = {}
+    unread: set[str] = set()
+    for rows in _batches(file, words):
+        if not all(isinstance(row, dict) for row in rows):
+            raise InputError(f"{file.name!r} has a row that is no object; {_WAY_OUT}")
+        for name in set().union(*rows) - values.keys() - unread:
+            if fold(name) in wanted:
+                values[name] = [None] * height
+            else:
+                unread.add(name)
+        for name, column in values.items():
+            found, fields = [row.get(name) for row in rows], wanted[fold(name)]
+            column += [_only(fields, value) for value in found] if fields else found
+        height += len(rows)
+    columns = {name: pl.repeat(None, height, eager=True) for name in unread}
+    columns |= {name: _typed(file, name, column) for name, column in values.items()}
+    return pl.DataFrame(dict(sorted(columns.items())))
+
+
+def _batches(file: File, words: Sequence[str]) -> Iterator[list[Any]]:
+    has_lines, before = is_json_lines(file), 0
+    with decoded(file) as text:
+        if not has_lines:
+            yield _rows_of(_loads(file, text.read()), file, words)
+        while lines := text.readlines(_BATCH_BYTES):
+            try:  # one call for many lines is faster, but cannot say which is at fault
+                yield _loads(file, f"[{','.join(filter(str.strip, lines))}]")
+            except InputError:
+                numbered = enumerate(lines, before + 1)
+                yield [_loads(file, line.rstrip(), n) for n, line in numbered if line.strip()]
+            before += len(lines)
+
+
+def _loads(file: File, text: str, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text, parse_constant=_CONSTANTS.get)
+    except json.JSONDecodeError as error:
+        near = text[max(error.pos - 20, 0) : error.pos + 20]
+        raise InputError(
+            f"cannot read {file.name!r} as JSON: {error.msg} on line "
+            f"{first_line + error.lineno - 1}, near {near!r}"
+        ) from error
+
+
+def _typed(file: File, name: str, values: list[Any]) -> pl.Series:
+    types = {*map(type, values)} - {NoneType}
+    if len(types) > 1 and types & {list, dict}:
+        raise _mixed(file, name)
+    try:
+        column = pl.Series(name, values, strict=False)
+    except (TypeError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise _mixed(file, name) from error
+    for place in column.is_null().arg_true():
+        if (lost := values[place]) is not None:
+            raise InputError(
+                f"column {name!r} of {file.name!r} has {lost!r}, which {column.dtype} cannot "
+                "hold; write its values in quotes"
+            )
+    return column
+
+
+def _only(fields: Fields | None, value: Any) -> Any:
+    """An object with just these fields."""
+    if not fields or not isinstance(value, dict):
+        return value
+    return {
+        key: _only(fields[fold(key)], value[key]) for key in value if fold(key) in fields
+    } or None
+
+
+def _mixed(file: File, name: str) -> InputError:
+    return InputError(
+        f"column {name!r} of {file.name!r} mixes lists, objects and plain values; "
+        "give it one type in every row"
+    )
+
+
+def _rows_of(document: Any, file: File, words: Sequence[str]) -> list[Any]:
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+
+    def fits(names: Any) -> bool:
+        return all(has_word(list(names), word) for word in words)
+
+    values = list(document.values())
+    if _is_split(document):
+        return _from_split(document, file)
+    if values and all(isinstance(value, dict) for value in values):
+        if not fits(document) and fits(set().union(*values)):  # pandas' orient="index"
+            return values
+        if all(value.keys() == values[0].keys() for value in values):
+            return _from_columns(document, file)
+    if fits(document) and not any(isinstance(value, list) for value in values):
+        return [document]  # one row, as in a small part of a folder. Lists may be whole columns.
+
+    tables = {key: rows for key, rows in document.items() if _is_table(rows)}
+    keys = [key for key, rows in tables.items() if fits(set().union(*rows))] or list(tables)
+    if not keys:
+        raise InputError(f"{file.name!r} is one JSON object; {_WAY_OUT}")
+    if len(keys) > 1:
+        raise InputError(
+            f"{file.name!r} has rows under each of {listing(keys)}; save those that you mean as "
+            "an array of row objects"
+        )
+    notes.info("read the rows under %r in %r", keys[0], file.name)
+    return list(tables[keys[0]])
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
+
+
+def _is_split(document: _Row) -> bool:
+    """pandas' orient="split", which MLflow writes."""
+    is_named_so = document.keys() - {"index"} == {"columns", "data"}
+    return is_named_so and all(isinstance(value, list) for value in document.values())
+
+
+def _from_split(document: _Row, file: File) -> list[_Row]:
+    names = [str(name) for name in document["columns"]]
+    is_even = all(isinstance(row, list) and len(row) == len(names) for row in document["data"])
+    if len({*names}) < len(names) or not is_even:
+        raise InputError(f"the rows of {file.name!r} do not have one value for each of its columns")
+    return [dict(zip(names, row, strict=True)) for row in document["data"]]
+
+
+def _from_columns(document: _Row, file: File) -> list[_Row]:
+    """pandas' default: for each column, an object from the index to the value."""
+    index = next(iter(document.values()))
+    are_flags = all(value in (0, 1) for column in document.values() for value in column.values())
+    if are_flags and not all(key.removeprefix("-").isdecimal() for key in index):
+        raise InputError(
+            f"{file.name!r} could be columns with the rows {listing(index, 3)}, or one row with "
+            f"those indicators; {_WAY_OUT}, as pandas does with orient='records'"
+        )
+    return [{name: column[key] for name, column in document.items()} for key in index]

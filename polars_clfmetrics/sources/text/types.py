@@ -8,15 +8,18 @@ import polars as pl
 
 from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.sources.parse import MISSING, Parser, find_parser, parse
-from polars_clfmetrics.sources.text.lists import label_lists, refuse_joined
-from polars_clfmetrics.sources.text.numbers import (
+from polars_clfmetrics.sources.text.times import day_parser, iso_parser, refuse_offsets
+from polars_clfmetrics.sources.text.values import (
+    composed,
     decimal_comma_parser,
+    label_lists,
     number_parser,
+    one_spelling,
+    refuse_joined,
+    refuse_twins,
     spellings,
     thousands_parser,
 )
-from polars_clfmetrics.sources.text.spelling import composed, one_spelling, refuse_twins
-from polars_clfmetrics.sources.text.times import day_parser, iso_parser, refuse_offsets
 
 _PLAIN_LABEL = r"(?i)^([+-]?[\d.]*\d[\d.]*|true|false)$"
 
