@@ -7,7 +7,7 @@ import polars as pl
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods import compare, disparity, fairness, require
 from polars_clfmetrics.methods.fairness import Reference
-from polars_clfmetrics.methods.worst import findings
+from polars_clfmetrics.methods.worst_slices import Settings, worst_slices
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
 from polars_clfmetrics.options import (
@@ -150,8 +150,8 @@ class AuditMethods(Namespace[AnyFrame]):
             method=method,
         )  # fmt: skip
         roles = Roles(y_true, [Model.of(y_pred, y_score)], features=as_list(features))
-        settings = findings.Settings(depth, min_size, top, alpha)
-        return findings.worst_slices(self._source, roles, settings, options)
+        settings = Settings(depth, min_size, top, alpha)
+        return worst_slices(self._source, roles, settings, options)
 
     @explains_refusals
     def compare(

@@ -7,8 +7,8 @@ import polars as pl
 from polars_clfmetrics.inputs.columns import Model
 from polars_clfmetrics.methods.explain_change import explain_change
 from polars_clfmetrics.methods.leaderboard import Models, leaderboard
-from polars_clfmetrics.methods.monitor.table import Watch, monitor
-from polars_clfmetrics.methods.monitor.windows import Duration, Time
+from polars_clfmetrics.methods.monitor import Watch, monitor
+from polars_clfmetrics.methods.windows import Duration, Time
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
 from polars_clfmetrics.options import (

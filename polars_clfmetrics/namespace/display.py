@@ -8,8 +8,8 @@ import polars as pl
 
 from polars_clfmetrics.errors import InputError, refusal
 from polars_clfmetrics.methods.fairness import Reference
-from polars_clfmetrics.methods.monitor.table import Watch
-from polars_clfmetrics.methods.monitor.windows import Duration, Time
+from polars_clfmetrics.methods.monitor import Watch
+from polars_clfmetrics.methods.windows import Duration, Time
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
 from polars_clfmetrics.options import (
     Column,

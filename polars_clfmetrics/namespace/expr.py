@@ -5,7 +5,7 @@ from typing import Any, TypedDict, Unpack
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.methods.expression.build import aggregation
+from polars_clfmetrics.methods.expression import aggregation
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.options import Column, Labels, Nulls, Options
 

@@ -10,7 +10,7 @@ from polars_clfmetrics.display.page.requirements import Checked, Requirements
 from polars_clfmetrics.display.results import slice_names
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.methods.fairness import Reference
-from polars_clfmetrics.methods.monitor.table import Watch
+from polars_clfmetrics.methods.monitor import Watch
 from polars_clfmetrics.options import Columns, Options, Scores
 from polars_clfmetrics.sources.frames import Origin
 

@@ -15,9 +15,9 @@ from polars_clfmetrics.methods.calibration import calibration
 from polars_clfmetrics.methods.curve import curve
 from polars_clfmetrics.methods.explain_change import explain_change
 from polars_clfmetrics.methods.fairness import fairness
-from polars_clfmetrics.methods.monitor.table import Watch, monitor
+from polars_clfmetrics.methods.monitor import Watch, monitor
 from polars_clfmetrics.methods.summary import HEADLINE, SCORE_HEADLINE, for_slices, score_summary
-from polars_clfmetrics.methods.worst.findings import Settings, worst_slices
+from polars_clfmetrics.methods.worst_slices import Settings, worst_slices
 from polars_clfmetrics.options import Columns, Options, as_list
 from polars_clfmetrics.sources.frames import Source
 from polars_clfmetrics.values import as_literal, exact_values

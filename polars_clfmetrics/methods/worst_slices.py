@@ -23,14 +23,14 @@ from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.methods.features import check_features, make_feature
 from polars_clfmetrics.methods.groups import check_group_metrics, check_listed_average
 from polars_clfmetrics.methods.layout import wide_table
-from polars_clfmetrics.methods.summary import asked_or
-from polars_clfmetrics.methods.worst.search import (
+from polars_clfmetrics.methods.slice_search import (
     Rows,
     Search,
     check_combinations,
     most_kinds,
     slices_tried,
 )
+from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Options, Out, as_list, check_fraction, check_whole, least_rows
 from polars_clfmetrics.reserved import KEY

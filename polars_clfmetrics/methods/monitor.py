@@ -20,8 +20,8 @@ from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.groups import check_group_metrics, check_listed_average
 from polars_clfmetrics.methods.layout import MOST_RESULT_ROWS, bounded, by_slice, wide_table
-from polars_clfmetrics.methods.monitor.windows import Calendar, Duration, Windows
 from polars_clfmetrics.methods.summary import asked_or
+from polars_clfmetrics.methods.windows import Calendar, Duration, Windows
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Column, Columns, Options, Out, check_fraction
 from polars_clfmetrics.sources.frames import Source

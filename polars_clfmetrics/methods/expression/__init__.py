@@ -1,1 +1,0 @@
-"""Metrics as scalar aggregations, for any context in which Polars evaluates expressions."""

@@ -1,1 +1,0 @@
-"""`worst_slices`: the search among conditions on features, and its findings."""
