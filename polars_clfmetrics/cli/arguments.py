@@ -21,7 +21,7 @@ from polars_clfmetrics.errors import Option, listing, refusal
 from polars_clfmetrics.expressions import spelled
 from polars_clfmetrics.inputs.classes import choose_positive, is_number, is_text
 from polars_clfmetrics.inputs.fields import Binder, as_expr
-from polars_clfmetrics.methods.leaderboard import Models
+from polars_clfmetrics.methods.compare import Models
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.namespace.frame import Clf
 from polars_clfmetrics.options import as_list

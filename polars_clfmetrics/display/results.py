@@ -7,8 +7,8 @@ import polars as pl
 
 from polars_clfmetrics.display.text import as_text, without_midnights
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.methods.matrix import MISSING, OTHER
-from polars_clfmetrics.methods.measures import ROW_NAMES, is_measure
+from polars_clfmetrics.methods.counts import MISSING, OTHER
+from polars_clfmetrics.methods.require_scope import ROW_NAMES, is_measure
 from polars_clfmetrics.metrics import find_metrics, is_metric
 from polars_clfmetrics.values import exact_values
 

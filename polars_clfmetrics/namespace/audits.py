@@ -5,8 +5,10 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.inputs.columns import Model, Roles
-from polars_clfmetrics.methods import compare, disparity, fairness, require
-from polars_clfmetrics.methods.fairness import Reference
+from polars_clfmetrics.methods.compare import compare
+from polars_clfmetrics.methods.disparity import disparity
+from polars_clfmetrics.methods.fairness import Reference, fairness
+from polars_clfmetrics.methods.require import require
 from polars_clfmetrics.methods.worst_slices import Settings, worst_slices
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
@@ -69,7 +71,7 @@ class AuditMethods(Namespace[AnyFrame]):
             method=method,
         )  # fmt: skip
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
-        return fairness.fairness(self._source, roles, reference, min_size, options)
+        return fairness(self._source, roles, reference, min_size, options)
 
     @explains_refusals
     def disparity(
@@ -110,7 +112,7 @@ class AuditMethods(Namespace[AnyFrame]):
             method=method,
         )  # fmt: skip
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
-        return disparity.disparity(self._source, roles, min_size, options)
+        return disparity(self._source, roles, min_size, options)
 
     @explains_refusals
     def worst_slices(
@@ -187,7 +189,7 @@ class AuditMethods(Namespace[AnyFrame]):
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
             method=method,
         )  # fmt: skip
-        return compare.compare(self._source, y_true, baseline, candidate, options)
+        return compare(self._source, y_true, baseline, candidate, options)
 
     def require(
         self, *conditions: pl.Expr | str, where: pl.Expr | str | None = None
@@ -201,4 +203,4 @@ class AuditMethods(Namespace[AnyFrame]):
         >>> table.clf.require("recall >= 0.8", where="label = 'spam'").height
         2
         """
-        return require.require(collected(self._source.rows()), conditions, where)
+        return require(collected(self._source.rows()), conditions, where)

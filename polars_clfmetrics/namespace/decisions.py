@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.inputs.columns import Model
+from polars_clfmetrics.methods.compare import Models, leaderboard
 from polars_clfmetrics.methods.explain_change import explain_change
-from polars_clfmetrics.methods.leaderboard import Models, leaderboard
 from polars_clfmetrics.methods.monitor import Watch, monitor
 from polars_clfmetrics.methods.windows import Duration, Time
 from polars_clfmetrics.metrics import Metric

@@ -5,7 +5,10 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.inputs.columns import Model
-from polars_clfmetrics.methods import counts, matrix, report, summary, text_report
+from polars_clfmetrics.methods.counts import Normalize, confusion_matrix, counts
+from polars_clfmetrics.methods.report import report
+from polars_clfmetrics.methods.summary import summary
+from polars_clfmetrics.methods.text_report import text_report
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
 from polars_clfmetrics.options import (
     Column,
@@ -54,7 +57,7 @@ class LabelMethods(Namespace[AnyFrame]):
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
             confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
-        return report.report(self._source, y_true, Model.of(y_pred, y_score), options)
+        return report(self._source, y_true, Model.of(y_pred, y_score), options)
 
     @explains_refusals
     def summary(
@@ -90,7 +93,7 @@ class LabelMethods(Namespace[AnyFrame]):
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
             confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
-        return summary.summary(self._source, y_true, Model.of(y_pred, y_score), options)
+        return summary(self._source, y_true, Model.of(y_pred, y_score), options)
 
     @explains_refusals
     def counts(
@@ -117,7 +120,7 @@ class LabelMethods(Namespace[AnyFrame]):
         options = Options.of(
             by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls
         )
-        return counts.counts(self._source, y_true, y_pred, options)
+        return counts(self._source, y_true, y_pred, options)
 
     @explains_refusals
     def confusion_matrix(
@@ -125,7 +128,7 @@ class LabelMethods(Namespace[AnyFrame]):
         y_true: Column,
         y_pred: Column,
         *,
-        normalize: matrix.Normalize | None = None,
+        normalize: Normalize | None = None,
         by: Columns | None = None,
         margins: bool = False,
         labels: Labels | None = None,
@@ -149,7 +152,7 @@ class LabelMethods(Namespace[AnyFrame]):
             by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls,
             zero_division=zero_division,
         )  # fmt: skip
-        return matrix.confusion_matrix(self._source, y_true, y_pred, normalize, options)
+        return confusion_matrix(self._source, y_true, y_pred, normalize, options)
 
     @explains_refusals
     def text_report(
@@ -176,4 +179,4 @@ class LabelMethods(Namespace[AnyFrame]):
             by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls,
             zero_division=zero_division,
         )  # fmt: skip
-        return text_report.text_report(self._source, y_true, y_pred, digits, options)
+        return text_report(self._source, y_true, y_pred, digits, options)

@@ -8,10 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics.methods import best_threshold, calibration, curve, report, summary
-from polars_clfmetrics.methods.best_threshold import Choice, Goal
-from polars_clfmetrics.methods.calibration import Strategy
-from polars_clfmetrics.methods.curve import Thresholds
+from polars_clfmetrics.methods.best_threshold import Choice, Goal, best_threshold
+from polars_clfmetrics.methods.calibration import Strategy, calibration
+from polars_clfmetrics.methods.curve import Thresholds, curve
+from polars_clfmetrics.methods.report import score_report
+from polars_clfmetrics.methods.summary import score_summary
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
 from polars_clfmetrics.options import (
     Column,
@@ -59,7 +60,7 @@ class ScoreMethods(Namespace[AnyFrame]):
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
             method=method,
         )  # fmt: skip
-        return summary.score_summary(self._source, y_true, y_score, options)
+        return score_summary(self._source, y_true, y_score, options)
 
     @explains_refusals
     def score_report(
@@ -92,7 +93,7 @@ class ScoreMethods(Namespace[AnyFrame]):
             weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
             method=method,
         )  # fmt: skip
-        return report.score_report(self._source, y_true, y_score, options)
+        return score_report(self._source, y_true, y_score, options)
 
     @explains_refusals
     def curve(
@@ -129,7 +130,7 @@ class ScoreMethods(Namespace[AnyFrame]):
             weight=weight, count=count, nulls=nulls, zero_division=zero_division,
             confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
-        return curve.curve(self._source, y_true, y_score, thresholds, options)
+        return curve(self._source, y_true, y_score, thresholds, options)
 
     @explains_refusals
     def best_threshold(
@@ -170,9 +171,7 @@ class ScoreMethods(Namespace[AnyFrame]):
             confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
         choice = Choice.of(maximize, minimize, where)
-        return best_threshold.best_threshold(
-            self._source, y_true, y_score, choice, thresholds, options
-        )
+        return best_threshold(self._source, y_true, y_score, choice, thresholds, options)
 
     @explains_refusals
     def calibration(
@@ -206,4 +205,4 @@ class ScoreMethods(Namespace[AnyFrame]):
             by=by, margins=margins, labels=labels, positive=positive, weight=weight, count=count,
             nulls=nulls, confidence=confidence, cluster=cluster, method=method,
         )  # fmt: skip
-        return calibration.calibration(self._source, y_true, y_score, bins, strategy, options)
+        return calibration(self._source, y_true, y_score, bins, strategy, options)

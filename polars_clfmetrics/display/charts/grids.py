@@ -8,7 +8,7 @@ from polars_clfmetrics.display.charts import marks
 from polars_clfmetrics.display.charts.style import MOST_PANELS, MOST_ROWS, Chart, Heading
 from polars_clfmetrics.display.results import Result, keep, weakness
 from polars_clfmetrics.display.text import figure, texts
-from polars_clfmetrics.methods.matrix import MISSING, OTHER
+from polars_clfmetrics.methods.counts import MISSING, OTHER
 
 MOST_CLASSES = 12
 

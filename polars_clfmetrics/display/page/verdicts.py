@@ -13,8 +13,8 @@ from polars_clfmetrics.display.text import texts
 from polars_clfmetrics.errors import plural
 from polars_clfmetrics.expressions import bounds_of, is_row_wise
 from polars_clfmetrics.inputs.conditions import as_condition
-from polars_clfmetrics.methods.measures import ROW_NAMES
 from polars_clfmetrics.methods.require import holds_in
+from polars_clfmetrics.methods.require_scope import ROW_NAMES
 
 _OF_GROUPS = ("fairness", "score_fairness")
 # The columns that the sentence for a row of each table tells in any case.
