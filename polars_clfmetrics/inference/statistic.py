@@ -13,8 +13,7 @@ from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.scores import Scoring
 from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.inference.clustered import Clustered
-from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.design import Clustered, Design
 from polars_clfmetrics.inference.intervals import Spread
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.metrics import Metric

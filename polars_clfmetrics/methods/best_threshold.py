@@ -12,7 +12,7 @@ from polars_clfmetrics.errors import Example, refusal
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.expressions import is_constant, is_row_wise
 from polars_clfmetrics.inference.design import Design
-from polars_clfmetrics.inference.extremes import at_chosen_thresholds, threshold_looks
+from polars_clfmetrics.inference.selection import at_chosen_thresholds, threshold_looks
 from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, check_condition, kept_by
 from polars_clfmetrics.methods.curve import (

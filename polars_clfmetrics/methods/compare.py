@@ -15,7 +15,7 @@ from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.paired import Paired
-from polars_clfmetrics.inference.standings import standings
+from polars_clfmetrics.inference.selection import standings
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.layout import bounded, by_slice, long_table, wide_table, with_holm

@@ -11,8 +11,8 @@ from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.inference.extremes import widest_gap
 from polars_clfmetrics.inference.intervals import Estimate
+from polars_clfmetrics.inference.selection import widest_gap
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Roles
 from polars_clfmetrics.methods.groups import Groups, check_group_metrics, check_listed_average

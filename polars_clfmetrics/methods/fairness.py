@@ -16,7 +16,7 @@ from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.estimate import estimate
-from polars_clfmetrics.inference.extremes import against_highest
+from polars_clfmetrics.inference.selection import against_highest
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.classes import is_binary
 from polars_clfmetrics.inputs.columns import Inputs, Roles
