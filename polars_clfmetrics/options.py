@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -15,9 +15,6 @@ from polars_clfmetrics.errors import Option, check_choice, listing, refusal
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.values import exact_value, exact_values
 
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-# What a source gives back: a frame, eager or lazy.
-Out = TypeVar("Out")
 Column: TypeAlias = str | pl.Expr
 Columns: TypeAlias = Column | Sequence[Column]
 Scores: TypeAlias = Columns | Mapping[Any, Column]

@@ -1,4 +1,4 @@
-"""Classes and keys as Python values that are equal only where Polars holds them equal.
+"""Kinds of dtype, and classes and keys as Python values that are equal only where Polars' are.
 
 A `datetime` will not do: it drops nanoseconds, and the two 02:30s of a clock change are equal.
 """
@@ -6,10 +6,12 @@ A `datetime` will not do: it drops nanoseconds, and the two 02:30s of a clock ch
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
 
@@ -86,3 +88,11 @@ def leaves(dtype: Any) -> list[pl.DataType]:
 
 def inner_dtype(dtype: pl.DataType) -> pl.DataType:
     return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype == pl.Boolean

@@ -18,8 +18,8 @@ from polars_clfmetrics.cli.inputs import (
     split_score,
 )
 from polars_clfmetrics.errors import Option, listing, refusal
+from polars_clfmetrics.evaluation.classes import choose_positive
 from polars_clfmetrics.expressions import spelled
-from polars_clfmetrics.inputs.classes import choose_positive, is_number, is_text
 from polars_clfmetrics.inputs.fields import Binder, as_expr
 from polars_clfmetrics.methods.compare import Models
 from polars_clfmetrics.metrics import find_metrics
@@ -28,7 +28,7 @@ from polars_clfmetrics.options import as_list
 from polars_clfmetrics.sources.parse import find_parser, parse
 from polars_clfmetrics.sources.text.names import fold
 from polars_clfmetrics.sources.text.times import as_times, refuse_dates_as_text
-from polars_clfmetrics.values import exact_values
+from polars_clfmetrics.values import exact_values, is_number, is_text
 
 
 def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, divide, relative, sum_by
 from polars_clfmetrics.errors import listing, refusal
 from polars_clfmetrics.evaluation.cells import Cells, Marks
+from polars_clfmetrics.evaluation.formulas import apply
 from polars_clfmetrics.evaluation.influence import largest
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import apply
 from polars_clfmetrics.metrics.kinds import Agreement
 
 

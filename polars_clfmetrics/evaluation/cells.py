@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
-from polars_clfmetrics.evaluation.slices import Slices, unnamed
-from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.inputs.classes import Classes
+from polars_clfmetrics.evaluation.classes import Classes
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
+from polars_clfmetrics.evaluation.units import Slices, Units, empty_slices
 from polars_clfmetrics.kernels.codes import compact
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.metrics.metric import View
 from polars_clfmetrics.threads import cached_property
 
@@ -80,7 +79,7 @@ class Cells:
         if len(rows) < size:  # in a slice that lacks the class, every row is a true negative
             ids = counts["slice"][rows]
             picked = {name: sum_by(ids, values, size) for name, values in picked.items()}
-            lacking = unnamed([ids], size)
+            lacking = empty_slices([ids], size)
             picked["tn"][lacking] = self.units.total(weight)[lacking]
         if self.threshold is not None:
             picked["threshold"] = self.threshold

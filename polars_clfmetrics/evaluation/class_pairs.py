@@ -10,9 +10,8 @@ from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranking import Rankings
 from polars_clfmetrics.evaluation.rowwise import Rows, each_row
-from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
-from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.threads import cached_property
 

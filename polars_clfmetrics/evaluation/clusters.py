@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide
-from polars_clfmetrics.evaluation.slices import Slices
-from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.kernels.codes import InOrder, compact, is_sparse, numbered
 from polars_clfmetrics.reserved import CLUSTER_IDS
 from polars_clfmetrics.threads import cached_property

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, apply, fp, tp
 from polars_clfmetrics.evaluation.influence import Influence, slopes_of, variance_of
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Stretch
@@ -16,7 +17,6 @@ from polars_clfmetrics.evaluation.rowwise import Rows
 from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
 from polars_clfmetrics.kernels.sorted_keys import Steps
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, apply, fp, tp
 from polars_clfmetrics.metrics.score_kinds import AtCut
 
 # Going down the scores, tp and fp only grow, and fn and tn only shrink.

@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from polars_clfmetrics.evaluation.clusters import cluster_ids
-from polars_clfmetrics.evaluation.keyed import rolled_up, with_every_slice, with_keys
+from polars_clfmetrics.evaluation.keyed import (
+    rolled_up,
+    slices_of_kept,
+    with_every_slice,
+    with_keys,
+)
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.options import Out
-from polars_clfmetrics.sources.frames import Plan, Source
+from polars_clfmetrics.sources.frames import Out, Plan, Source
 
 
 def run(
@@ -37,7 +40,7 @@ def run(
             rows = rows.hstack(cluster_ids(rows.select(check.column for check in bound.cluster)))
 
         def table(keys: Sequence[str]) -> pl.DataFrame:
-            slices = Slices.of_kept(rows, given, keys)
+            slices = slices_of_kept(rows, given, keys)
             model = bound.roles.models[0].name
             found = tabulate(Sample(reduction, rows, given, slices, classes, model))
             return with_keys(found if across_groups else with_every_slice(found, slices), slices)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
+from polars_clfmetrics.evaluation.formulas import apply
 from polars_clfmetrics.evaluation.influence import Influence, variance_of
 from polars_clfmetrics.evaluation.losses import truth_and_score
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, each_row, over_rows
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import apply
 from polars_clfmetrics.metrics.score_kinds import Fit
 from polars_clfmetrics.threads import cached_property
 

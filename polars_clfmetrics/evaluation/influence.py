@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
+from polars_clfmetrics.evaluation.formulas import Counts
 from polars_clfmetrics.evaluation.loss_sums import LossSums
 from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
 from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.metrics.formulas import Counts
 
 
 class Strata(NamedTuple):

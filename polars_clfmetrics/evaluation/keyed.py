@@ -3,11 +3,15 @@
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
+import numpy as np
 import polars as pl
 
+from polars_clfmetrics.arrays import sum_by
 from polars_clfmetrics.errors import InputError, listing
-from polars_clfmetrics.evaluation.slices import Slices, unnamed
+from polars_clfmetrics.evaluation.units import Slices, empty_slices
+from polars_clfmetrics.inputs.checks import rows_in
 from polars_clfmetrics.inputs.columns import Inputs
+from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.reserved import KEY, MEASURES
 
 # The result columns that a slice without rows keeps: its sizes, and what tells its rows apart.
@@ -51,7 +55,7 @@ def with_every_slice(table: pl.DataFrame, slices: Slices) -> pl.DataFrame:
         has_rows = ~pl.col("slice").is_in(pl.Series(slices.emptied).implode())
         measures = ~pl.selectors.by_name(*_SIZES, *_DESCRIPTIONS, require_all=False)
         table = table.with_columns(pl.when(has_rows).then(measures))
-    absent = unnamed([chunk.to_numpy() for chunk in table["slice"].get_chunks()], slices.size)
+    absent = empty_slices([chunk.to_numpy() for chunk in table["slice"].get_chunks()], slices.size)
     if not len(absent):
         return table
     zeros = [pl.lit(0, dtype).alias(name) for name, dtype in table.schema.items() if name in _SIZES]
@@ -68,3 +72,17 @@ def _name_keys(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
             f"rename it, as in pl.col({taken[0]!r}).alias('slice_{taken[0]}')"
         )
     return table.rename(names) if names else table
+
+
+def slices_of_kept(kept: pl.DataFrame, before: pl.DataFrame, keys: Sequence[str]) -> Slices:
+    """The slices that there were `before` rows were dropped, so that none of them disappears."""
+    if kept.height == before.height:
+        return Slices.by_keys(kept, keys)
+    if not keys:
+        ids = np.zeros(kept.height, np.int64)
+        return Slices(ids, 1, (), empty_slices([ids], 1), np.array([rows_in(before)]))
+    sizes = count(before.select(pl.selectors.by_name(*keys, "n", require_all=False)))
+    both = Slices.by_keys(pl.concat([kept.select(keys), sizes.select(keys)]), keys)
+    ids, size_ids = np.split(both.ids, [kept.height])
+    rows_before = sum_by(size_ids, sizes["n"].cast(pl.Int64).to_numpy(), both.size)
+    return Slices(ids, both.size, both.keys, empty_slices([ids], both.size), rows_before)

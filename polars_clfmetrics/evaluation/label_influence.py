@@ -11,6 +11,7 @@ import numpy as np
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative, sum_by
 from polars_clfmetrics.evaluation.agreement import agreement
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, apply, summands
 from polars_clfmetrics.evaluation.influence import (
     Influence,
     largest,
@@ -21,7 +22,6 @@ from polars_clfmetrics.evaluation.influence import (
 from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.tally import Tally
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, apply, summands
 from polars_clfmetrics.metrics.kinds import OfMatrix
 from polars_clfmetrics.metrics.metric import View
 

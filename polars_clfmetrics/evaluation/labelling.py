@@ -8,17 +8,16 @@ import numpy as np
 from polars_clfmetrics.arrays import Array, beyond_rounding, sum_by
 from polars_clfmetrics.evaluation.cells import Marks
 from polars_clfmetrics.evaluation.clusters import Clusters, ways_of
+from polars_clfmetrics.evaluation.formulas import OUTCOMES
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.label_influence import Clumps, label_influence
 from polars_clfmetrics.evaluation.moments import of_classes
 from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.rowwise import PerRow
-from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.tally import Tally
-from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.kernels.codes import compact
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import OUTCOMES
 from polars_clfmetrics.reserved import WEIGHTS
 from polars_clfmetrics.threads import cached_property
 

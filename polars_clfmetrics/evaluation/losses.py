@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
+from polars_clfmetrics.evaluation.formulas import apply
 from polars_clfmetrics.evaluation.influence import Influence, of_mean
 from polars_clfmetrics.evaluation.loss_sums import LossSums
 from polars_clfmetrics.evaluation.members import Member
@@ -15,7 +16,6 @@ from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, each_row, over_ro
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.kernels.codes import to_codes
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import apply
 from polars_clfmetrics.metrics.score_kinds import Loss
 
 BINS = 10

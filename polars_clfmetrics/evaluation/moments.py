@@ -15,8 +15,8 @@ import numpy as np
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.evaluation.cells import Cells, Marks
 from polars_clfmetrics.evaluation.clusters import Clusters
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.kernels.sorted_keys import running_sums
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.threads import in_threads
 
 Products: TypeAlias = dict[tuple[str, str], Array]

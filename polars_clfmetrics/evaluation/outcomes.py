@@ -9,13 +9,12 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.evaluation.classes import Classes
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.evaluation.moments import Moments
-from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.tally import Tally, computed
-from polars_clfmetrics.evaluation.units import Units, typical
-from polars_clfmetrics.inputs.classes import Classes
+from polars_clfmetrics.evaluation.units import Slices, Units, typical
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.metrics.metric import View
 from polars_clfmetrics.reserved import MEASURES
 from polars_clfmetrics.threads import cached_property

@@ -7,10 +7,10 @@ from typing import Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.kernels.sorted_keys import Ranks, Steps, rank
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.threads import cached_property
 
 _Item = TypeVar("_Item")

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
+from polars_clfmetrics.evaluation.formulas import Counts, apply, fn, fp, read_by, tn, tp
 from polars_clfmetrics.evaluation.influence import Influence, Strata, variance_of
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Classed, Stretch
@@ -16,7 +17,6 @@ from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
 from polars_clfmetrics.evaluation.units import Units, effective
 from polars_clfmetrics.kernels.sorted_keys import Steps, running_sums
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import Counts, apply, fn, fp, read_by, tn, tp
 from polars_clfmetrics.metrics.score_kinds import Ranking
 
 # The share of the other class that a positive, and a negative, is ranked wrongly against. As an

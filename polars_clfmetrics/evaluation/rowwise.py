@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, relative
-from polars_clfmetrics.evaluation.slices import Slices
-from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.kernels.spill import SpilledRows
 from polars_clfmetrics.reserved import CELL, MEASURES
 from polars_clfmetrics.threads import cached_property

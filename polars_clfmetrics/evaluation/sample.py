@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, blocks, grouped
+from polars_clfmetrics.evaluation.classes import Classes, is_binary
 from polars_clfmetrics.evaluation.labelling import Labelling
 from polars_clfmetrics.evaluation.rowwise import Rows
 from polars_clfmetrics.evaluation.scores import Scoring
-from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.tally import Tally, computed
-from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.inputs.classes import Classes, is_binary
+from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.metrics import Metric
@@ -48,7 +47,7 @@ class Sample:
 
     @cached_property
     def units(self) -> Units:
-        return Units.of(self.table, self.slices)
+        return Units.from_table(self.table, self.slices)
 
     @cached_property
     def rows(self) -> Rows:
@@ -63,7 +62,7 @@ class Sample:
         found: dict[Metric, Array] = {}
         for group in grouped(metrics, lambda m: (m.reads_labels, m.reads_scores)).values():
             if group[0].reads == "rows":
-                rows, given = self.units.rows(), self.slices.given
+                rows, given = self.units.rows(), self.slices.rows_before
                 found |= computed(
                     group, {"dropped": 0 * rows if given is None else given - rows}, 0
                 )

@@ -14,6 +14,7 @@ from polars_clfmetrics.evaluation.class_pairs import class_pairs
 from polars_clfmetrics.evaluation.clusters import Clusters, ways_of
 from polars_clfmetrics.evaluation.cuts import Cuts
 from polars_clfmetrics.evaluation.fits import Fits
+from polars_clfmetrics.evaluation.formulas import summands
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.losses import Binned, Losses
 from polars_clfmetrics.evaluation.members import Member, members
@@ -24,7 +25,6 @@ from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inputs.scores import ScoreColumns
 from polars_clfmetrics.kernels.codes import to_codes
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import summands
 from polars_clfmetrics.metrics.metric import Given, Reads
 from polars_clfmetrics.threads import cached_property
 

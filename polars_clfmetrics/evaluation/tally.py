@@ -7,8 +7,8 @@ import numpy as np
 from polars_clfmetrics.arrays import Array, grouped
 from polars_clfmetrics.evaluation.agreement import agreement
 from polars_clfmetrics.evaluation.cells import ROW_VIEWS, Cells
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, average
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, average
 
 
 class Tally(Cells):

@@ -1,15 +1,70 @@
-"""Units: rows, or cells of equal rows, with their weights and the slice that each is in."""
+"""Units: rows, or cells of equal rows, each with its weight and the slice that it is in."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide, relative, sum_by
-from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.arrays import DIGITS, Array, divide, relative, sum_by
+from polars_clfmetrics.kernels.codes import compact, encode
 from polars_clfmetrics.reserved import CLUSTER_IDS, MEASURES
 from polars_clfmetrics.threads import cached_property
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Which slice each row is in, and the key values of each slice."""
+
+    ids: Array
+    size: int
+    keys: tuple[pl.Series, ...] = ()
+    # The slices whose rows were all dropped.
+    emptied: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    # If any rows were dropped, how many each slice had at first.
+    rows_before: Array | None = None
+
+    @classmethod
+    def by_keys(cls, rows: pl.DataFrame, keys: Sequence[str]) -> "Slices":
+        if not keys:
+            return cls(np.zeros(rows.height, np.int64), min(rows.height, 1))
+        ids, values = encode(rows[keys[0]])
+        columns = [values]
+        for key in keys[1:]:
+            codes, values = encode(rows[key])
+            pairs, ids = compact(ids * len(values) + codes, len(columns[0]) * len(values))
+            outer, inner = np.divmod(pairs, max(len(values), 1))
+            columns = [*(column[outer] for column in columns), values[inner]]
+        return cls(ids, len(columns[0]), tuple(columns))
+
+    def best(self, score: Array, among: Array) -> Array:
+        """For each slice, the first of these rows with the highest score; -1 if there is none."""
+        if score.dtype.kind == "f":  # the order in which weights were summed must not break a tie
+            score = pl.Series(score).round_sig_figs(DIGITS).to_numpy()
+        candidates = np.flatnonzero(among & ~np.isnan(score))
+        ranked = candidates[np.lexsort((-score[candidates], self.ids[candidates]))]
+        slices, first = np.unique(self.ids[ranked], return_index=True)
+        best = np.full(self.size, -1)
+        best[slices] = ranked[first]
+        return best
+
+    def row_indices(self) -> list[Array]:
+        """The rows of each slice."""
+        order = np.argsort(self.ids.astype(np.min_scalar_type(self.size)), kind="stable")
+        return np.split(order, np.cumsum(self.sizes()))[:-1]
+
+    def sizes(self) -> Array:
+        if self.size == 1:
+            return np.array([len(self.ids)])
+        return sum_by(self.ids, np.broadcast_to(np.int64(1), self.ids.shape), self.size)
+
+
+def empty_slices(parts: Sequence[Array], size: int) -> Array:
+    """The slices that none of these ids name."""
+    present = np.zeros(size, bool)
+    for ids in parts:
+        present[ids] = True
+    return np.flatnonzero(~present)
 
 
 @dataclass(frozen=True)
@@ -21,7 +76,7 @@ class Units:
     clusters: tuple[Array, ...] = ()
 
     @classmethod
-    def of(cls, table: pl.DataFrame, slices: Slices) -> "Units":
+    def from_table(cls, table: pl.DataFrame, slices: Slices) -> "Units":
         measures = {name: table[name].to_numpy() for name in MEASURES if name in table}
         clusters = (table[name].to_numpy() for name in CLUSTER_IDS if name in table)
         return cls(slices, measures, tuple(clusters))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, Index, beyond_rounding, relative
+from polars_clfmetrics.evaluation.formulas import OUTCOMES
 from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inference import citations, intervals
@@ -19,7 +20,6 @@ from polars_clfmetrics.inference.intervals import Estimate, Limits, Tail, around
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.metrics.formulas import OUTCOMES
 from polars_clfmetrics.metrics.kinds import LikelihoodRatio, OddsRatio, OfTwoRates, RateDifference
 from polars_clfmetrics.metrics.score_kinds import Loss, RocAuc
 

@@ -19,8 +19,7 @@ from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.rowwise import unit_means
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.scores import Scoring
-from polars_clfmetrics.evaluation.slices import Slices
-from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.significance import log_g_test, log_permutation_tail, log_tail

@@ -8,7 +8,7 @@ import numpy as np
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, sum_by
 from polars_clfmetrics.evaluation.outcomes import Outcomes
-from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimate, estimates

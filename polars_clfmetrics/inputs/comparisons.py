@@ -22,8 +22,7 @@ from polars_clfmetrics.expressions import (
     spelled,
     steps,
 )
-from polars_clfmetrics.inputs.classes import is_text
-from polars_clfmetrics.values import inner_dtype, leaves
+from polars_clfmetrics.values import inner_dtype, is_text, leaves
 
 _Kind: TypeAlias = Literal["true or false", "text", "a number", "a date", "a time", "a duration"]
 _A_DATE = "in SQL, write a date as DATE '2024-01-31'"

@@ -1,13 +1,20 @@
 """Label columns: how they are read, checked, and turned into class codes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import Example, Method, Option, contrasted, listing, plural, refusal
+from polars_clfmetrics.evaluation.classes import (
+    Classes,
+    cast_labels,
+    common_dtype,
+    find_classes,
+    is_binary,
+)
 from polars_clfmetrics.inputs.checks import Check, rows_in
 from polars_clfmetrics.inputs.class_columns import (
     Names,
@@ -18,19 +25,10 @@ from polars_clfmetrics.inputs.class_columns import (
     indicators_as_lists,
     own_names,
 )
-from polars_clfmetrics.inputs.classes import (
-    Classes,
-    cast_labels,
-    common_dtype,
-    find_classes,
-    is_binary,
-    is_number,
-    is_text,
-)
 from polars_clfmetrics.inputs.fields import Binder, Field
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
 from polars_clfmetrics.reserved import CODE, ROWS
-from polars_clfmetrics.values import inner_dtype
+from polars_clfmetrics.values import inner_dtype, is_number, is_text
 
 _RESHAPED = Example(
     "pl.concat([df.with_columns(p=1, n='selected'), "
@@ -149,15 +147,15 @@ class LabelColumns:
 
     def encode(self, cells: pl.DataFrame) -> tuple[pl.DataFrame, Classes]:
         """Add to clean cells the class codes of each label column, named with `CODE`."""
-        options, columns = self.options, [cells[role] for role in self.roles]
+        labels, columns = self.options.labels, [cells[role] for role in self.roles]
         if isinstance(flags := cells["y_true"].dtype, pl.Array):
             indicated = self.flag_classes(flags.size)
-            options = replace(options, labels=options.labels or indicated)
+            labels = labels or indicated
             names = pl.Series(indicated)
             names = names.cast(self.dtype) if is_number(names.dtype) else names
             columns = [indicators_as_lists(column, names) for column in columns]
         values = [_flat(column).unique() for column in columns] if self.multilabel else columns
-        classes, codes = find_classes(values, options)
+        classes, codes = find_classes(values, labels, self.options.positive)
         if self.multilabel:
             coded = map(_recode_lists, columns, values, codes)
         else:

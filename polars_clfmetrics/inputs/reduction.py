@@ -18,9 +18,9 @@ from polars_clfmetrics.inputs.checks import (
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.kernels.group import count, distinct_rows
 from polars_clfmetrics.kernels.spill import Reading, SpilledRows
-from polars_clfmetrics.options import Frame
 from polars_clfmetrics.reserved import MEASURES, WEIGHTS
 from polars_clfmetrics.threads import collect
+from polars_clfmetrics.values import Frame
 
 # Below this, grouping costs more than it saves.
 _FEW_ROWS = 2000

@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, OnDemand
 from polars_clfmetrics.errors import Message, Method, Option, listing, plural, refusal
+from polars_clfmetrics.evaluation.classes import as_classes, choose_positive
 from polars_clfmetrics.inputs.checks import Check, rows_in
 from polars_clfmetrics.inputs.class_columns import (
     flag_length,
@@ -17,7 +18,6 @@ from polars_clfmetrics.inputs.class_columns import (
     paired_order,
     scored_classes,
 )
-from polars_clfmetrics.inputs.classes import as_classes, choose_positive, is_text
 from polars_clfmetrics.inputs.fields import Binder, Field, Subject, number_dtype
 from polars_clfmetrics.inputs.labels import LabelColumns
 from polars_clfmetrics.kernels.class_scores import by_row, within
@@ -25,7 +25,14 @@ from polars_clfmetrics.kernels.group import distinct
 from polars_clfmetrics.options import Options, Scores, as_list
 from polars_clfmetrics.reserved import OK, SHARED
 from polars_clfmetrics.threads import cached_property
-from polars_clfmetrics.values import as_literal, as_series, exact_value, exact_values, inner_dtype
+from polars_clfmetrics.values import (
+    as_literal,
+    as_series,
+    exact_value,
+    exact_values,
+    inner_dtype,
+    is_text,
+)
 
 Span: TypeAlias = tuple[float, float]
 # Up to here, an expression for each class checks the scores. Past it, a kernel is faster.

@@ -11,9 +11,9 @@ import polars as pl
 from polars_clfmetrics.arrays import BLOCK, Array, blocks
 from polars_clfmetrics.kernels.codes import encode, has_codes, to_codes
 from polars_clfmetrics.kernels.dense import MOST_CELLS, TooSparse, count_dense, packed, span_of
-from polars_clfmetrics.options import Frame
 from polars_clfmetrics.reserved import CELL, WEIGHTS
 from polars_clfmetrics.threads import collect, in_threads, is_called_back
+from polars_clfmetrics.values import Frame
 
 # Below this, the streaming engine's start-up costs more than it saves.
 _FEW_ROWS = 50_000

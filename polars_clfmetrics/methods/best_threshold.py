@@ -24,8 +24,8 @@ from polars_clfmetrics.methods.curve import (
     from_points,
 )
 from polars_clfmetrics.metrics import Metric, find_metrics, without_bound
-from polars_clfmetrics.options import Columns, Options, Out, Scores
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.options import Columns, Options, Scores
+from polars_clfmetrics.sources.frames import Out, Source
 
 Goal: TypeAlias = str | Metric | pl.Expr
 MOST_POINTS_TRIED = 100_000_000

@@ -12,6 +12,7 @@ from polars_clfmetrics.arrays import Array, blocks, divide, nullable
 from polars_clfmetrics.errors import Message, check_choice, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.driver import run
+from polars_clfmetrics.evaluation.formulas import Counts
 from polars_clfmetrics.evaluation.losses import bin_of
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.moments import of_bins
@@ -19,9 +20,8 @@ from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.plans import for_bins, for_ranking
 from polars_clfmetrics.evaluation.ranked import Ranked
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.slices import Slices
 from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
-from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
@@ -29,17 +29,8 @@ from polars_clfmetrics.inputs.scores import Scored
 from polars_clfmetrics.kernels.codes import compact
 from polars_clfmetrics.methods.layout import for_each_class, metric_columns, wide_table
 from polars_clfmetrics.metrics import find_metrics
-from polars_clfmetrics.metrics.formulas import Counts
-from polars_clfmetrics.options import (
-    Columns,
-    Numbers,
-    Options,
-    Out,
-    Scores,
-    as_numbers,
-    check_whole,
-)
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.options import Columns, Numbers, Options, Scores, as_numbers, check_whole
+from polars_clfmetrics.sources.frames import Out, Source
 
 Strategy: TypeAlias = Literal["uniform", "quantile"]
 MOST_BINS = 10_000

@@ -20,8 +20,8 @@ from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.layout import bounded, by_slice, long_table, wide_table, with_holm
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Columns, Options, Out, Scores, as_list
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.options import Columns, Options, Scores, as_list
+from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import inner_dtype
 
 Models: TypeAlias = Columns | Mapping[str, Scores]

@@ -13,6 +13,7 @@ from polars_clfmetrics.arrays import Array, Index, sum_by
 from polars_clfmetrics.errors import Message, Method, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.driver import run
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.moments import Moments, of_curve
 from polars_clfmetrics.evaluation.outcomes import Outcomes
@@ -32,18 +33,9 @@ from polars_clfmetrics.methods.layout import (
     wide_table,
 )
 from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts
 from polars_clfmetrics.metrics.metric import Given
-from polars_clfmetrics.options import (
-    Columns,
-    Numbers,
-    Options,
-    Out,
-    Scores,
-    as_numbers,
-    check_whole,
-)
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.options import Columns, Numbers, Options, Scores, as_numbers, check_whole
+from polars_clfmetrics.sources.frames import Out, Source
 
 Thresholds: TypeAlias = int | Numbers | None
 MOST_THRESHOLDS = 1_000_000

@@ -18,8 +18,8 @@ from polars_clfmetrics.inputs.columns import Roles
 from polars_clfmetrics.methods.groups import Groups, check_group_metrics, check_listed_average
 from polars_clfmetrics.methods.layout import long_table
 from polars_clfmetrics.methods.summary import asked_or
-from polars_clfmetrics.options import Options, Out
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.options import Options
+from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_values
 
 _ENDS = ("lowest_group", "highest_group")

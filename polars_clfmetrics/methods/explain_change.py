@@ -10,7 +10,7 @@ from polars_clfmetrics.errors import Example, InputError, refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
@@ -21,9 +21,9 @@ from polars_clfmetrics.methods.features import check_features, make_feature
 from polars_clfmetrics.methods.groups import check_group_metrics
 from polars_clfmetrics.methods.layout import wide_table
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Columns, Options, Out
+from polars_clfmetrics.options import Columns, Options
 from polars_clfmetrics.reserved import KEY
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.sources.frames import Out, Source
 
 _BINS = 10
 _A_CONDITION = Example("pl.col('day') >= date(2024, 3, 1)", "\"day >= DATE '2024-03-01'\"")
@@ -112,7 +112,7 @@ def _bins(sample: Sample, key: str) -> tuple[Array, Array, pl.Series]:
     bins = np.empty(cells.height, np.int64)
     owner: list[int] = []
     names: list[str | None] = []
-    for place, units in enumerate(sample.slices.members()):
+    for place, units in enumerate(sample.slices.row_indices()):
         if len(units):
             own = cells[units]
             feature = make_feature(own[key], own.get_column("n", default=None), _BINS, 1)

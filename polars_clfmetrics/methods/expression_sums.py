@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.evaluation.classes import as_classes, choose_positive, find_classes
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, average
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.tally import computed
 from polars_clfmetrics.inputs.checks import check_total_rows
-from polars_clfmetrics.inputs.classes import as_classes, choose_positive, find_classes, is_text
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.labels import LabelColumns, is_score
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.methods.layout import filled
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, average
-from polars_clfmetrics.values import as_literal, as_series
+from polars_clfmetrics.values import as_literal, as_series, is_text
 
 # The aggregates of a batch of groups, and a function from them to a figure for each group.
 Found: TypeAlias = Sequence[pl.Series]
@@ -244,7 +244,7 @@ def _class_checks(totals: Totals, metric: Metric, rows: Figure) -> Callable[[Fou
             labels.refuse_near_misses(seen[0], seen[1], "y_pred", int(rows(found).sum()))
         if telling:
             present = as_series([label for label in telling if having[label](found).any()], dtype)
-            find_classes([*seen, present], options)[0].code_of()
+            find_classes([*seen, present], options.labels, options.positive)[0].code_of()
 
     return check
 

@@ -10,23 +10,23 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import Example, Message, check_limit, listing, refusal
+from polars_clfmetrics.evaluation.classes import is_binary
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.selection import against_highest
 from polars_clfmetrics.inference.statistic import Statistic
-from polars_clfmetrics.inputs.classes import is_binary
 from polars_clfmetrics.inputs.columns import Inputs, Roles
 from polars_clfmetrics.methods.groups import Groups, check_group_metrics, check_listed_average
 from polars_clfmetrics.methods.layout import bounded, by_slice, long_table, with_holm
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.options import Options, Out
+from polars_clfmetrics.options import Options
 from polars_clfmetrics.reserved import KEY
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_value, exact_values
 
 Reference: TypeAlias = Literal["largest", "highest", "overall"] | Mapping[str, Any]

@@ -9,7 +9,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.options import least_rows
@@ -51,7 +51,9 @@ class Groups:
     def of(cls, sample: Sample, min_size: float) -> "Groups":
         rows, group_keys = sample.units.rows(), sample.inputs.groups.names
         table = pl.DataFrame([pl.Series("rows", rows), *sample.slices.keys])
-        strata = Slices.of(table, [name for name in table.columns[1:] if name not in group_keys])
+        strata = Slices.by_keys(
+            table, [name for name in table.columns[1:] if name not in group_keys]
+        )
         keys = [key for key in sample.slices.keys if key.name in group_keys]
         small = rows < least_rows(min_size, sum_by(strata.ids, rows, strata.size))[strata.ids]
         named = np.ones(len(rows), bool)

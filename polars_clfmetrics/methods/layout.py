@@ -9,7 +9,7 @@ from polars_clfmetrics.arrays import Array, nullable
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.significance import holm
 from polars_clfmetrics.metrics import Metric
@@ -53,7 +53,7 @@ def for_each_class(
     parts = [sample] * len(places)
     if CLASS in sample.table:  # each class has cells of its own
         classes = Slices(sample.table[CLASS].to_numpy(), len(places))
-        parts = [sample.take(index) for index in classes.members()]
+        parts = [sample.take(index) for index in classes.row_indices()]
     tables = [table(part, Member(scores, p)) for part, p in zip(parts, places, strict=True)]
     if not is_labelled and (scores.is_lone or sample.options.positive is not None):
         return tables[0]

@@ -12,7 +12,7 @@ from polars_clfmetrics.errors import Message, check_limit, notes, plural, refusa
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.alerts import FEW_STEPS, LEAST_STEPS, Readings, expected_range
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import Estimate
@@ -23,8 +23,8 @@ from polars_clfmetrics.methods.layout import MOST_RESULT_ROWS, bounded, by_slice
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.methods.windows import Calendar, Duration, Windows
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Column, Columns, Options, Out, check_fraction
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.options import Column, Columns, Options, check_fraction
+from polars_clfmetrics.sources.frames import Out, Source
 
 _FOR_A_CLASS = ("accuracy", "precision", "recall", "selection_rate")
 _FOR_ALL_CLASSES = ("accuracy", "f1_macro")

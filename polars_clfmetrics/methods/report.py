@@ -24,8 +24,8 @@ from polars_clfmetrics.methods.layout import (
 )
 from polars_clfmetrics.methods.summary import HEADLINE, SCORE_HEADLINE
 from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.options import Columns, Options, Out, Scores
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.options import Columns, Options, Scores
+from polars_clfmetrics.sources.frames import Out, Source
 
 (_SUPPORT,) = find_metrics("support")
 

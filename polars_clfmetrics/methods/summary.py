@@ -17,10 +17,11 @@ from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.methods.expression_sums import from_sums
 from polars_clfmetrics.methods.layout import metric_columns, wide_table
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Columns, Frame, Options, Out, Scores
+from polars_clfmetrics.options import Columns, Options, Scores
 from polars_clfmetrics.reserved import SHARED
-from polars_clfmetrics.sources.frames import FrameSource, Source
+from polars_clfmetrics.sources.frames import FrameSource, Out, Source
 from polars_clfmetrics.threads import collect
+from polars_clfmetrics.values import Frame
 
 HEADLINE = ("precision", "recall", "f1")
 SCORE_HEADLINE = ("roc_auc", "average_precision")

@@ -17,8 +17,8 @@ from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.methods.report import with_every_class
 from polars_clfmetrics.methods.summary import HEADLINE
 from polars_clfmetrics.metrics import find_metrics
-from polars_clfmetrics.options import Columns, Options, Out, check_whole
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.options import Columns, Options, check_whole
+from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_values
 
 _TEXT = "text:"

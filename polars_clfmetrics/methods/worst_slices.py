@@ -14,7 +14,7 @@ from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.slices import Slices
+from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.excess import Harm, is_worse
 from polars_clfmetrics.inference.statistic import Statistic
@@ -32,9 +32,9 @@ from polars_clfmetrics.methods.slice_search import (
 )
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Options, Out, as_list, check_fraction, check_whole, least_rows
+from polars_clfmetrics.options import Options, as_list, check_fraction, check_whole, least_rows
 from polars_clfmetrics.reserved import KEY
-from polars_clfmetrics.sources.frames import Source
+from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.threads import in_threads
 
 _FINDING = pl.Struct(

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.errors import InputError, Method, refusal
-from polars_clfmetrics.metrics.formulas import Counts, apply, count_of
+from polars_clfmetrics.evaluation.formulas import Counts, apply, count_of
 from polars_clfmetrics.metrics.metric import Given, Metric, View
 
 

@@ -11,8 +11,8 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import InputError, Method, check_choice, listing, refusal
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, apply, read_by
 from polars_clfmetrics.expressions import dtype_of, is_row_wise
-from polars_clfmetrics.metrics.formulas import OUTCOMES, Counts, apply, read_by
 from polars_clfmetrics.threads import cached_property
 
 Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples", "ovo"]

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_clfmetrics.metrics.formulas import fn, fp, tn, tp
+from polars_clfmetrics.evaluation.formulas import fn, fp, tn, tp
 from polars_clfmetrics.metrics.kinds import (
     Agreement,
     Answers,

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.arrays import ROUNDING
-from polars_clfmetrics.metrics.formulas import fn, fp, tn, tp
+from polars_clfmetrics.evaluation.formulas import fn, fp, tn, tp
 from polars_clfmetrics.metrics.metric import Metric
 from polars_clfmetrics.metrics.score_kinds import (
     AmongHighest,

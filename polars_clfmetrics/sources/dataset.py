@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.evaluation.classes import common_dtype
 from polars_clfmetrics.expressions import (
     AND,
     constants_beside,
@@ -19,13 +20,12 @@ from polars_clfmetrics.expressions import (
     steps,
     terms,
 )
-from polars_clfmetrics.inputs.classes import common_dtype, is_number, is_text
 from polars_clfmetrics.inputs.conditions import kept_by, note_lost
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.files import File, partitions
 from polars_clfmetrics.sources.readers import reading, row_count, scan_parquet
 from polars_clfmetrics.threads import cached_property
-from polars_clfmetrics.values import inner_dtype
+from polars_clfmetrics.values import inner_dtype, is_number, is_text
 
 # For each column, the dtypes that it was found with, and a file that has each.
 Found: TypeAlias = dict[str, dict[pl.DataType, str]]

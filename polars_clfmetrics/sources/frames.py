@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, NamedTuple, Self, TypeAlias
+from typing import Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -13,8 +13,12 @@ from polars_clfmetrics.expressions import Schema
 from polars_clfmetrics.inputs.columns import Inputs, Roles
 from polars_clfmetrics.inputs.fields import Binder, Field, as_expr, each_column
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.options import Column, Columns, Frame, Options, Out, as_list
+from polars_clfmetrics.options import Column, Columns, Options, as_list
 from polars_clfmetrics.threads import collect
+from polars_clfmetrics.values import Frame
+
+# What a source gives back: a frame, eager or lazy.
+Out = TypeVar("Out")
 
 # How a method reduces its inputs. It is pickled, so it is a function of a module or a partial.
 Plan: TypeAlias = Callable[[Inputs], Reduction]

@@ -13,13 +13,13 @@ import pyarrow as pa
 from polars_clfmetrics.arrays import BLOCK, Array
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import Schema, choice, dtype_of, is_made_by, operands
-from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.kernels.codes import from_codes, has_codes
 from polars_clfmetrics.kernels.dense import Grid, TooSparse, count_block, span_of
 from polars_clfmetrics.reserved import MEASURES, OK, SHARED
 from polars_clfmetrics.sources.dataset import Dataset, Found, Piece, conform, note
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.readers import open_parquet
+from polars_clfmetrics.values import is_text
 
 _KEPT = "kept:"
 _MOST_CELLS = 1 << 21

@@ -6,8 +6,8 @@ from polars_clfmetrics.display.charts import marks
 from polars_clfmetrics.display.charts.marks import Axis
 from polars_clfmetrics.display.charts.style import MOST_LINES, Chart, Heading
 from polars_clfmetrics.display.results import Result, keep
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, fn, fp, tn, tp
 from polars_clfmetrics.metrics import find_metrics
-from polars_clfmetrics.metrics.formulas import OUTCOMES, fn, fp, tn, tp
 
 _UNIT = [0, 1]
 

@@ -9,7 +9,7 @@ from polars_clfmetrics.display.page.tables import Column, Table
 from polars_clfmetrics.display.page.words import shown
 from polars_clfmetrics.display.results import Result
 from polars_clfmetrics.display.text import as_text, count, texts
-from polars_clfmetrics.inputs.classes import cast_labels, common_dtype
+from polars_clfmetrics.evaluation.classes import cast_labels, common_dtype
 from polars_clfmetrics.methods.counts import MISSING
 
 # The number of the slice that each row is in.

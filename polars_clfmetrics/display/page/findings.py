@@ -9,8 +9,8 @@ import polars as pl
 from polars_clfmetrics.display.page.request import Findings, Request
 from polars_clfmetrics.display.page.row_findings import add_scores, add_search, add_time
 from polars_clfmetrics.errors import InputError, Option, refusal
+from polars_clfmetrics.evaluation.classes import is_binary
 from polars_clfmetrics.inference.design import Design
-from polars_clfmetrics.inputs.classes import is_binary
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.fields import Binder, as_expr, each_column
 from polars_clfmetrics.methods.counts import confusion_matrix, counts

@@ -10,12 +10,11 @@ import polars as pl
 
 from polars_clfmetrics.errors import InputError, listing, plural
 from polars_clfmetrics.expressions import Schema, constants_beside
-from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.reserved import ROWS
 from polars_clfmetrics.sources.arrow import is_known_zone
 from polars_clfmetrics.sources.parse import Parser, find_parser, parse
 from polars_clfmetrics.sources.text.names import fold
-from polars_clfmetrics.values import is_zoned, leaves
+from polars_clfmetrics.values import is_text, is_zoned, leaves
 
 _DAY_FORMATS = [
     *(mark.join(["%d", "%m", "%Y"]) for mark in "/-."),

@@ -14,7 +14,6 @@ import polars as pl
 import pyarrow as pa
 
 from polars_clfmetrics.errors import InputError, listing, notes
-from polars_clfmetrics.inputs.classes import is_text
 from polars_clfmetrics.sources.arrow import refuse_unreadable, unreadable
 from polars_clfmetrics.sources.dataset import (
     Found,
@@ -30,6 +29,7 @@ from polars_clfmetrics.sources.text.names import Fields, columns_for, fields_rea
 from polars_clfmetrics.sources.text.rows import grouped_rows
 from polars_clfmetrics.sources.text.streams import decoded, ending
 from polars_clfmetrics.sources.text.types import Typing, parsers_for_typed
+from polars_clfmetrics.values import is_text
 
 _STREAM_HINT = "; if it is in Arrow's stream format, end its name in .arrows"
 _PLAIN = (pl.String, pl.Int64, pl.Float64, pl.Boolean)

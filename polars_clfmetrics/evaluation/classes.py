@@ -10,9 +10,8 @@ import polars as pl
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import Example, Message, Option, contrasted, listing, refusal
 from polars_clfmetrics.kernels.codes import encode
-from polars_clfmetrics.options import Options
 from polars_clfmetrics.threads import cached_property
-from polars_clfmetrics.values import Moment, as_series, exact_values
+from polars_clfmetrics.values import Moment, as_series, exact_values, is_number, is_text
 
 
 @dataclass(frozen=True)
@@ -49,14 +48,6 @@ class Classes:
         return choose_positive(self.positive, seen, listed, self.values.dtype)
 
 
-def is_text(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
-
-
-def is_number(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype == pl.Boolean
-
-
 def common_dtype(columns: Sequence[tuple[object, pl.DataType]]) -> pl.DataType:
     """The dtype that holds the classes of all these columns, each given with its subject."""
     known = [dtype for _, dtype in columns if dtype != pl.Null] or [pl.Int64()]
@@ -81,14 +72,16 @@ def common_dtype(columns: Sequence[tuple[object, pl.DataType]]) -> pl.DataType:
     raise refusal("{}, so no row could match; {}", found, way_out)
 
 
-def find_classes(columns: Sequence[pl.Series], options: Options) -> tuple[Classes, list[Array]]:
+def find_classes(
+    columns: Sequence[pl.Series], labels: Sequence[Any] | None, positive: Any
+) -> tuple[Classes, list[Array]]:
     """The classes in these columns, and each column's codes."""
     dtype = common_dtype([(column.name, column.dtype) for column in columns])
     parts = [cast_labels(column, dtype) for column in columns]
     codes, found = encode(pl.concat(parts))
     values = seen = found[:-1] if found.has_nulls() else found
 
-    listed = as_classes("labels", options.labels or [], dtype)
+    listed = as_classes("labels", labels or [], dtype)
     order = [] if isinstance(dtype, pl.Enum) else _enum_order([c.dtype for c in columns])
     if listed or order:
         known = dict.fromkeys([*listed, *order, *exact_values(seen), None])
@@ -98,8 +91,8 @@ def find_classes(columns: Sequence[pl.Series], options: Options) -> tuple[Classe
     # Two classes are one step apart, whichever comes first.
     is_natural = len(seen) <= 2 or dtype not in (pl.String, pl.Categorical, pl.Binary)
     ordered = len(listed) or (len(values) if is_natural else len(order))
-    classes = Classes(values, len(listed), ordered, seen, options.positive)
-    if options.positive is not None:
+    classes = Classes(values, len(listed), ordered, seen, positive)
+    if positive is not None:
         classes.code_of()  # refused if it is no class, whether or not a metric reads it
     return classes, np.split(codes, np.cumsum([len(part) for part in parts[:-1]]))
 
