@@ -16,6 +16,9 @@ from polars_clfmetrics.kernels.codes import InOrder, compact, is_sparse, numbere
 from polars_clfmetrics.reserved import CLUSTER_IDS
 from polars_clfmetrics.threads import cached_property
 
+# A two-way sum is that by the first way, plus that by the second, less that by their crossing.
+TWO_WAY_SIGNS = (1, 1, -1)
+
 
 def cluster_ids(columns: pl.DataFrame) -> list[pl.Series]:
     """Number the clusters of each column. Two columns also have those in which they cross."""
@@ -23,9 +26,10 @@ def cluster_ids(columns: pl.DataFrame) -> list[pl.Series]:
     return [pl.Series(name, numbered(way)) for name, way in zip(CLUSTER_IDS, ways, strict=False)]
 
 
-def ways_of(units: Units, cells: Slices | None = None) -> list["Clusters"]:
+def ways_of(units: Units) -> list["Clusters"]:
     """None for independent rows, one for one column, and three for two, as in `cluster_ids`."""
-    return [Clusters(units, ids, cells) for ids in units.clusters]
+    finest, cells = units.finer or (units, None)
+    return [Clusters(finest, ids, cells) for ids in finest.clusters]
 
 
 @dataclass(frozen=True)

@@ -67,9 +67,8 @@ def average(
     ids: Array,
     size: int,
     zero_division: float | None,
-    *,
-    members: Array | int = 1,
-    weight: Array | None = None,
+    members: Array | int,
+    weight: Array | None,
 ) -> Array:
     """The mean in each slice. If nothing has weight, it is the unweighted one."""
     terms = summands(values, zero_division, members)

@@ -41,6 +41,11 @@ class Influence(NamedTuple):
     # For a mean loss, whose rows differ within a unit. `effects` then has each unit's mean.
     sums: LossSums | None = None
 
+    @property
+    def finest(self) -> "Influence":
+        """With an effect for each unit as it was before any merged into cells."""
+        return self._replace(units=self.units.finest, effects=self.units.for_finest(self.effects))
+
     def covariance(self, other: "Influence") -> Array:
         """In each slice, with another value of the same units, were the rows independent."""
         if self.sums is not None and other.sums is not None:
@@ -60,7 +65,7 @@ class Influence(NamedTuple):
         return found
 
 
-def of_mean(units: Units, terms: PerRow, mean: Array, low: Array, high: Array) -> Influence:
+def mean_influence(units: Units, terms: PerRow, mean: Array, low: Array, high: Array) -> Influence:
     """Of a mean of terms, where a further row could have one as `low` or as `high` as these."""
     ids, total, weight = units.slices.ids, units.total(units.weight), units.typical()
     effects = each_row(relative, each_row(np.subtract, terms, mean[ids]), total[ids])

@@ -3,32 +3,42 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TypeAlias
 
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide
 from polars_clfmetrics.evaluation.rowwise import Rows
-from polars_clfmetrics.inputs.checks import Weights
+
+# The call's columns among `n`, `weight` and `weight_sq`.
+_Measures: TypeAlias = Mapping[str, pl.Expr]
 
 
-def loss_sums(name: str, loss: pl.Expr, score: pl.Expr, weights: Weights) -> dict[str, pl.Expr]:
-    """What each cell adds up, beside the weighted loss that `name` holds."""
+def weighted(value: pl.Expr, measures: _Measures, by: str = "weight") -> pl.Expr:
+    """Times the row's weight, or else its count. A count of rows stays an integer."""
+    weight = measures.get(by, measures.get("n"))
+    return value if weight is None else value * weight
+
+
+def loss_sums(name: str, loss: pl.Expr, score: pl.Expr, measures: _Measures) -> dict[str, pl.Expr]:
+    """What each cell adds up for an interval, beside the weighted loss that `name` holds."""
     sums = {
-        _product(name, name): weights.times_squares(loss * loss),
-        f"score for {name}": weights.times(score.cast(pl.Float64)),
+        _product(name, name): weighted(loss * loss, measures, "weight_sq"),
+        f"score for {name}": weighted(score.cast(pl.Float64), measures),
     }
-    if "weight" in weights.columns:
-        has_weight = weights.columns["weight"] > 0
-        sums[f"w² × {name}"] = weights.times_squares(loss)
-        sums[f"w × {name}²"] = weights.times(loss * loss)
-        sums[f"n × {name}²"] = weights.columns.get("n", pl.lit(1)) * has_weight * loss * loss
+    if "weight" in measures:
+        sums[f"w² × {name}"] = weighted(loss, measures, "weight_sq")
+        sums[f"w × {name}²"] = weighted(loss * loss, measures)
+        sums[f"n × {name}²"] = weighted(loss * loss * (measures["weight"] > 0), measures, "n")
     return sums
 
 
-def loss_products(losses: Mapping[str, pl.Expr], weights: Weights) -> dict[str, pl.Expr]:
+def loss_products(losses: Mapping[str, pl.Expr], measures: _Measures) -> dict[str, pl.Expr]:
     """What the differences between several models need as well."""
-    pairs = combinations(losses, 2)
-    return {_product(a, b): weights.times_squares(losses[a] * losses[b]) for a, b in pairs}
+    return {
+        _product(a, b): weighted(losses[a] * losses[b], measures, "weight_sq")
+        for a, b in combinations(losses, 2)
+    }
 
 
 def _product(first: str, second: str) -> str:

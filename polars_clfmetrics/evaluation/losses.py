@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
 from polars_clfmetrics.evaluation.formulas import apply
-from polars_clfmetrics.evaluation.influence import Influence, of_mean
+from polars_clfmetrics.evaluation.influence import Influence, mean_influence
 from polars_clfmetrics.evaluation.loss_sums import LossSums
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.ranked import Classed
@@ -60,7 +60,7 @@ class Losses:
             weight = rows.row_weights(divide(*map(rows.class_totals, sums.squared_losses)))
         share = divide(weight, weights.sum(axis=1, keepdims=True) + weight)
         up = ((high - value[:, None]) * share).max(axis=1).clip(min=0)
-        found = of_mean(units, self._row_losses(name), value, np.zeros(1), value)
+        found = mean_influence(units, self._row_losses(name), value, np.zeros(1), value)
         return found._replace(up=up, is_graded=True, sums=sums)
 
     def _row_losses(self, name: str) -> PerRow:
@@ -134,7 +134,7 @@ class Binned:
         gaps = beyond_rounding(divide(sums[0], total), 1)
         seen, promised = divide(sums[1:], total**2)
         terms = each_row(term, self.bins, self.truth, self.score)
-        found = of_mean(units, terms, value, np.zeros(1), np.ones(1))
+        found = mean_influence(units, terms, value, np.zeros(1), np.ones(1))
         noise = np.maximum(seen, promised)
         # Noise makes a gap where there is none, and adds little to one that stands out of it.
         bias = np.sqrt(2 / np.pi * noise) * np.exp(-relative(gaps**2, 8 * noise))

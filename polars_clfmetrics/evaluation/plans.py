@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, blocks
-from polars_clfmetrics.evaluation.loss_sums import loss_products, loss_sums
+from polars_clfmetrics.evaluation.loss_sums import loss_products, loss_sums, weighted
 from polars_clfmetrics.evaluation.members import Member, members
 from polars_clfmetrics.inputs.checks import Check
 from polars_clfmetrics.inputs.columns import Inputs
@@ -59,21 +59,23 @@ def for_metrics(
                         fitted[member.column("score")] = keys[member.column("score")]
                     continue
                 column, loss = member.column(metric.name), member.loss(metric)
-                sums[column] = inputs.weights.times(loss)
+                sums[column] = weighted(loss, inputs.weights.columns)
                 if has_interval:
                     keys[truth] = columns[truth]
-                    sums |= loss_sums(column, loss, columns[member.column("score")], inputs.weights)
+                    sums |= loss_sums(
+                        column, loss, columns[member.column("score")], inputs.weights.columns
+                    )
                     # The products of every two classes' losses, or of many models', are too many.
                     if metric.is_averaged or len(inputs.scores) > FEW_MODELS:
                         by_row.append(column)
                     else:
                         rival_losses.setdefault(metric, {})[column] = loss
                 elif (metric.label is not None or metric.is_weighted) and member.place is not None:
-                    support = inputs.weights.times(columns[truth].cast(pl.Int64))
+                    support = weighted(columns[truth].cast(pl.Int64), inputs.weights.columns)
                     sums[member.column("support")] = support
         checks |= {check.column: check for check in needed}
     for losses in rival_losses.values():
-        sums |= loss_products(losses, inputs.weights)
+        sums |= loss_products(losses, inputs.weights.columns)
     reading = None
     if (ranked or by_row) and not is_searched:
         reading = Reading([*dict.fromkeys(ranked)], by_row if by_row or has_interval else None)
@@ -112,7 +114,7 @@ def for_bins(
     places, checks = scores.reported(), [scores.check(span)]
     scored = [scores.scored[place] for place in places]
     if len(scored) == 1:
-        total = inputs.weights.times(scored[0].score.cast(pl.Float64))
+        total = weighted(scored[0].score.cast(pl.Float64), inputs.weights.columns)
         keys = {"truth": scored[0].truth, "bin": bin_of(scored[0])}
         return Reduction(
             inputs, checks, keys, {"score": total} if sum_scores else {}, bounds=bounds
@@ -129,7 +131,7 @@ def for_bins(
         is_stray = scores.true_place().is_null()
         keys["y_true"] = pl.when(is_stray).then(inputs.labels.truth.expr).otherwise(first)
     # Until the rows are spread over the classes, `score` is what each score is multiplied by.
-    sums = {"score": inputs.weights.times(pl.lit(1, pl.Float64))} if sum_scores else {}
+    sums = {"score": weighted(pl.lit(1, pl.Float64), inputs.weights.columns)} if sum_scores else {}
     classes = pl.lit(list(range(len(scored))), pl.Array(pl.Int32, len(scored))).alias(CLASS)
     # Each class meets its edges in its own precision.
     bins = pl.coalesce(

@@ -7,16 +7,16 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, blocks, grouped
+from polars_clfmetrics.arrays import Array, blocks
 from polars_clfmetrics.evaluation.classes import Classes, is_binary
-from polars_clfmetrics.evaluation.labelling import Labelling
+from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.rowwise import Rows
 from polars_clfmetrics.evaluation.scores import Scoring
-from polars_clfmetrics.evaluation.tally import Tally, computed
 from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.metric import values_of
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.reserved import CODE
 from polars_clfmetrics.threads import cached_property, in_threads
@@ -53,28 +53,21 @@ class Sample:
     def rows(self) -> Rows:
         return Rows(self.table, self.units, self.reduction.spilled)
 
-    def evidence(self, metric: Metric) -> Labelling | Scoring:
-        """What gives the metric's values, and each unit's influence on them."""
-        return self.scoring if metric.reads_scores else self.labelling
+    def evidence(self, metric: Metric) -> Confusion | Scoring:
+        """What the metric's value and influence are computed from."""
+        return self.scoring if metric.reads_scores or self.classes is None else self.confusion
 
     def values(self, metrics: Sequence[Metric]) -> dict[Metric, Array]:
-        """Each metric in each slice. NaN stands for undefined."""
-        found: dict[Metric, Array] = {}
-        for group in grouped(metrics, lambda m: (m.reads_labels, m.reads_scores)).values():
-            if group[0].reads == "rows":
-                rows, given = self.units.rows(), self.slices.rows_before
-                found |= computed(
-                    group, {"dropped": 0 * rows if given is None else given - rows}, 0
-                )
-            else:
-                found |= self.evidence(group[0]).values(group)
-        return found
+        of_scores = [m for m in metrics if m.reads_scores]
+        found = self.scoring.values(of_scores) if of_scores else {}
+        others = [m for m in metrics if not m.reads_scores]
+        return found | (values_of(others, self.evidence(others[0])) if others else {})
 
     def rows_behind(self, metric: Metric) -> Array:
         """The rows in each slice's denominator: for recall, the positives. Unweighted."""
         if metric.share is None:
             return self.units.rows()
-        counts = self.tally.counts(metric.view, self.tally.units.n, metric.label)
+        counts = self.confusion.counts(metric.view, self.confusion.units.n, metric.label)
         return reduce(np.add, (counts[name] for name in metric.share.counted))
 
     @property
@@ -85,20 +78,14 @@ class Sample:
         values = self.classes.values
         return not self.inputs.labels.multilabel and is_binary(values.dtype, exact_values(values))
 
-    @property
-    def tally(self) -> Tally:
-        return self.labelling.tally
-
     @cached_property
-    def labelling(self) -> Labelling:
+    def confusion(self) -> Confusion:
         assert self.classes is not None
         truth, pred = (self.table[CODE + role] for role in ("y_true", self.model))
         shown = self.classes, self.options.zero_division, self.has_every_class
-        tally = Tally(self.units, truth, pred, *shown)
-        inputs = self.inputs
-        has_others = inputs.cluster or inputs.when or len(inputs.roles.models) > 1
-        is_finer = self.reduction.keeps_rows or has_others
-        return Labelling.merging(tally) if is_finer else Labelling(tally)
+        table, inputs = Confusion(self.units, truth, pred, *shown), self.inputs
+        has_other_keys = inputs.cluster or inputs.when or len(inputs.roles.models) > 1
+        return table.merged() if self.reduction.keeps_rows or has_other_keys else table
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -108,7 +95,7 @@ class Sample:
     def shown_classes(self) -> tuple[Array, Array, pl.Series]:
         """For each class that each slice shows: the slice, and its place in the classes given."""
         if self.classes is not None:
-            return *self.tally.shown_classes(), self.classes.values
+            return *self.confusion.shown_classes(), self.classes.values
         scores, size = self.scoring.columns, self.slices.size
         places = np.arange(len(scores.shown))
         ids = np.repeat(np.arange(size), len(places))

@@ -117,9 +117,6 @@ class Scoring:
         is_graded = all(part.is_graded for part in kept)
         return Influence(self.units, mean, effects, down, up, bias, unseen, is_graded)
 
-    def per_unit(self, values: PerRow) -> PerRow:
-        return values
-
     def support(self, member: Member) -> Array:
         """What the rows of the member's class weigh in each slice."""
         if (summed := member.column("support")) in self.rows.table:

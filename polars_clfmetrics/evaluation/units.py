@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,8 @@ from polars_clfmetrics.arrays import DIGITS, Array, divide, relative, sum_by
 from polars_clfmetrics.kernels.codes import compact, encode
 from polars_clfmetrics.reserved import CLUSTER_IDS, MEASURES
 from polars_clfmetrics.threads import cached_property
+
+_Values = TypeVar("_Values")
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Units:
     measures: Mapping[str, Array]
     # For each way of clustering, the number of each unit's cluster.
     clusters: tuple[Array, ...] = ()
+    # Where these are cells that finer units were merged into: those, and the cell of each.
+    finer: tuple["Units", Slices] | None = None
 
     @classmethod
     def from_table(cls, table: pl.DataFrame, slices: Slices) -> "Units":
@@ -127,6 +132,15 @@ class Units:
         rows = effective(total, squared)
         is_even = (self.total(apart) <= 1e-9 * squared) & np.isclose(rows, np.rint(rows), 1e-9, 0)
         return np.where(is_even, np.rint(rows), np.nan)
+
+    @property
+    def finest(self) -> "Units":
+        """The units as they were before any merged. Several models' cells share them."""
+        return self if self.finer is None else self.finer[0]
+
+    def for_finest(self, values: _Values) -> _Values | Array:
+        """From a value for each of its units, to one for each of the `finest`."""
+        return values if self.finer is None else np.asarray(values).take(self.finer[1].ids)
 
     def take(self, index: Array) -> "Units":
         return self.standing_for(index, {name: each[index] for name, each in self.measures.items()})

@@ -59,9 +59,7 @@ class Contrast(Difference):
     def by_rows(self) -> Variance:
         shared = np.zeros(len(self.mine))
         if self.is_part:
-            units, effects = self.a.by_unit(self.a.influence.effects)
-            own = self.a.influence._replace(units=units, effects=effects)
-            overall = self.b.influence._replace(effects=self.b.by_unit(self.b.influence.effects)[1])
+            own, overall = self.a.influence.finest, self.b.influence.finest
             shared = own.covariance(overall)[self.mine] * np.sqrt(
                 np.multiply(*self.sides(lambda side: side.bessel))
             )

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, Index, beyond_rounding, relative
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.formulas import OUTCOMES
-from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inference import citations, intervals
 from polars_clfmetrics.inference.citations import Citation
@@ -20,7 +20,13 @@ from polars_clfmetrics.inference.intervals import Estimate, Limits, Tail, around
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.metrics.kinds import LikelihoodRatio, OddsRatio, OfTwoRates, RateDifference
+from polars_clfmetrics.metrics.label_kinds import (
+    LikelihoodRatio,
+    OddsRatio,
+    OfTwoRates,
+    RateDifference,
+)
+from polars_clfmetrics.metrics.metric import values_of
 from polars_clfmetrics.metrics.score_kinds import Loss, RocAuc
 
 
@@ -49,7 +55,10 @@ def estimates(
         if design.tail is not None and not metric.is_count:
             evidence = rows.evidence(metric) if isinstance(rows, Sample) else rows
             found[metric] = estimate(Statistic(evidence, metric, design), design.tail / comparisons)
-    for metric, value in rows.values([m for m in metrics if m not in found]).items():
+    rest = [m for m in metrics if m not in found]
+    for metric, value in (
+        rows.values(rest) if isinstance(rows, Sample) else values_of(rest, rows)
+    ).items():
         blank = np.broadcast_to(np.nan, value.shape)
         found[metric] = Estimate(value, blank, blank)
     return {metric: found[metric] for metric in metrics}
@@ -106,7 +115,7 @@ def _newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 
 
 def _woolf(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
-    table = statistic.labels.outcomes(statistic.metric).take(slices)
+    table = statistic.metric.outcomes(statistic.evidence).take(slices)
     weights = np.array([table.row_weights[name] for name in OUTCOMES])
     rows = np.array([table.counts[name] for name in OUTCOMES]) / weights
     rows += 0.5 * (rows == 0).any(axis=0)

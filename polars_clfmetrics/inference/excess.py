@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, relative
-from polars_clfmetrics.evaluation.labelling import Labelling
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
+from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.losses import BINS, Binned
-from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.rowwise import unit_means
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.scores import Scoring
@@ -26,6 +26,7 @@ from polars_clfmetrics.inference.significance import log_g_test, log_permutation
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.codes import compact
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.metric import confusion_of
 from polars_clfmetrics.reserved import MEASURES
 
 # Levels of harm, as shares of its range, halve towards the usual row's. Even steps would
@@ -59,10 +60,9 @@ class Harm(NamedTuple):
         evidence, metric = whole.evidence, whole.metric
         assert not isinstance(evidence, Outcomes)
         if metric.share is not None:
-            is_part, counts = whole.labels.tally.shares(metric)
+            is_part, counts = metric.cells_counted(evidence)
             kind = np.where(counts, is_part != metric.higher_is_better, 2).astype(np.uint8)
-            assert isinstance(evidence, Labelling)
-            return cls(evidence.per_unit(kind), 2, _fisher)
+            return cls(evidence.units.for_finest(kind), 2, _fisher)
         if isinstance(evidence, Scoring) and metric.reads == "bins" and not metric.is_averaged:
             rows = Binned.of(evidence.rows, *evidence.members(metric))
             bins, score = (unit_means(rows.units, each) for each in (rows.bins, rows.score))
@@ -75,10 +75,10 @@ class Harm(NamedTuple):
         n = whole.influence.units.measures.get("n")
         usual = np.quantile(harm, 0.5, weights=n, method="inverted_cdf")
         harm = (harm - usual) / (np.ptp(harm) or 1)
-        if isinstance(evidence, Labelling) and len(harm) <= min(most_kinds, _MOST_CELLS):
-            kind = evidence.per_unit(np.arange(len(harm), dtype=np.uint8))
+        if isinstance(evidence, Confusion) and len(harm) <= min(most_kinds, _MOST_CELLS):
+            kind = evidence.units.for_finest(np.arange(len(harm), dtype=np.uint8))
             return cls(kind, len(harm), partial(_on_cells, whole, harm, useful_p))
-        harm = evidence.per_unit(harm) if isinstance(evidence, Labelling) else harm
+        harm = evidence.units.for_finest(harm)
         levels, kind = compact(np.searchsorted(_LEVELS, harm), len(_LEVELS) + 1)
         harms = np.bincount(kind, harm) / np.bincount(kind)
         return cls(kind.astype(np.uint8), len(levels), partial(_permutation, whole.design, harms))
@@ -87,11 +87,8 @@ class Harm(NamedTuple):
 def is_worse(split: Sample, metric: Metric, alpha: float) -> bool:
     """Whether the second slice's own value is significantly worse than that of the first."""
     sides = Statistic.of(split, metric)
-    if isinstance(sides.evidence, Labelling) and metric.share is None:
-        # Clusters need every unit. Otherwise the cells will do, and are far fewer.
-        found = sides.evidence if sides.design.is_clustered else Labelling(split.tally)
-        tally = replace(found.unmerged, units=_levelled(found.units))
-        sides = replace(sides, evidence=replace(found, unmerged=tally))
+    if isinstance(sides.evidence, Confusion) and metric.share is None:
+        sides = replace(sides, evidence=replace(sides.evidence, units=_levelled(sides.units)))
     return bool(_log_p_worse(sides)[0] <= np.log(alpha))
 
 
@@ -99,7 +96,11 @@ def _levelled(units: Units) -> Units:
     """Weights that sum to 1 in each slice, since a user's metric may be a sum, such as a cost."""
     scale = np.nan_to_num(divide(np.ones(1), units.total(units.weight)), posinf=0)[units.slices.ids]
     measures = units.n, units.weight * scale, units.squares * scale**2
-    return replace(units, measures=dict(zip(MEASURES, measures, strict=True)))
+    # Only clusters need the finer units, which are far more.
+    finer = (
+        (_levelled(units.finest), units.finer[1]) if units.finer and units.finest.clusters else None
+    )
+    return replace(units, measures=dict(zip(MEASURES, measures, strict=True)), finer=finer)
 
 
 def _log_p_worse(sides: Statistic) -> Array:
@@ -120,7 +121,7 @@ def _on_cells(whole: Statistic, harms: Array, useful_p: float, inner: Array, out
     log_differs = log_g_test(*_effective(inner, outer, harms)[:2])
     # That takes longer, so it is tried only where the harm tells less than half of the story.
     likely = np.flatnonzero(log_differs < np.minimum(2 * log_p, np.log(useful_p)))
-    tally = whole.labels.tally
+    confusion = confusion_of(whole.evidence)
     for block in blocks(len(likely), BLOCK // len(harms)):
         sets = likely[block]
         # Shaped (measure, set, side, cell), the rest first.
@@ -130,11 +131,14 @@ def _on_cells(whole: Statistic, harms: Array, useful_p: float, inner: Array, out
         side, cell = np.divmod(used, len(harms))
         units = Units(Slices(side, 2 * len(sets)), dict(zip(MEASURES, sums[:, used], strict=False)))
         sides = replace(
-            tally, units=_levelled(units), truth=tally.truth[cell], pred=tally.pred[cell]
+            confusion,
+            units=_levelled(units),
+            truth=confusion.truth[cell],
+            pred=confusion.pred[cell],
         )
         # The squared weights have the clusters in them already.
         design = replace(whole.design, ways=0)
-        worse = _log_p_worse(Statistic(Labelling(sides), whole.metric, design))
+        worse = _log_p_worse(Statistic(sides, whole.metric, design))
         own = np.maximum(log_differs[sets], worse)
         log_p[sets] = np.minimum(log_p[sets], own)
     either: Array = np.minimum(log_p + np.log(2), 0)

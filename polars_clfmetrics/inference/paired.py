@@ -20,6 +20,7 @@ from polars_clfmetrics.inference.intervals import (
 )
 from polars_clfmetrics.inference.significance import mcnemar
 from polars_clfmetrics.inference.statistic import Statistic
+from polars_clfmetrics.metrics.metric import confusion_of
 from polars_clfmetrics.threads import cached_property
 
 # A call of `matmul` takes about as long as so many products do.
@@ -93,7 +94,7 @@ class Paired(Difference):
         needs: Array = self.first.is_uneven[:, None, None]
         is_sparse = spread.is_sparse.any(axis=0)
         if self.first.metric.reads_labels and (is_sparse & (spread.variance > 0)).any():
-            right = [model.labels.tally.is_right("rows") for model in self.models]
+            right = [confusion_of(model.evidence).is_right() for model in self.models]
             weight = _sums(self._products(right, lambda rows: rows.weight)).of_difference
             differing = relative(weight, self.first.influence.units.typical()[:, None, None])
             needs = needs | (is_sparse & (np.rint(differing) < FEW_EVENTS))
@@ -133,7 +134,7 @@ class Paired(Difference):
     @cached_property
     def disagreements(self) -> tuple[Array, Array]:
         """The rows in only the model's numerator, and in only the other's."""
-        hits = [model.labels.tally.shares(model.metric)[0] for model in self.models]
+        hits = [model.metric.cells_counted(model.evidence)[0] for model in self.models]
         mine, theirs, both = _sums(self._products(hits, lambda rows: rows.weight))
         rows = relative(np.nan_to_num(self._trials), self.first.size[:, None, None])
         return np.rint((mine - both) * rows), np.rint((theirs - both) * rows)
@@ -141,8 +142,8 @@ class Paired(Difference):
     @cached_property
     def _counted(self) -> tuple[Units, Array]:
         """The cells, and whether each is in a proportion's denominator."""
-        tally = self.first.labels.tally
-        return tally.units, tally.shares(self.first.metric)[1]
+        evidence = self.first.evidence
+        return confusion_of(evidence).units, self.first.metric.cells_counted(evidence)[1]
 
     @cached_property
     def _trials(self) -> Array:
@@ -189,8 +190,8 @@ class Paired(Difference):
             weights = weight(rows) if rows.measures else None
             return _cross_products(rows.slices.ids, rows.slices.size, own, weights)
 
-        pairs = [model.by_unit(column) for model, column in zip(self.models, columns, strict=True)]
-        return over_rows(summed, pairs[0][0], *(column for _, column in pairs))
+        units = [model.units for model in self.models]
+        return over_rows(summed, units[0].finest, *map(Units.for_finest, units, columns))
 
 
 def _squares(rows: Units) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, sum_by
-from polars_clfmetrics.evaluation.outcomes import Outcomes
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.design import Design

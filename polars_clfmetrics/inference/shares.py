@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, divide
-from polars_clfmetrics.evaluation.outcomes import Outcomes
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.units import typical
 from polars_clfmetrics.inference.intervals import Estimate, Limits, around, wilson
 from polars_clfmetrics.metrics import Metric

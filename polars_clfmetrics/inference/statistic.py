@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
+from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.influence import Influence
-from polars_clfmetrics.evaluation.label_influence import label_influence
-from polars_clfmetrics.evaluation.labelling import Labelling
-from polars_clfmetrics.evaluation.outcomes import Outcomes
-from polars_clfmetrics.evaluation.rowwise import PerRow
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.scores import Scoring
 from polars_clfmetrics.evaluation.units import Units
@@ -22,7 +20,7 @@ from polars_clfmetrics.threads import cached_property
 
 @dataclass(frozen=True)
 class Statistic:
-    evidence: Labelling | Scoring | Outcomes
+    evidence: Confusion | Scoring | Outcomes
     metric: Metric
     design: Design
 
@@ -34,23 +32,26 @@ class Statistic:
     def value(self) -> Array:
         if self.design.tail is not None and self.metric.share is None:
             return self.influence.value  # it is needed anyway, and scores are then sorted once
-        return self.evidence.values([self.metric])[self.metric]
+        if self.metric.reads_scores:
+            assert isinstance(self.evidence, Scoring)
+            return self.evidence.values([self.metric])[self.metric]
+        return self.metric.value(self.evidence)
 
     @cached_property
     def influence(self) -> Influence:
-        if isinstance(self.evidence, Outcomes):
-            return label_influence(self.evidence.tally, self.metric)
-        return self.evidence.influence(self.metric)
+        if isinstance(self.evidence, Scoring):
+            return self.evidence.influence(self.metric)
+        return self.metric.influence(self.evidence)
 
     @property
-    def labels(self) -> Labelling | Outcomes:
-        """The evidence of a label metric."""
-        assert not isinstance(self.evidence, Scoring)
-        return self.evidence
+    def units(self) -> Units:
+        return (
+            self.evidence.confusion if isinstance(self.evidence, Outcomes) else self.evidence
+        ).units
 
     @cached_property
     def share(self) -> Share:
-        return Share.of(self.metric, self.labels.outcomes(self.metric))
+        return Share.of(self.metric, self.metric.outcomes(self.evidence))
 
     @cached_property
     def size(self) -> Array:
@@ -105,7 +106,7 @@ class Statistic:
     def clustered(self) -> Clustered:
         share, denominator = self.metric.share, None
         if share is not None and not share.is_of_all_rows:
-            denominator = self.labels.tally.shares(self.metric)[1].astype(float)
+            denominator = self.metric.cells_counted(self.evidence)[1].astype(float)
         given = self.metric, self.influence, denominator, self.independent.variance, self.unseen
         return Clustered(self.design, self.evidence.ways, *given)
 
@@ -120,11 +121,6 @@ class Statistic:
         if self.influence.is_graded:  # its bias comes from noise, and grows with it
             return spread._replace(bias=spread.bias * np.sqrt(design_effect))
         return spread
-
-    def by_unit(self, values: PerRow) -> tuple[Units, PerRow]:
-        """The units, however fine, and the effect of each."""
-        assert not isinstance(self.evidence, Outcomes)
-        return self.evidence.units, self.evidence.per_unit(values)
 
     def gap(self, mine: Array, other: "Statistic", theirs: Array) -> tuple[Array, Array]:
         """The difference and the ratio between some of its slices and some of the other's."""

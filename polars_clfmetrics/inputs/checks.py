@@ -130,16 +130,6 @@ class Weights:
     def allows_intervals(self) -> bool:
         return ("weight" in self.columns) == ("weight_sq" in self.columns)
 
-    def times(self, value: pl.Expr) -> pl.Expr:
-        """Times the row's weight, or else its count. A count of rows stays an integer."""
-        weight = self.columns.get("weight", self.columns.get("n"))
-        return value if weight is None else value * weight
-
-    def times_squares(self, value: pl.Expr) -> pl.Expr:
-        """Times the sum of the squared weights of the rows that it stands for."""
-        squares = self.columns.get("weight_sq", self.columns.get("n"))
-        return value if squares is None else value * squares
-
     def check_total(self, total: Any) -> None:
         """Metrics multiply sums of weights, and the products have to fit a Float64."""
         if total and not 1e-100 <= total <= 1e100:

@@ -11,12 +11,12 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, blocks, divide, nullable
 from polars_clfmetrics.errors import Message, check_choice, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
+from polars_clfmetrics.evaluation.confusion.moments import bin_moments
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.formulas import Counts
 from polars_clfmetrics.evaluation.losses import bin_of
 from polars_clfmetrics.evaluation.members import Member
-from polars_clfmetrics.evaluation.moments import of_bins
-from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.plans import for_bins, for_ranking
 from polars_clfmetrics.evaluation.ranked import Ranked
 from polars_clfmetrics.evaluation.sample import Sample
@@ -146,7 +146,7 @@ def _bins_table(
         return {"tp": tp, "fp": fp, "fn": 0 * tp, "tn": 0 * tp}
 
     squares = counts(units.squares) if units.has_squares else None
-    moments = [of_bins(clusters, truth) for clusters in ways_of(units)]
+    moments = [bin_moments(clusters, truth) for clusters in ways_of(units)]
     outcomes = Outcomes(counts(units.weight), squares, moments=moments, rows=units.rows())
     observed = estimates(outcomes, [_OBSERVED], design)
     return wide_table(

@@ -75,16 +75,16 @@ def confusion_matrix(
 
 
 def _table(normalize: Normalize | None, sample: Sample) -> pl.DataFrame:
-    tally = replace(sample, has_every_class=True).tally
-    classes, slices, weight = tally.classes, tally.slices, tally.units.weight
-    truth, pred = tally.truth.to_numpy(), tally.pred.to_numpy()
+    confusion = replace(sample, has_every_class=True).confusion
+    classes, slices, weight = confusion.classes, confusion.slices, confusion.units.weight
+    truth, pred = confusion.truth.to_numpy(), confusion.pred.to_numpy()
     names, column_of = _columns(classes, truth, pred)
     own = ["y_true", *(["grouping"] if sample.options.margins else [])]
     if len({*own, *names}) < len(own) + len(names):
         fault = "a class has the name of a result column ({}); rename it, or use {}"
         raise refusal(fault, ", ".join([*own, MISSING, OTHER]), Method("counts", quoted=True))
     _check_size(slices.size * classes.listed * len(names))
-    slice_ids, true_codes = tally.shown_classes()
+    slice_ids, true_codes = confusion.shown_classes()
     _check_size(size := len(slice_ids) * len(names))
 
     width, column = classes.missing + 1, column_of[pred]
@@ -101,9 +101,9 @@ def _table(normalize: Normalize | None, sample: Sample) -> pl.DataFrame:
         totals = sum_by(place, weight[has], len(names) * slices.size)
         matrix = divide(matrix, totals.reshape(len(names), slices.size)[:, slice_ids])
     elif normalize == "all":
-        matrix = divide(matrix, tally.units.total(weight)[slice_ids])
+        matrix = divide(matrix, confusion.units.total(weight)[slice_ids])
     pairs = zip(names, matrix, strict=True)
-    columns = [filled(CODE + name, values, tally.zero_division) for name, values in pairs]
+    columns = [filled(CODE + name, values, confusion.zero_division) for name, values in pairs]
     truths = classes.values.gather(true_codes).alias("y_true")
     return pl.DataFrame([pl.Series("slice", slice_ids), truths, *columns])
 

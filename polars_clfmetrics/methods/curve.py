@@ -12,11 +12,11 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, Index, sum_by
 from polars_clfmetrics.errors import Message, Method, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
+from polars_clfmetrics.evaluation.confusion.moments import Moments, curve_moments
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.evaluation.members import Member
-from polars_clfmetrics.evaluation.moments import Moments, of_curve
-from polars_clfmetrics.evaluation.outcomes import Outcomes
 from polars_clfmetrics.evaluation.plans import for_bins, for_ranking
 from polars_clfmetrics.evaluation.ranked import Again, Ranked
 from polars_clfmetrics.evaluation.sample import Sample
@@ -179,7 +179,9 @@ def _at_levels(sample: Sample, member: Member, levels: Array) -> Points:
     if units.clusters and sample.options.confidence:
         missed = np.searchsorted(-place, 1 - cells["bin"].to_numpy().astype(np.int64))
         first = np.where(missed < len(levels), slices.ids * len(levels) + missed, len(ids))
-        moments = [of_curve(way, cells["truth"].to_numpy(), first, ids) for way in ways_of(units)]
+        moments = [
+            curve_moments(way, cells["truth"].to_numpy(), first, ids) for way in ways_of(units)
+        ]
     table = {"threshold": np.tile(levels, slices.size), **counts(units.weight)}
     return Points.of(sample, ids, table, squares, moments)
 
@@ -200,5 +202,5 @@ def _points(sample: Sample, ranked: Ranked) -> Points:
     ways = ways_of(ranked.units) if sample.options.confidence else []
     first = np.empty(len(ranked.score), np.int64)
     ids, thresholds, counts = ranked.curve(first if ways else None)
-    moments = [of_curve(way, ranked.truth, first, ids) for way in ways]
+    moments = [curve_moments(way, ranked.truth, first, ids) for way in ways]
     return Points.of(sample, ids, {"threshold": thresholds, **counts}, squares, moments)

@@ -7,11 +7,12 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide, sum_by
+from polars_clfmetrics.arrays import Array, divide
 from polars_clfmetrics.evaluation.classes import as_classes, choose_positive, find_classes
-from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, average
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
+from polars_clfmetrics.evaluation.confusion.table import pooled_counts
+from polars_clfmetrics.evaluation.formulas import OUTCOMES
 from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.tally import computed
 from polars_clfmetrics.inputs.checks import check_total_rows
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.labels import LabelColumns, is_score
@@ -163,13 +164,12 @@ def _label_metric(totals: Totals, metric: Metric) -> Figure:
     labels = totals.inputs.labels
     truth, pred = _comparable(labels)
 
-    def compute(counts: Counts) -> Array:
-        return computed([metric], counts, 0)[metric]
-
     if metric.view == "rows":
         is_right = truth.eq_missing(pred)
         right, wrong = totals.weight(is_right), totals.weight(~is_right)
-        return lambda found: compute({"right": right(found), "wrong": wrong(found)})
+        return lambda found: metric.value(
+            Outcomes({"right": right(found), "wrong": wrong(found)}, view="rows")
+        )
 
     classes = _listed(labels) if metric.is_averaged else [_positive(labels)]
     outcomes = [
@@ -181,13 +181,10 @@ def _label_metric(totals: Totals, metric: Metric) -> Figure:
         counts = dict(zip(OUTCOMES, np.hstack([each(found) for each in outcomes]), strict=True))
         groups = len(counts["tp"]) // len(classes)
         ids = np.tile(np.arange(groups), len(classes))
-        if metric.view == "micro":
-            counts = {name: sum_by(ids, c.astype(float), groups) for name, c in counts.items()}
-        values = compute(counts)
-        if metric.view != "shown":
-            return values
-        support = counts["tp"] + counts["fn"] if metric.is_weighted else None
-        return average(values, ids, groups, labels.options.zero_division, weight=support)
+        counts |= {"slice": ids, "copies": np.ones(len(ids))}
+        counts = pooled_counts(counts, groups) if metric.view == "micro" else counts
+        zero_division = labels.options.zero_division
+        return metric.value(Outcomes(counts, None, zero_division, view=metric.view, slices=groups))
 
     return read
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.errors import Message, check_limit, refusal
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.members import Member
 from polars_clfmetrics.evaluation.plans import for_metrics
@@ -48,8 +49,8 @@ def report(source: Source[Out], y_true: Columns, model: Model, options: Options)
     every = [each for of_classes in of_scores.values() for each in of_classes]
 
     def table(sample: Sample) -> pl.DataFrame:
-        classes, (slice_ids, codes) = sample.tally.classes, sample.tally.shown_classes()
-        found = estimates(sample.labelling.each_class(), of_labels, Design.of(inputs))
+        classes, (slice_ids, codes) = sample.confusion.classes, sample.confusion.shown_classes()
+        found = estimates(Outcomes.for_each_class(sample.confusion), of_labels, Design.of(inputs))
         scored = estimates(sample, every, Design.of(inputs))
         for metric, of_classes in of_scores.items():
             parts = np.full((3, len(codes)), np.nan)  # a class without scores has no value

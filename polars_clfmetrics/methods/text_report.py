@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import printable
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inputs.columns import Model, Roles
@@ -17,6 +18,7 @@ from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.methods.report import with_every_class
 from polars_clfmetrics.methods.summary import HEADLINE
 from polars_clfmetrics.metrics import find_metrics
+from polars_clfmetrics.metrics.metric import values_of
 from polars_clfmetrics.options import Columns, Options, check_whole
 from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_values
@@ -40,31 +42,37 @@ def text_report(
 
 
 def _blocks(digits: int, sample: Sample) -> pl.DataFrame:
-    tally, options = sample.tally, sample.options
+    confusion, options = sample.confusion, sample.options
 
     def values(suffix: str) -> Array:
         metrics = find_metrics([name + suffix for name in HEADLINE])
-        found = (tally if suffix else sample.labelling.each_class()).values(metrics)
+        found = values_of(metrics, confusion if suffix else Outcomes.for_each_class(confusion))
         table = np.column_stack([found[metric] for metric in metrics])
         return np.where(np.isnan(table), options.zero_division or 0, table)
 
-    slice_ids, codes = tally.shown_classes()
-    names = [printable(str(name)) for name in options.labels or exact_values(tally.classes.values)]
+    slice_ids, codes = confusion.shown_classes()
+    names = [
+        printable(str(name)) for name in options.labels or exact_values(confusion.classes.values)
+    ]
     each, micro = values(""), values("_micro")
-    samples = values("_samples") if tally.multilabel else None
-    shown, everything = (tally.counts(view, tally.units.weight) for view in ("shown", "classes"))
+    samples = values("_samples") if confusion.multilabel else None
+    shown, everything = (
+        confusion.counts(view, confusion.units.weight) for view in ("shown", "classes")
+    )
     support = shown["tp"] + shown["fn"]
     # The pooled line is the accuracy only when every class is shown.
-    partial = set(everything["slice"][~tally.shown])
-    any_right = tally.units.total(tally.units.n * tally.is_right("rows")) > 0
+    partial = set(everything["slice"][~confusion.shown])
+    any_right = confusion.units.total(confusion.units.n * confusion.is_right("rows")) > 0
 
     texts = []
-    bounds = np.searchsorted(slice_ids, np.arange(tally.slices.size + 1))
-    for i in range(tally.slices.size):
+    bounds = np.searchsorted(slice_ids, np.arange(confusion.slices.size + 1))
+    for i in range(confusion.slices.size):
         rows = slice(bounds[i], bounds[i + 1])
         # scikit-learn prints whole supports as floats when no row is right.
-        sizes = support[rows] if any_right[i] or tally.multilabel else support[rows].astype(float)
-        pooled = tally.multilabel or i in partial
+        sizes = (
+            support[rows] if any_right[i] or confusion.multilabel else support[rows].astype(float)
+        )
+        pooled = confusion.multilabel or i in partial
         averages: list[tuple[str, _Values]] = [
             ("micro avg", micro[i]) if pooled else ("accuracy", [None, None, micro[i, 2]]),
             ("macro avg", [_mean(column, np.ones(len(sizes))) for column in each[rows].T]),

@@ -1,6 +1,6 @@
 """`Metric`: the kind that users make, a formula for one class. The other kinds override it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from math import inf
 from numbers import Real
@@ -9,9 +9,18 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypedDic
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.arrays import Array, Index, grouped
 from polars_clfmetrics.errors import InputError, Method, check_choice, listing, refusal
-from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, apply, read_by
+from polars_clfmetrics.evaluation.confusion.influence import (
+    Terms,
+    class_sums_influence,
+    formula_influence,
+    samples_influence,
+)
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
+from polars_clfmetrics.evaluation.confusion.table import Confusion, View
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, apply, read_by, summands
+from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.expressions import dtype_of, is_row_wise
 from polars_clfmetrics.threads import cached_property
 
@@ -19,15 +28,7 @@ Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples"
 # What the rows are reduced to: confusion cells, or only their number. For scores: their order,
 # a cut in that order, their losses, their bins, or a fit to them.
 Reads: TypeAlias = Literal["cells", "rows", "ranks", "cuts", "losses", "bins", "fits"]
-# The tables that formulas on cells read. Each has a row for:
-#   class    each slice, for one class           micro    each slice, its classes pooled
-#   shown    each slice and reported class       rows     each slice: right and wrong
-#   classes  each slice and class that occurs    samples  each cell, over its labels
-#   ordered  each cell, with the steps between its true and its predicted class
-#   answers  each slice: the rows with a usable prediction as right, and the others as wrong
-View: TypeAlias = Literal[
-    "class", "micro", "shown", "rows", "answers", "classes", "ordered", "samples"
-]
+Evidence: TypeAlias = Any
 
 _VIEWS: dict[Average, View] = {"positive": "class", "micro": "micro", "samples": "samples"}
 
@@ -230,10 +231,62 @@ class Metric:
         """Whether it is computed from all of a row's scores together, and so has no class."""
         return False
 
+    @property
+    def batch(self) -> Hashable:
+        """Metrics that share this are computed together, as each call to Polars takes time."""
+        return self.compute, self.view, self.label
+
     @staticmethod
-    def compute(metrics: Sequence["Metric"], counts: Counts, slices: int) -> list[Array]:
-        """Metrics of this kind, on the table of their view."""
-        return apply(counts, [metric.formula for metric in metrics])
+    def compute(metrics: Sequence[Any], evidence: Evidence) -> list[Array]:
+        """The values of one batch, in each slice. NaN stands for undefined."""
+        table = metrics[0].outcomes(evidence)
+        pairs = zip(metrics, apply(table.counts, [m.formula for m in metrics]), strict=True)
+        return [table.per_slice(values, by_support=m.average == "weighted") for m, values in pairs]
+
+    def value(self, evidence: Evidence) -> Array:
+        return self.compute([self], evidence)[0]
+
+    def influence(self, evidence: Evidence) -> Influence:
+        """Its value, and how far each unit moves that."""
+        table = confusion_of(evidence)
+        if self.view == "samples":
+            return samples_influence(table, self.formula, self.value(table), self.bounds)
+        if self.view != "shown":
+            return formula_influence(table, self.formula, self.view, self.label)
+
+        def terms(counts: Counts, rows: Index) -> Counts:
+            support = counts["tp"] + counts["fn"]
+            # Without `labels`, a class is averaged only while it has a row.
+            is_there = (support + counts["fp"] > 0) | bool(table.classes.listed)
+            weight = table.copies[rows] * table.shown[rows] * is_there
+            weight = weight * support if self.average == "weighted" else weight
+            total, weight = summands(apply(counts, [self.formula])[0], table.zero_division, weight)
+            return {"total": total, "weight": weight}
+
+        return self._class_sums_influence(table, terms, pl.col("total") / pl.col("weight"))
+
+    def _class_sums_influence(self, table: Confusion, terms: Terms, formula: pl.Expr) -> Influence:
+        return class_sums_influence(
+            table,
+            terms,
+            formula,
+            self.value(table),
+            view=self.view,
+            is_class_mean=self.is_class_average,
+            is_bounded=self.span < inf,
+        )
+
+    def outcomes(self, evidence: Evidence) -> Outcomes:
+        """The table that its formula reads."""
+        if isinstance(evidence, Outcomes) and evidence.view == self.view:
+            return evidence
+        return Outcomes.from_view(confusion_of(evidence), self.view, self.label)
+
+    def cells_counted(self, evidence: Evidence) -> list[Array]:
+        """For a proportion: whether each cell is in its numerator, and in its denominator."""
+        assert self.share is not None
+        table, sides = confusion_of(evidence), (self.share.multiples[0], self.share.counted)
+        return [table.counts_as(outcomes, self.view, self.label) for outcomes in sides]
 
     def check(self, given: Given) -> None:
         """Refuse a call that lacks what the metric is defined on."""
@@ -288,6 +341,19 @@ class Metric:
                 f"{self.name!r} needs multilabel columns; "
                 "with one label a row, use 'accuracy' or 'error_rate'"
             )
+
+
+def values_of(metrics: Sequence[Metric], evidence: Evidence) -> dict[Metric, Array]:
+    values: dict[Metric, Array] = {}
+    for batch in grouped(metrics, lambda metric: metric.batch).values():
+        values.update(zip(batch, batch[0].compute(batch, evidence), strict=True))
+    return values
+
+
+def confusion_of(evidence: Evidence) -> Confusion:
+    table = evidence.confusion if isinstance(evidence, Outcomes) else evidence
+    assert isinstance(table, Confusion)
+    return table
 
 
 def _check_formula(name: str, formula: object) -> None:

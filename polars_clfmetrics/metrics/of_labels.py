@@ -7,8 +7,7 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.evaluation.formulas import fn, fp, tn, tp
-from polars_clfmetrics.metrics.kinds import (
-    Agreement,
+from polars_clfmetrics.metrics.label_kinds import (
     Answers,
     AtThreshold,
     Count,
@@ -22,6 +21,7 @@ from polars_clfmetrics.metrics.kinds import (
     OfRows,
     RateDifference,
     Ratio,
+    WeightedKappa,
 )
 from polars_clfmetrics.metrics.metric import Fraction, Metric
 
@@ -53,19 +53,19 @@ _covariances = {
 _kappa_terms = {"covariance": _covariances["covariance"], "by_chance": (tp + fn) * (fn + tn)}
 _covariance, _true, _pred = map(pl.col, _covariances)
 
-# The mean steps, and squared steps, from each place in the class order to a class drawn by chance.
-_steps, _place, _share = pl.col("steps"), pl.col("place"), pl.col("share")
-_to_next = (_place.shift(-1) - _place).fill_null(0)
-_steps_down = (_share.cum_sum() * _to_next).cum_sum().shift(1, fill_value=0)
-_steps_up = (_share.cum_sum(reverse=True).shift(-1, fill_value=0) * _to_next).cum_sum(reverse=True)
-_off_centre = (_place - (_share * _place).sum()) ** 2
-_squared_steps = _off_centre + (_share * _off_centre).sum()
+# The mean distance, and squared distance, from each class in the order to one drawn by chance.
+_distance, _index, _share = pl.col("distance"), pl.col("index"), pl.col("share")
+_to_next = (_index.shift(-1) - _index).fill_null(0)
+_to_lower = (_share.cum_sum() * _to_next).cum_sum().shift(1, fill_value=0)
+_to_higher = (_share.cum_sum(reverse=True).shift(-1, fill_value=0) * _to_next).cum_sum(reverse=True)
+_off_centre = (_index - (_share * _index).sum()) ** 2
+_squared_distance = _off_centre + (_share * _off_centre).sum()
 
 _threshold = pl.col("threshold")
 _odds = pl.when(_threshold.is_between(0, 1, "left")).then(_threshold / (1 - _threshold))
 
 # fmt: off
-RECORDS = (
+RECORDS: tuple[Metric, ...] = (
     _count("tp", tp, about="rows of the class, predicted as it"),
     _count("fp", fp, about="other rows, predicted as the class", **_LOWER),
     _count("fn", fn, about="rows of the class, predicted otherwise", **_LOWER),
@@ -108,10 +108,10 @@ RECORDS = (
              about="Matthews correlation between truth and prediction", **_SIGNED),
     OfMatrix("kappa", _covariance / pl.col("by_chance"), terms=_kappa_terms,
              about="Cohen's kappa: 1 − errors / errors by chance", **_SIGNED),
-    Agreement("kappa_linear", _steps, by_chance=_steps_down + _steps_up, **_SIGNED,
-              about="kappa, each error weighted by its steps along the class order"),
-    Agreement("kappa_quadratic", _steps**2, by_chance=_squared_steps, **_SIGNED,
-              about="kappa, each error weighted by the square of its steps"),
+    WeightedKappa("kappa_linear", _distance, by_chance=_to_lower + _to_higher, **_SIGNED,
+                  about="kappa, each error weighted by its steps along the class order"),
+    WeightedKappa("kappa_quadratic", _distance**2, by_chance=_squared_distance, **_SIGNED,
+                  about="kappa, each error weighted by the square of its steps"),
     OfLabelSets("hamming_loss", (fp + fn) / _total, average="micro", **_UNIT, **_LOWER,
                 about="wrong label decisions / all label decisions (multilabel)"),
 )

@@ -120,7 +120,7 @@ def _among_highest(k: float, name: str, formula: pl.Expr) -> Metric:
 
 
 # fmt: off
-RECORDS = (
+RECORDS: tuple[Metric, ...] = (
     RocAuc("roc_auc", _new_tp * _negatives_above, out_of=_positives * _negatives,
            effects=_auc_effects, **_UNIT,
            about="chance that a positive outscores a negative; a tie counts half"),

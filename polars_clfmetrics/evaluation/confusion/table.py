@@ -1,33 +1,42 @@
-"""From coded cells to tp, fp, fn and tn for each slice and class."""
+"""The confusion table: from cells of class codes to tp, fp, fn and tn for each slice and class.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+A formula reads one view of it. Each view has a row for:
+
+    class    each slice, for one class            micro    each slice, its classes pooled
+    shown    each slice and reported class        classes  each slice and class that occurs
+    samples  each cell, over its labels           rows     each slice, as `right` and `wrong`
+    answers  each slice, with the rows that have a usable prediction as `right`
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.evaluation.classes import Classes
+from polars_clfmetrics.evaluation.clusters import Clusters, ways_of
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.evaluation.units import Slices, Units, empty_slices
 from polars_clfmetrics.kernels.codes import compact
-from polars_clfmetrics.metrics.metric import View
 from polars_clfmetrics.threads import cached_property
 
+View: TypeAlias = Literal["class", "micro", "shown", "classes", "samples", "rows", "answers"]
 ROW_VIEWS = ("rows", "answers")
 
 
 class Marks(NamedTuple):
-    """Cells that count towards something, and what each counts towards."""
+    """Pairs of a cell and a class that it counts towards, as a sparse matrix has them."""
 
     cell: Array
     target: Array
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Confusion cells laid over slices. Any weights can stand in for their own."""
+class Confusion:
+    """One model's predictions beside the truth. Each unit is a cell."""
 
     units: Units
     # Class codes, or lists of them.
@@ -49,8 +58,32 @@ class Cells:
     def multilabel(self) -> bool:
         return self.truth.dtype == pl.List
 
+    @cached_property
+    def ways(self) -> list[Clusters]:
+        return ways_of(self.units)
+
+    def merged(self) -> "Confusion":
+        """With one cell for the units that agree in slice, truth and prediction."""
+        if self.multilabel:  # sets of labels seldom repeat
+            return self
+        ids, size, width = self.slices.ids, self.slices.size, self.classes.missing + 1
+        for column in (self.truth, self.pred):
+            if size * width > 2**62:
+                present, ids = compact(ids, size)
+                size = len(present)
+            ids, size = ids * width + column.to_numpy(), size * width
+        present, ids = compact(ids, size)
+        cells = Slices(ids.astype(np.min_scalar_type(len(present))), len(present))
+        example = np.empty(cells.size, np.int64)
+        example[cells.ids] = np.arange(len(ids))  # any of a cell's units will do
+        by_cell = replace(self.units, slices=cells)
+        weights = {name: by_cell.total(x) for name, x in by_cell.measures.items() if name != "n"}
+        slices = replace(self.slices, ids=self.slices.ids[example])
+        units = Units(slices, {"n": by_cell.rows(), **weights}, finer=(self.units, cells))
+        return replace(self, units=units, truth=self.truth[example], pred=self.pred[example])
+
     def counts(self, view: View, weight: Array, label: Any = None) -> Counts:
-        """One of the tables that formulas read. `slice` tells each row's slice."""
+        """A view, counted in these weights. Its column `slice` tells each row's slice."""
         size, total = self.slices.size, self.units.total
         if view in ROW_VIEWS:
             is_right = self.is_right(view)
@@ -66,12 +99,7 @@ class Cells:
         counts = counts | {"copies": self.copies}
         if not self.shown.all():
             counts = {name: values[self.shown] for name, values in counts.items()}
-        if view == "shown":
-            return counts
-        # In floats, as a row counts once for each class and the sum may pass 2⁶³.
-        copies = counts["copies"].astype(float)
-        pooled = {name: sum_by(counts["slice"], counts[name] * copies, size) for name in OUTCOMES}
-        return {"slice": np.arange(size), **pooled}
+        return counts if view == "shown" else pooled_counts(counts, size)
 
     def _one_class(self, counts: Counts, label: Any, weight: Array) -> Counts:
         rows, size = np.flatnonzero(self.is_class(label)), self.slices.size
@@ -112,7 +140,16 @@ class Cells:
         """The slice and the class code of each row of `shown`."""
         return self.layout.slice[self.shown], self.layout.label[self.shown]
 
-    def is_right(self, view: View) -> Array:
+    def counts_as(self, outcomes: Collection[str], view: View, label: Any) -> Array:
+        """Which cells are one of these outcomes, such as the tp and fn of recall's denominator."""
+        if view in ROW_VIEWS:
+            return np.where(self.is_right(view), "right" in outcomes, "wrong" in outcomes)
+        # Where a slice lacks the class, its cells are true negatives without a row to say so.
+        rows, if_tn = self.is_class(label), int("tn" in outcomes)
+        marked = self.per_cell({name: rows * (int(name in outcomes) - if_tn) for name in OUTCOMES})
+        return marked + if_tn > 0
+
+    def is_right(self, view: View = "rows") -> Array:
         """Which cells are predicted exactly or, in the view `answers`, have a usable prediction."""
         layout, right = self.layout, np.ones(len(self.truth), bool)
         if view == "answers":
@@ -140,11 +177,11 @@ class Cells:
 
     def _class_counts(self, weight: Array) -> Counts:
         if weight is self.units.weight:
-            return self._own_counts
+            return self._weighted_counts
         return self._squared_counts if weight is self.units.squares else self._counted(weight)
 
     @cached_property
-    def _own_counts(self) -> Counts:
+    def _weighted_counts(self) -> Counts:
         return self._counted(self.units.weight)
 
     @cached_property
@@ -183,7 +220,8 @@ class Cells:
         )
         labels = sum_by(layout.slice, self.copies * self.shown, self.slices.size)
         tn = labels[self.slices.ids] - tp - fp - fn
-        return {"slice": self.slices.ids, "tp": tp, "fp": fp, "fn": fn, "tn": tn}
+        outcomes = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+        return {"slice": self.slices.ids, "weight": self.units.weight, **outcomes}
 
     @cached_property
     def layout(self) -> "Layout":
@@ -216,6 +254,14 @@ class Layout(NamedTuple):
     tp: Marks
     fp: Marks
     fn: Marks
+
+
+def pooled_counts(counts: Counts, slices: int) -> Counts:
+    """From the view `shown` to `micro`."""
+    # In floats, as a row counts once for each class and the sum may pass 2⁶³.
+    copies = counts["copies"].astype(float)
+    sums = {name: sum_by(counts["slice"], counts[name] * copies, slices) for name in OUTCOMES}
+    return {"slice": np.arange(slices), **sums}
 
 
 def _single_marks(y_true: pl.Series, y_pred: pl.Series) -> list[Marks]:

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, sum_by
-from polars_clfmetrics.evaluation.cells import Cells, Marks
 from polars_clfmetrics.evaluation.clusters import Clusters
+from polars_clfmetrics.evaluation.confusion.table import Confusion, Marks
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.kernels.sorted_keys import running_sums
 from polars_clfmetrics.threads import in_threads
@@ -36,7 +36,7 @@ class Moments:
     cells: tuple[Array, ...] = ()
 
     @classmethod
-    def of(
+    def from_products(
         cls, clusters: Clusters, slice_ids: Array, products: Callable[[Array], Products]
     ) -> "Moments":
         """`products` takes a factor for each cluster's counts."""
@@ -72,7 +72,7 @@ class Moments:
         return Moments(self.clusters, self.slice_ids[index], products)
 
 
-def of_classes(cells: Cells, clusters: Clusters) -> Moments:
+def class_moments(cells: Confusion, clusters: Clusters) -> Moments:
     """For the classes that the cells show."""
     from scipy.sparse import csr_array
 
@@ -97,10 +97,10 @@ def of_classes(cells: Cells, clusters: Clusters) -> Moments:
             found["tn", "tn"] -= with_total + found[name, "tn"]
         return {pair: values[cells.shown] for pair, values in found.items()}
 
-    return Moments.of(clusters, layout.slice[cells.shown], products)
+    return Moments.from_products(clusters, layout.slice[cells.shown], products)
 
 
-def of_bins(clusters: Clusters, truth: Array) -> Moments:
+def bin_moments(clusters: Clusters, truth: Array) -> Moments:
     """For slices in which every row is predicted positive."""
     size = clusters.units.slices.size
     tp, fp = (clusters.totals(truth == side) for side in (1, 0))
@@ -108,10 +108,10 @@ def of_bins(clusters: Clusters, truth: Array) -> Moments:
     def products(factor: Array) -> Products:
         return _changes(clusters.slice_ids, size, {"tp": tp * factor, "fp": fp * factor}, {})
 
-    return Moments.of(clusters, np.arange(size), products)
+    return Moments.from_products(clusters, np.arange(size), products)
 
 
-def of_curve(clusters: Clusters, truth: Array, first: Array, point_slices: Array) -> Moments:
+def curve_moments(clusters: Clusters, truth: Array, first: Array, point_slices: Array) -> Moments:
     """`first` is the point from which each unit is selected; past the last if it never is."""
     units, size = clusters.units, len(point_slices)
     order = np.lexsort((first, clusters.of_units.ids))
@@ -136,7 +136,7 @@ def of_curve(clusters: Clusters, truth: Array, first: Array, point_slices: Array
             for key in _PAIRS
         }
 
-    return Moments.of(clusters, point_slices, products)
+    return Moments.from_products(clusters, point_slices, products)
 
 
 def _changes(row: Array, size: int, after: Counts, before: Counts) -> Products:

@@ -1,4 +1,4 @@
-"""Label metrics on a table whose rows are already tp, fp, fn and tn, such as a curve."""
+"""A table whose rows are tp, fp, fn and tn: a view of a confusion table, a curve, or bins."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide
+from polars_clfmetrics.arrays import Array, divide, sum_by
 from polars_clfmetrics.evaluation.classes import Classes
-from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
-from polars_clfmetrics.evaluation.moments import Moments
-from polars_clfmetrics.evaluation.tally import Tally, computed
+from polars_clfmetrics.evaluation.confusion.moments import Moments, class_moments
+from polars_clfmetrics.evaluation.confusion.table import Confusion, View
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, average
 from polars_clfmetrics.evaluation.units import Slices, Units, typical
-from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.metric import View
 from polars_clfmetrics.reserved import MEASURES
 from polars_clfmetrics.threads import cached_property
 
@@ -24,36 +22,48 @@ from polars_clfmetrics.threads import cached_property
 class Outcomes:
     counts: Counts
     # The same table in squared weights, where there are any.
-    squares: Counts | None
+    squares: Counts | None = None
     zero_division: float | None = None
     # One for each way of clustering.
     moments: Sequence[Moments] = ()
     # With `squares`: how many rows stand behind each row of the table.
     rows: Array | None = None
+    view: View = "class"
+    # How many slices there are, where each has several rows to average.
+    slices: int = 0
 
     @classmethod
-    def of(cls, tally: Tally, view: View, label: Any = None) -> "Outcomes":
-        units = tally.units
-        counts = tally.counts(view, units.weight, label)
-        if not units.has_squares:
-            return cls(counts, None, tally.zero_division)
-        squares, rows = tally.counts(view, units.squares, label), units.rows()[counts["slice"]]
-        return cls(counts, squares, tally.zero_division, rows=rows)
+    def from_view(cls, table: Confusion, view: View, label: Any = None) -> "Outcomes":
+        units, squares, rows = table.units, None, None
+        counts = table.counts(view, units.weight, label)
+        if units.has_squares:
+            squares, rows = table.counts(view, units.squares, label), units.rows()[counts["slice"]]
+        return cls(counts, squares, table.zero_division, (), rows, view, table.slices.size)
+
+    @classmethod
+    def for_each_class(cls, table: Confusion) -> "Outcomes":
+        """A row for each of the table's `shown_classes`, as that class against the rest."""
+        moments = [class_moments(table, clusters) for clusters in table.ways]
+        return replace(cls.from_view(table, "shown"), moments=moments, view="class")
 
     @cached_property
     def ways(self) -> list[Moments]:
-        tally = self.tally
-        cells = tally.truth.to_numpy(), tally.pred.to_numpy(), tally.slices.ids
+        table = self.confusion
+        cells = table.truth.to_numpy(), table.pred.to_numpy(), table.slices.ids
         return [replace(moments, cells=cells) for moments in self.moments]
 
-    def values(self, metrics: Sequence[Metric]) -> dict[Metric, Array]:
-        direct = [metric for metric in metrics if metric.is_for_one_class]
-        others = [metric for metric in metrics if not metric.is_for_one_class]
-        return computed(direct, self.counts, 0) | (self.tally.values(others) if others else {})
-
-    def outcomes(self, metric: Metric) -> "Outcomes":
-        """The table that the metric's formula reads."""
-        return self if metric.is_for_one_class else Outcomes.of(self.tally, metric.view)
+    def per_slice(self, values: Array, *, by_support: bool) -> Array:
+        """From a value for each row, to their mean in each slice where it has several."""
+        counts, size = self.counts, self.slices
+        if self.view == "shown":
+            support = counts["tp"] + counts["fn"] if by_support else None
+            return average(
+                values, counts["slice"], size, self.zero_division, counts["copies"], support
+            )
+        if self.view == "samples":
+            mean = average(values, counts["slice"], size, self.zero_division, 1, counts["weight"])
+            return np.where(sum_by(counts["slice"], counts["weight"], size) > 0, mean, np.nan)
+        return values
 
     @cached_property
     def unseen_weights(self) -> Counts:
@@ -102,7 +112,7 @@ class Outcomes:
         )
 
     @cached_property
-    def tally(self) -> Tally:
+    def confusion(self) -> Confusion:
         """A slice of two classes for each row."""
 
         def stacked(counts: Counts) -> Array:
@@ -119,4 +129,4 @@ class Outcomes:
         units = Units(Slices(cells // 4, size), measures)
         truth, pred = pl.Series(cells // 2 % 2), pl.Series(cells % 2)
         classes, threshold = Classes(pl.Series([0, 1]), ordered=2), self.counts.get("threshold")
-        return Tally(units, truth, pred, classes, self.zero_division, threshold=threshold)
+        return Confusion(units, truth, pred, classes, self.zero_division, threshold=threshold)

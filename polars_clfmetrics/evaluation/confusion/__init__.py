@@ -1,0 +1,1 @@
+"""The evidence for metrics of predicted labels: a confusion table."""
