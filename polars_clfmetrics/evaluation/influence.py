@@ -8,7 +8,7 @@ import numpy as np
 from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
 from polars_clfmetrics.evaluation.formulas import Counts
 from polars_clfmetrics.evaluation.loss_sums import LossSums
-from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
+from polars_clfmetrics.evaluation.rows import PerRow, map_rows, reduce_rows
 from polars_clfmetrics.evaluation.units import Units
 
 
@@ -56,7 +56,7 @@ class Influence(NamedTuple):
         def summed(rows: Units, mine: Array, theirs: Array) -> Array:
             return rows.total(mine * theirs * rows.squares)
 
-        return over_rows(summed, self.units, self.effects, other.effects)
+        return reduce_rows(summed, self.units, self.effects, other.effects)
 
     def is_noise(self, variance: Array) -> Array:
         """Whether a variance is only the rounding in effects that are truly zero."""
@@ -68,14 +68,14 @@ class Influence(NamedTuple):
 def mean_influence(units: Units, terms: PerRow, mean: Array, low: Array, high: Array) -> Influence:
     """Of a mean of terms, where a further row could have one as `low` or as `high` as these."""
     ids, total, weight = units.slices.ids, units.total(units.weight), units.typical()
-    effects = each_row(relative, each_row(np.subtract, terms, mean[ids]), total[ids])
+    effects = map_rows(relative, map_rows(np.subtract, terms, mean[ids]), total[ids])
     share = divide(weight, total + weight)
     return Influence(units, mean, effects, (mean - low) * share, (high - mean) * share)
 
 
 def variance_of(units: Units, effects: PerRow) -> Array:
     """In each slice, were the rows independent."""
-    return over_rows(lambda rows, own: rows.total(own**2 * rows.squares), units, effects)
+    return reduce_rows(lambda rows, own: rows.total(own**2 * rows.squares), units, effects)
 
 
 def largest(values: Array, ids: Array, size: int) -> Array:

@@ -1,4 +1,4 @@
-"""The sums from which a mean loss has its interval, so that no row needs to be kept."""
+"""The evidence for a mean loss: sums that give its value and its variance, so no row is kept."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide
-from polars_clfmetrics.evaluation.rowwise import Rows
+from polars_clfmetrics.evaluation.units import Units
 
 # The call's columns among `n`, `weight` and `weight_sq`.
 _Measures: TypeAlias = Mapping[str, pl.Expr]
@@ -49,7 +49,8 @@ def _product(first: str, second: str) -> str:
 class LossSums:
     """One loss in a reduced table. Arrays have a sum for each unit; w is a weight and l a loss."""
 
-    rows: Rows
+    table: pl.DataFrame
+    units: Units
     name: str
     # For each slice.
     mean: Array
@@ -62,7 +63,7 @@ class LossSums:
     @property
     def first(self) -> Array:
         """Σ w² l."""
-        return self._column(f"w² × {self.name}" if self.rows.units.has_squares else self.name)
+        return self._column(f"w² × {self.name}" if self.units.has_squares else self.name)
 
     @property
     def second(self) -> Array:
@@ -75,11 +76,11 @@ class LossSums:
         return self._column(f"w × {self.name}²"), self._column(f"n × {self.name}²")
 
     def has_products_with(self, other: "LossSums") -> bool:
-        return _product(self.name, other.name) in self.rows.table
+        return _product(self.name, other.name) in self.table
 
     def covariance(self, other: "LossSums") -> Array:
         """Of the two means, in each of its own slices, which those of the other may include."""
-        units = self.rows.units
+        units = self.units
         (mean, total), (other_mean, other_total) = self._of_units(), other._of_units()
         product, totals = self._column(_product(self.name, other.name)), total * other_total
         centred = product - mean * other.first - other_mean * (self.first - mean * units.squares)
@@ -88,8 +89,8 @@ class LossSums:
 
     def _of_units(self) -> tuple[Array, Array]:
         """The mean and the weight of each unit's slice."""
-        units, ids = self.rows.units, self.rows.units.slices.ids
+        units, ids = self.units, self.units.slices.ids
         return self.mean[ids], units.total(units.weight).astype(float)[ids]
 
     def _column(self, name: str) -> Array:
-        return self.rows.table[name].cast(pl.Float64).to_numpy()
+        return self.table[name].cast(pl.Float64).to_numpy()

@@ -1,151 +1,159 @@
-"""Score metrics: each member's value from the reader that the metric names, and their average."""
+"""One model's scores, and each class against the rest, on which a score metric is defined."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, divide, grouped, relative
-from polars_clfmetrics.evaluation.class_pairs import class_pairs
+from polars_clfmetrics.arrays import Array, relative
+from polars_clfmetrics.errors import Option, refusal
+from polars_clfmetrics.evaluation.classes import choose_positive
 from polars_clfmetrics.evaluation.clusters import Clusters, ways_of
-from polars_clfmetrics.evaluation.cuts import Cuts
-from polars_clfmetrics.evaluation.fits import Fits
-from polars_clfmetrics.evaluation.formulas import summands
-from polars_clfmetrics.evaluation.influence import Influence
-from polars_clfmetrics.evaluation.losses import Binned, Losses
-from polars_clfmetrics.evaluation.members import Member, members
-from polars_clfmetrics.evaluation.pooled import Pool
-from polars_clfmetrics.evaluation.ranking import Rankings
-from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, added, each_row
+from polars_clfmetrics.evaluation.rows import PerRow, RowValues, SpilledCells, map_rows
+from polars_clfmetrics.evaluation.sorted_scores.in_memory import ScoresInMemory
+from polars_clfmetrics.evaluation.sorted_scores.spilled import SortedScores, SpilledScores
 from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.inputs.scores import ScoreColumns
 from polars_clfmetrics.kernels.codes import to_codes
-from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.metric import Given, Reads
+from polars_clfmetrics.kernels.spill import SpilledRows
+from polars_clfmetrics.reserved import CELL
 from polars_clfmetrics.threads import cached_property
+from polars_clfmetrics.values import exact_values
 
-Reader: TypeAlias = Rankings | Cuts | Losses | Binned | Fits
-_READERS: dict[Reads, type[Reader]] = {
-    "ranks": Rankings,
-    "cuts": Cuts,
-    "losses": Losses,
-    "bins": Binned,
-    "fits": Fits,
-}
+BINS = 10
 
 
 @dataclass(frozen=True)
-class Scoring:
-    """One model's reduced scores, laid over slices."""
+class ScoredClasses:
+    """The classes that a model scores. Each is known by its index among them."""
 
-    rows: Rows
-    columns: ScoreColumns
-    given: Given
+    # The argument that gave the scores.
+    role: str
+    classes: pl.Series
+    # Those that are reported and averaged.
+    shown: Sequence[int]
+    # Whether there is one column, for the positive class against the rest.
+    is_lone: bool
+    positive: Any
 
     @property
-    def units(self) -> Units:
-        return self.rows.units
+    def has_top_class(self) -> bool:
+        """Whether a metric without an average can be about each row's highest score."""
+        return not self.is_lone and self.positive is None
+
+    def index_of(self, label: Any = None) -> int:
+        """By default, that of the positive class."""
+        if self.is_lone:
+            return 0
+        if label is None:
+            label = choose_positive(self.positive, [*self.indices], [], self.classes.dtype)
+        if label not in self.indices:
+            raise refusal("{positive} is {!r}, which {} does not score", label, Option(self.role))
+        return self.indices[label]
+
+    @cached_property
+    def indices(self) -> dict[Any, int]:
+        return {label: index for index, label in enumerate(exact_values(self.classes))}
+
+    def reported(self) -> Sequence[int]:
+        """The classes of a table with rows for each: `positive` alone if it is given."""
+        return self.shown if self.positive is None else [self.index_of()]
+
+    def reported_classes(self) -> list[Any]:
+        return exact_values(self.classes[self.reported()])
+
+    def column(self, what: str, index: int | None) -> str:
+        """The name in the reduced table of a class's `truth`, its `score` or one of its sums."""
+        return f"{what} of {self.role}[{index}]"
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """The reduced table has a row for each unit."""
+
+    scored: ScoredClasses
+    table: pl.DataFrame
+    units: Units
+    # The rows, where they did not fit in memory. The units are then their cells.
+    rows: SpilledRows | None
 
     @cached_property
     def ways(self) -> list[Clusters]:
         return ways_of(self.units)
 
-    def members(self, metric: Metric) -> list[Member]:
-        return members(metric, self.columns, self.given)
+    @cached_property
+    def spilled(self) -> SpilledCells | None:
+        return SpilledCells(self.rows, self.table[CELL].to_numpy()) if self.rows else None
 
-    def values(self, metrics: Sequence[Metric]) -> dict[Metric, Array]:
-        # Each class is sorted once, for all of its metrics.
-        apart = [metric for metric in metrics if not (metric.is_paired or metric.is_pooled)]
-        wanted = [(metric, member) for metric in apart for member in self.members(metric)]
-        known: dict[tuple[Metric, Member], Array] = {}
-        for (reads, member), group in grouped(wanted, lambda w: (w[0].reads, w[1])).items():
-            values = self._reader(reads, member).values([metric for metric, _ in group])
-            known.update(zip(group, values, strict=True))
+    def per_row(self, name: str) -> PerRow:
+        if self.spilled is None:
+            return self.table[name].to_numpy()
+        batches = self.spilled.rows.batches
+        return RowValues(self.spilled, (lambda batch, _: batches[batch][name].read(),))
 
-        def value(metric: Metric) -> Array:
-            each = self.members(metric)
-            if metric.is_pooled:
-                pooled = Pool(self.rows, each).rows
-                return _READERS[metric.reads].of(pooled, each[0]).values([metric])[0]
-            if metric.is_paired:
-                pairs = class_pairs(self.rows, each)
-                return self._mean(metric, self._stacked(part.values(metric) for part in pairs))[0]
-            return self._mean(metric, self._stacked(known[metric, member] for member in each))[0]
+    def unweighted(self, name: str) -> PerRow:
+        """From a column of weighted values: each row's if it was kept, or else its unit's mean."""
+        stored = self.rows.batches[0] if self.rows and self.rows.batches else {}
+        if name not in stored:
+            return relative(self.table[name].to_numpy(), self.units.weight)
+        weights = [self.per_row(measure) for measure in ("weight", "n") if measure in stored]
+        return map_rows(relative, self.per_row(name), weights[0]) if weights else self.per_row(name)
 
-        return {metric: value(metric) for metric in metrics}
 
-    def influence(self, metric: Metric) -> Influence:
-        each, ids = self.members(metric), self.units.slices.ids
-        if not metric.is_averaged:
-            return self._reader(metric.reads, each[0]).influence(metric)
-        if metric.is_pooled:
-            pool = Pool(self.rows, each)
-            return pool.by_row(_READERS[metric.reads].of(pool.rows, each[0]).influence(metric))
-        if metric.is_paired:
-            pairs = class_pairs(self.rows, each)
-            parts = (part.influence(metric, self.units, len(each) - 1) for part in pairs)
-        else:
-            parts = (self._of_member(metric, member) for member in each)
-        effects: PerRow | None = None
-        kept = []
-        for part in parts:  # one at a time, as each has an effect for every row
-            effects = added(effects, part.effects)
-            kept.append(part._replace(effects=effects))
-        effects = np.zeros(len(ids)) if effects is None else effects
-        values = self._stacked(part.value for part in kept)
-        mean, weights = self._mean(metric, values)
-        if metric.is_weighted:  # a row also adds to its class's share of the mean
-            gains = np.nan_to_num(values - mean)
-            own = (gain[ids] * self._truth(m) for gain, m in zip(gains, each, strict=True))
-            effects = each_row(np.add, effects, reduce(np.add, own))
-        total = weights.sum(axis=0)
-        effects = each_row(relative, effects, total[ids])
-        shares = relative(weights, total)
+@dataclass(frozen=True)
+class OneVsRest:
+    """One class against the rest.
 
-        def shared(name: str) -> Array:
-            figures = (np.broadcast_to(getattr(part, name), part.value.shape) for part in kept)
-            found: Array = np.nan_to_num(self._stacked(figures)) * shares
-            return found
+    Without an index it is each row's top class: the score is the highest, and the row is a
+    positive if that class is the true one.
+    """
 
-        # A row that is confused between two classes moves both.
-        down, up = (np.sort(shared(name), axis=0)[-2:].sum(axis=0) for name in ("down", "up"))
-        bias, unseen = shared("bias").sum(axis=0), (shared("unseen") * shares).sum(axis=0)
-        is_graded = all(part.is_graded for part in kept)
-        return Influence(self.units, mean, effects, down, up, bias, unseen, is_graded)
+    scores: ScoreTable
+    index: int | None
 
-    def support(self, member: Member) -> Array:
-        """What the rows of the member's class weigh in each slice."""
-        if (summed := member.column("support")) in self.rows.table:
-            dtype = pl.Float64 if "weight" in self.rows.table else pl.Int64
-            return self.units.total(self.rows.table[summed].cast(dtype).to_numpy())
-        return self.units.total(self.units.weight * self._truth(member))
+    @property
+    def units(self) -> Units:
+        return self.scores.units
 
-    def _reader(self, reads: Reads, member: Member) -> Reader:
-        return _READERS[reads].of(self.rows, member)
+    def column(self, what: str) -> str:
+        return self.scores.scored.column(what, self.index)
 
-    def _truth(self, member: Member) -> Array:
-        return to_codes(self.rows.table[member.column("truth")])
+    @property
+    def truth(self) -> Array:
+        return to_codes(self.scores.table[self.column("truth")])
 
-    def _of_member(self, metric: Metric, member: Member) -> Influence:
-        """With its effects times its weight in the mean."""
-        part = self._reader(metric.reads, member).influence(metric)
-        weight = ~np.isnan(part.value) * (self.support(member) if metric.is_weighted else 1)
-        return part._replace(
-            effects=each_row(np.multiply, part.effects, weight[self.units.slices.ids])
-        )
+    @property
+    def score(self) -> PerRow:
+        return self.scores.per_row(self.column("score"))
 
-    def _stacked(self, parts: Iterable[Array]) -> Array:
-        """Shaped (member or pair, slice)."""
-        return np.vstack([np.zeros((0, self.units.slices.size)), *parts])
+    @property
+    def support(self) -> Array:
+        """What the rows of the class weigh in each slice."""
+        table = self.scores.table
+        if (name := self.column("support")) in table:
+            dtype = pl.Float64 if "weight" in table else pl.Int64
+            return self.units.total(table[name].cast(dtype).to_numpy())
+        return self.units.total(self.units.weight * self.truth)
 
-    def _mean(self, metric: Metric, values: Array) -> tuple[Array, Array]:
-        """The mean, which leaves out the undefined members, and the weight of each in it."""
-        weights: Array | int = 1
-        if metric.is_weighted:
-            weights = self._stacked(map(self.support, self.members(metric)))
-        terms, weights = summands(values, math.nan, weights)
-        return divide(terms.sum(axis=0), weights.sum(axis=0)), weights
+    def bins(self) -> PerRow:
+        """Each row's bin among `BINS` of equal width, numbered through all the slices."""
+
+        def bin_of_rows(ids: Array, score: Array) -> Array:
+            in_slice = pl.select(bin_of(pl.lit(pl.Series(score)), np.linspace(0, 1, BINS + 1)))
+            numbered: Array = ids * BINS + in_slice.to_series().to_numpy()
+            return numbered
+
+        return map_rows(bin_of_rows, self.units.slices.ids, self.score)
+
+    def sorted(self) -> SortedScores:
+        name, spilled = self.column("score"), self.scores.spilled
+        if spilled is None:
+            return ScoresInMemory(self.units, self.truth, self.scores.table[name].to_numpy())
+        return SpilledScores(self.units, self.truth, spilled, spilled.rows.runs[name])
+
+
+def bin_of(score: pl.Expr, edges: Array) -> pl.Expr:
+    """Bins close on the right, as scikit-learn's do."""
+    inner = pl.Series(edges[1:-1])
+    return score.cast(pl.Float64).bin_intervals(inner, labels=False, right_closed=True)

@@ -160,3 +160,45 @@ def effective(weight: Array, weight_sq: Array) -> Array:
 def typical(weight: Array, squares: Array, unseen: Array) -> Array:
     """The typical weight of some rows, and of two more that weigh `unseen`."""
     return divide(squares + 2 * unseen**2, weight + 2 * unseen)
+
+
+@dataclass(frozen=True)
+class Binary:
+    """Units that are each a positive or a negative."""
+
+    units: Units
+    truth: Array
+
+    def class_totals(self, values: Array) -> Array:
+        """The sums over the negatives and the positives, shaped (slice, truth)."""
+        return sum_by(self._index, values, 2 * self.units.slices.size).reshape(-1, 2)
+
+    @cached_property
+    def _index(self) -> Array:
+        index: Array = 2 * self.units.slices.ids + self.truth
+        return index
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.class_totals(self.units.weight)
+
+    @cached_property
+    def squares(self) -> Array:
+        return self.class_totals(self.units.squares)
+
+    def typical_weights(self) -> Array:
+        """Σw² / Σw, shaped (slice, truth). A class without rows borrows the other's."""
+        typical = divide(self.squares, self.weights)
+        return np.where(np.isnan(typical), typical[:, ::-1], typical)
+
+    def row_weights(self, overlapping: Array) -> Array:
+        """What one more row of each class could weigh, shaped (slice, truth).
+
+        `overlapping` is the mean weight of each class's rows where they score like the other
+        class. If the two weigh alike there, the rows were sampled by their scores, and a heavy row
+        of one class could have been of the other. If they were sampled by class, it could not.
+        """
+        typical = self.typical_weights()
+        alike = divide(typical, np.where(overlapping > 0, overlapping, typical)[:, ::-1])
+        weights: Array = np.maximum(typical, typical[:, ::-1] * np.minimum(alike, 1))
+        return weights

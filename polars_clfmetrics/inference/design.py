@@ -12,12 +12,10 @@ import numpy as np
 from polars_clfmetrics.arrays import ROUNDING, Array, Index, beyond_rounding, divide, relative
 from polars_clfmetrics.evaluation.clusters import Clusters
 from polars_clfmetrics.evaluation.influence import Influence, Strata
-from polars_clfmetrics.evaluation.rowwise import unit_means
+from polars_clfmetrics.evaluation.rows import unit_means
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.citations import CR2, LINEARISED, TWO_WAY, Citation
-from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Inference
 from polars_clfmetrics.threads import cached_property
 
 # With fewer clumps of errors than this, their rate has a relative standard error of over 30%,
@@ -54,22 +52,11 @@ class Correction(NamedTuple):
 class Design:
     # How often the truth may pass each end of an interval. None where no interval is wanted.
     tail: float | None
-    method: Inference
+    method: str
     is_weighted: bool
     # How many columns cluster the rows.
     ways: int
     is_multilabel: bool
-
-    @classmethod
-    def of(cls, inputs: Inputs) -> "Design":
-        options = inputs.options
-        return cls(
-            None if options.confidence is None else options.tail,
-            options.method,
-            options.weight is not None,
-            len(inputs.cluster),
-            inputs.labels.multilabel,
-        )
 
     @property
     def is_clustered(self) -> bool:

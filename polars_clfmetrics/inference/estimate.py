@@ -10,15 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, Index, beyond_rounding, relative
-from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.formulas import OUTCOMES
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inference import citations, intervals
 from polars_clfmetrics.inference.citations import Citation
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.intervals import Estimate, Limits, Tail, around, quantile
 from polars_clfmetrics.inference.shares import Share
-from polars_clfmetrics.inference.statistic import Statistic
+from polars_clfmetrics.inference.statistic import Statistic, statistic_of
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.metrics.label_kinds import (
     LikelihoodRatio,
@@ -26,8 +24,9 @@ from polars_clfmetrics.metrics.label_kinds import (
     OfTwoRates,
     RateDifference,
 )
-from polars_clfmetrics.metrics.metric import values_of
-from polars_clfmetrics.metrics.score_kinds import Loss, RocAuc
+from polars_clfmetrics.metrics.losses import Loss
+from polars_clfmetrics.metrics.metric import Evidence, values_of
+from polars_clfmetrics.metrics.ranking import RocAuc
 
 
 class IntervalMethod(NamedTuple):
@@ -47,21 +46,18 @@ def estimate(statistic: Statistic, tail: Tail, slices: Index = slice(None)) -> E
 
 
 def estimates(
-    rows: Sample | Outcomes, metrics: Sequence[Metric], design: Design, comparisons: Tail = 1.0
+    evidence: Evidence, metrics: Sequence[Metric], design: Design, comparisons: Tail = 1.0
 ) -> dict[Metric, Estimate]:
     """The limits are NaN without `confidence`. They hold for the best of so many `comparisons`."""
-    found = {}
-    for metric in metrics:
-        if design.tail is not None and not metric.is_count:
-            evidence = rows.evidence(metric) if isinstance(rows, Sample) else rows
-            found[metric] = estimate(Statistic(evidence, metric, design), design.tail / comparisons)
-    rest = [m for m in metrics if m not in found]
-    for metric, value in (
-        rows.values(rest) if isinstance(rows, Sample) else values_of(rest, rows)
-    ).items():
+    by_metric = {
+        metric: estimate(statistic_of(evidence, metric, design), design.tail / comparisons)
+        for metric in metrics
+        if design.tail is not None and not metric.is_count
+    }
+    for metric, value in values_of([m for m in metrics if m not in by_metric], evidence).items():
         blank = np.broadcast_to(np.nan, value.shape)
-        found[metric] = Estimate(value, blank, blank)
-    return {metric: found[metric] for metric in metrics}
+        by_metric[metric] = Estimate(value, blank, blank)
+    return {metric: by_metric[metric] for metric in metrics}
 
 
 def _critical(statistic: Statistic, slices: Index, tail: Tail) -> Array:

@@ -15,17 +15,15 @@ import numpy as np
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, relative
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import Confusion
-from polars_clfmetrics.evaluation.losses import BINS, Binned
-from polars_clfmetrics.evaluation.rowwise import unit_means
-from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.scores import Scoring
+from polars_clfmetrics.evaluation.rows import unit_means
+from polars_clfmetrics.evaluation.scores import BINS
 from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.significance import log_g_test, log_permutation_tail, log_tail
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.codes import compact
-from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.losses import Calibration
 from polars_clfmetrics.metrics.metric import confusion_of
 from polars_clfmetrics.reserved import MEASURES
 
@@ -63,9 +61,9 @@ class Harm(NamedTuple):
             is_part, counts = metric.cells_counted(evidence)
             kind = np.where(counts, is_part != metric.higher_is_better, 2).astype(np.uint8)
             return cls(evidence.units.for_finest(kind), 2, _fisher)
-        if isinstance(evidence, Scoring) and metric.reads == "bins" and not metric.is_averaged:
-            rows = Binned.of(evidence.rows, *evidence.members(metric))
-            bins, score = (unit_means(rows.units, each) for each in (rows.bins, rows.score))
+        if isinstance(metric, Calibration) and not metric.is_averaged:
+            (rows,) = metric.classes_in(evidence)
+            bins, score = (unit_means(rows.units, each) for each in (rows.bins(), rows.score))
             kind, kinds = 2 * bins + rows.truth, 2 * BINS
             sizes = np.maximum(np.bincount(kind, minlength=kinds), 1)
             errors = np.bincount(kind, rows.truth - score, kinds) / sizes
@@ -84,10 +82,9 @@ class Harm(NamedTuple):
         return cls(kind.astype(np.uint8), len(levels), partial(_permutation, whole.design, harms))
 
 
-def is_worse(split: Sample, metric: Metric, alpha: float) -> bool:
+def is_worse(sides: Statistic, alpha: float) -> bool:
     """Whether the second slice's own value is significantly worse than that of the first."""
-    sides = Statistic.of(split, metric)
-    if isinstance(sides.evidence, Confusion) and metric.share is None:
+    if isinstance(sides.evidence, Confusion) and sides.metric.share is None:
         sides = replace(sides, evidence=replace(sides.evidence, units=_levelled(sides.units)))
     return bool(_log_p_worse(sides)[0] <= np.log(alpha))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_clfmetrics.arrays import BLOCK, Array, beyond_rounding, blocks, divide, relative
-from polars_clfmetrics.evaluation.rowwise import PerRow, each_row, over_rows
+from polars_clfmetrics.evaluation.rows import PerRow, map_rows, reduce_rows
 from polars_clfmetrics.evaluation.units import Units, effective
 from polars_clfmetrics.inference.design import Variance, welch
 from polars_clfmetrics.inference.difference import Difference, Figure, Sums
@@ -55,7 +55,7 @@ class Paired(Difference):
             rows = self.first.rows[:, None, None]
             return Variance(variance, np.broadcast_to(np.maximum(rows - 1.0, 1), seen.shape))
         # Each class's rows give a part of DeLong's variance, so its df are Welch's.
-        effects = [each_row(np.multiply, m.influence.effects, strata.truth) for m in self.models]
+        effects = [map_rows(np.multiply, m.influence.effects, strata.truth) for m in self.models]
         share = relative(_sums(self._products(effects, _squares)).of_difference, seen).clip(0, 1)
         positives, negatives = np.maximum(strata.sizes - 1, 1)[:, :, None, None]
         return Variance(variance, welch(share, positives, negatives))
@@ -191,7 +191,7 @@ class Paired(Difference):
             return _cross_products(rows.slices.ids, rows.slices.size, own, weights)
 
         units = [model.units for model in self.models]
-        return over_rows(summed, units[0].finest, *map(Units.for_finest, units, columns))
+        return reduce_rows(summed, units[0].finest, *map(Units.for_finest, units, columns))
 
 
 def _squares(rows: Units) -> Array:

@@ -8,39 +8,30 @@ from polars_clfmetrics.arrays import Array, beyond_rounding, divide
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.influence import Influence
-from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.scores import Scoring
+from polars_clfmetrics.evaluation.scores import ScoreTable
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.design import Clustered, Design
 from polars_clfmetrics.inference.intervals import Spread
 from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.metric import Evidence
 from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)
 class Statistic:
-    evidence: Confusion | Scoring | Outcomes
+    evidence: Confusion | ScoreTable | Outcomes
     metric: Metric
     design: Design
-
-    @classmethod
-    def of(cls, sample: Sample, metric: Metric) -> "Statistic":
-        return cls(sample.evidence(metric), metric, Design.of(sample.inputs))
 
     @cached_property
     def value(self) -> Array:
         if self.design.tail is not None and self.metric.share is None:
             return self.influence.value  # it is needed anyway, and scores are then sorted once
-        if self.metric.reads_scores:
-            assert isinstance(self.evidence, Scoring)
-            return self.evidence.values([self.metric])[self.metric]
         return self.metric.value(self.evidence)
 
     @cached_property
     def influence(self) -> Influence:
-        if isinstance(self.evidence, Scoring):
-            return self.evidence.influence(self.metric)
         return self.metric.influence(self.evidence)
 
     @property
@@ -130,3 +121,7 @@ class Statistic:
         if self.metric.bounds[0] < 0:  # its 0 is then a difference, as kappa's is from chance
             a, b = beyond_rounding(a, 1), beyond_rounding(b, 1)
         return a - b, np.where((a >= 0) & (b > 0), divide(a, b), np.nan)
+
+
+def statistic_of(evidence: Evidence, metric: Metric, design: Design) -> Statistic:
+    return Statistic(evidence, metric, design)

@@ -132,13 +132,10 @@ class Inputs:
         return [*self.by.names, *self.groups.names]
 
     def given(self, model: str) -> Given:
-        scores = self.scores.get(model)
         return Given(
             predictions=model in self.labels.predictions,
-            scores=scores is not None,
-            class_scores=scores is not None and not scores.is_lone,
+            scores=self.scores.get(model),
             multilabel=self.labels.multilabel,
-            positive=self.options.positive is not None,
             drops_rows=self.options.nulls == "drop",
         )
 

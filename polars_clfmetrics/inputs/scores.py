@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from sys import float_info
 from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
@@ -11,6 +12,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, OnDemand
 from polars_clfmetrics.errors import Message, Method, Option, listing, plural, refusal
 from polars_clfmetrics.evaluation.classes import as_classes, choose_positive
+from polars_clfmetrics.evaluation.scores import ScoredClasses
 from polars_clfmetrics.inputs.checks import Check, rows_in
 from polars_clfmetrics.inputs.class_columns import (
     flag_length,
@@ -20,11 +22,17 @@ from polars_clfmetrics.inputs.class_columns import (
 )
 from polars_clfmetrics.inputs.fields import Binder, Field, Subject, number_dtype
 from polars_clfmetrics.inputs.labels import LabelColumns
-from polars_clfmetrics.kernels.class_scores import by_row, within
+from polars_clfmetrics.kernels.class_scores import (
+    Kernel,
+    by_row,
+    is_top_class,
+    squared_error,
+    true_rank,
+    within,
+)
 from polars_clfmetrics.kernels.group import distinct
 from polars_clfmetrics.options import Options, Scores, as_list
 from polars_clfmetrics.reserved import OK, SHARED
-from polars_clfmetrics.threads import cached_property
 from polars_clfmetrics.values import (
     as_literal,
     as_series,
@@ -37,6 +45,7 @@ from polars_clfmetrics.values import (
 Span: TypeAlias = tuple[float, float]
 # Up to here, an expression for each class checks the scores. Past it, a kernel is faster.
 _FEW_CLASSES = 30
+_EPSILON: dict[object, float] = {pl.Float16: 2.0**-10, pl.Float32: 2.0**-23}
 _NO_PROBABILITIES = Message(
     "correct them, or for scores that are not probabilities, such as points or logits, use {} at "
     "every score or at a list of {thresholds}",
@@ -67,16 +76,12 @@ class _Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ScoreColumns:
-    role: str
+class ScoreColumns(ScoredClasses):
+    """The expressions for each scored class."""
+
     subject: Subject
     labels: LabelColumns
-    # The class of each scored column, and the places of those that are reported.
-    classes: pl.Series
     scored: Sequence[Scored]
-    shown: Sequence[int]
-    # One column, for the positive class against the rest.
-    is_lone: bool
     # All of a row's scores, as an Array.
     matrix: pl.Expr
     form_checks: Sequence[Check]
@@ -98,7 +103,7 @@ class ScoreColumns:
                 fault = "{labels} has {}, which {} does not score"
                 raise refusal(fault, listing(absent), Option(role))
         truths = _truths(role, labels, classes, dtype)
-        place_of = {label: place for place, label in enumerate(classes)}
+        index_of = {label: place for place, label in enumerate(classes)}
 
         def scored(place: int) -> Scored:
             score = scores.columns[place]
@@ -106,42 +111,46 @@ class ScoreColumns:
 
         return cls(
             role,
+            as_series(classes, dtype).alias("label"),
+            [index_of[label] for label in (listed if listed and names else classes)],
+            names is None,
+            options.positive,
             scores.columns[0].subject,
             labels,
-            as_series(classes, dtype).alias("label"),
             OnDemand(len(classes), scored),
-            [place_of[label] for label in (listed if listed and names else classes)],
-            names is None,
             matrix,
             [*truths.checks, *scores.checks],
             [*truths.shared, *scores.shared],
         )
 
-    def place_of(self, label: Any = None) -> int:
-        """The place of this class among those scored; by default, that of the positive class."""
-        if self.is_lone:
-            return 0
-        classes = self._places
-        if label is None:
-            label = choose_positive(
-                self.labels.options.positive, [*classes], [], self.classes.dtype
-            )
-        if label not in classes:
-            raise refusal("{positive} is {!r}, which {} does not score", label, Option(self.role))
-        return classes[label]
+    def truth_and_score(self, index: int | None) -> dict[str, pl.Expr]:
+        """The columns of a `OneVsRest`, by their names in the reduced table."""
+        if index is None:
+            truth, score = self._by_row(is_top_class) > 0, self.matrix.arr.max()
+        else:
+            truth, score = self.scored[index].truth, self.scored[index].score
+        return {self.column("truth", index): truth, self.column("score", index): score}
 
-    @cached_property
-    def _places(self) -> dict[Any, int]:
-        return {label: place for place, label in enumerate(exact_values(self.classes))}
+    def loss_terms(self, index: int | None) -> dict[str, pl.Expr]:
+        """What a `Loss` is a function of: for one class, or for all of a row's scores."""
+        if index is None:
+            chance = self.matrix.arr.get(self.true_index(), null_on_oob=True).cast(pl.Float64)
+            errors = self._by_row(squared_error) / (2 if len(self.scored) == 2 else 1)
+            terms = {"squared_error": errors, "rank": self._by_row(true_rank)}
+        else:
+            # Choosing is four times as fast as casting the truth to a float, which branches.
+            score = self.scored[index].score.cast(pl.Float64)
+            if_true = pl.when(self.scored[index].truth)
+            chance = if_true.then(score).otherwise(1 - score)
+            terms = {"squared_error": (score - if_true.then(1.0).otherwise(0.0)) ** 2}
+        # As in scikit-learn, a probability is kept one rounding error away from 0 and 1.
+        epsilon = _EPSILON.get(self.scored[index or 0].dtype.base_type(), float_info.epsilon)
+        return terms | {"true_probability": chance.clip(epsilon, 1 - epsilon)}
 
-    def reported(self) -> Sequence[int]:
-        """The classes of a table with rows for each: `positive` alone if it is given."""
-        return self.shown if self.labels.options.positive is None else [self.place_of()]
+    def _by_row(self, kernel: Kernel) -> pl.Expr:
+        return by_row(kernel, self.matrix, self.true_index(), len(self.scored))
 
-    def reported_classes(self) -> list[Any]:
-        return exact_values(self.classes[self.reported()])
-
-    def true_place(self) -> pl.Expr:
+    def true_index(self) -> pl.Expr:
         """The place of each row's one true class among those scored."""
         if self.labels.multilabel:
             return pl.concat_arr(scored.truth for scored in self.scored).arr.arg_max()
@@ -179,7 +188,7 @@ class ScoreColumns:
             "for multilabel rows, ask for a `_macro` average",
         )
 
-    def sum_check(self) -> Check:
+    def sum_check(self, _: str) -> Check:
         """The probabilities of one row sum to 1. The slack is for scores that were rounded."""
         near = (self.matrix.arr.sum().cast(pl.Float64) - 1).abs().round(6) <= 0.1
         return Check(
@@ -198,7 +207,7 @@ class ScoreColumns:
         options, dtype = self.labels.options, self.classes.dtype
         if self.is_lone:
             choose_positive(options.positive, seen, options.labels or [], dtype)
-        elif strays := [label for label in seen if label not in self._places]:
+        elif strays := [label for label in seen if label not in self.indices]:
             rows = rows_in(cells.filter(pl.col("y_true").is_in(as_series(strays, dtype).implode())))
             raise refusal(
                 "{} has {} in {}, but {} scores only {}; score every class",

@@ -12,7 +12,7 @@ from polars_clfmetrics.arrays import BLOCK, Array, blocks
 Kernel: TypeAlias = Callable[[Array, Array], Array]
 
 
-def by_row(kernel: Kernel, matrix: pl.Expr, true_place: pl.Expr | None, classes: int) -> pl.Expr:
+def by_row(kernel: Kernel, matrix: pl.Expr, true_index: pl.Expr | None, classes: int) -> pl.Expr:
     def run(batch: pl.Series) -> pl.Series:
         # A row that lacks a value gets any result, as it is then refused or dropped.
         scores, places = batch.struct["scores"], batch.struct["place"].fill_null(0).to_numpy()
@@ -21,8 +21,14 @@ def by_row(kernel: Kernel, matrix: pl.Expr, true_place: pl.Expr | None, classes:
             results[rows] = kernel(scores[rows].to_numpy(), places[rows])
         return pl.Series(results)
 
-    both = pl.struct(scores=matrix, place=0 if true_place is None else true_place)
+    both = pl.struct(scores=matrix, place=0 if true_index is None else true_index)
     return both.map_batches(run, pl.Float64, is_elementwise=True)
+
+
+def is_top_class(scores: Array, place: Array) -> Array:
+    """Of tied classes the first is the top one, as it is for the predicted label."""
+    is_top: Array = scores.argmax(axis=1) == place
+    return is_top
 
 
 def true_rank(scores: Array, place: Array) -> Array:

@@ -27,62 +27,69 @@ MOST_ROWS = 2**31
 _Result = TypeVar("_Result")
 
 
-class Steps(NamedTuple):
-    """A run of distinct scores, falling within each slice. A step is the rows of one score."""
+class Block(NamedTuple):
+    """Neighbouring thresholds, falling within each slice. A threshold is a distinct score."""
 
-    # The slices that the run touches, and the step at which each begins.
+    # The slices that the block touches, and the threshold at which each begins.
     slices: Array
     starts: Array
+    # The positives and the negatives that have exactly each threshold's score.
     new_tp: Array
     new_fp: Array
-    # The rows in order, and the step of each (None if each row is a step). Only on request.
+    # Only on request: the rows in order, and the threshold of each (None if no two rows tie).
     rows: Array | None
-    step: Array | None
+    threshold: Array | None
 
-    def spread(self, values: Array) -> Array:
-        """From a value for each touched slice to one for each step."""
-        return np.repeat(values, np.diff(self.starts, append=len(self.new_tp)))
+    @property
+    def sizes(self) -> Array:
+        """How many thresholds each of its slices has."""
+        return np.diff(self.starts, append=len(self.new_tp))
+
+    def repeated(self, values: Array) -> Array:
+        """From a value for every slice, to one for each threshold."""
+        return np.repeat(values[self.slices], self.sizes)
 
 
 @dataclass(frozen=True)
-class Ranks:
-    runs: list[Steps]
-    # Pairs of positives and negatives: those of each slice, those that lie before each run in its
-    # first slice, and those that lie after each run in its last.
+class Chunk:
+    """Rows that were sorted together: all of them, or those between two scores."""
+
+    truth: Array
+    blocks: list[Block]
+    # The weight of the positives and of the negatives, shaped (2, slice).
     totals: Array
+    # The same two, for each block: before it in its first slice, and after it in its last.
     before: list[Array]
     after: list[Array]
-    # Where these rows are a range of the scores: those of each slice above it, and below it.
+    # Where there are other chunks: the `totals` of those above it, and of those below.
     outside: tuple[Array, Array] | None = None
 
     def map(
-        self, work: Callable[[Steps, dict[str, Array]], _Result], *, below: bool = False
+        self, work: Callable[[Block, dict[str, Array]], _Result], *, below: bool = False
     ) -> list[_Result]:
-        """Call `work` on each run, with its counts. They exist a run at a time.
+        """Call `work` on each block, with the counts at its thresholds, which are then let go.
 
         The counts are `new_tp`, `new_fp`, `tp` and `fp`, and with `below` also `fn` and `tn`.
         """
 
         def visit(i: int) -> _Result:
-            steps = self.runs[i]
-            sizes = np.diff(steps.starts, append=len(steps.new_tp))
-            counts = {"new_tp": steps.new_tp, "new_fp": steps.new_fp}
+            block = self.blocks[i]
+            counts, sizes = {"new_tp": block.new_tp, "new_fp": block.new_fp}, block.sizes
             for side, (hit, miss) in enumerate([("tp", "fn"), ("fp", "tn")]):
                 new = counts[f"new_{hit}"]
                 counts[hit] = running_sums(new, sizes, self.before[i][side])
                 if below:
                     # Summed from the far end: the total less `hit` would drown light rows.
                     following = np.append(new[1:], new[:1] * 0)
-                    following[steps.starts[1:] - 1] = 0
+                    following[block.starts[1:] - 1] = 0
                     upwards = running_sums(following[::-1], sizes[::-1], self.after[i][side])
                     counts[miss] = upwards[::-1]
                 for name, others in zip([hit, miss], self.outside or (), strict=False):
                     if name in counts:
-                        own = others[side, steps.slices]
-                        counts[name] += own if len(own) == 1 else steps.spread(own)
-            return work(steps, counts)
+                        counts[name] += block.repeated(others[side])
+            return work(block, counts)
 
-        return in_threads(visit, range(len(self.runs)))
+        return in_threads(visit, range(len(self.blocks)))
 
 
 def running_sums(values: Array, sizes: Array, carried: float = 0) -> Array:
@@ -102,7 +109,7 @@ def running_sums(values: Array, sizes: Array, carried: float = 0) -> Array:
     return sums
 
 
-def rank(
+def sort_scores(
     ids: Array,
     slices: int,
     truth: Array,
@@ -112,17 +119,17 @@ def rank(
     keep_rows: bool = False,
     whole_slices: bool = False,
     joins_negatives: bool = False,
-) -> Ranks:
+) -> Chunk:
     """`ids` is each row's slice, and `truth` 0 or 1. No score is NaN and no weight is zero.
 
-    With `joins_negatives`, neighbouring steps that have no positive may come as one. That leaves
-    the shape of every curve as it is, and saves most of the work where positives are rare.
+    With `joins_negatives`, neighbouring thresholds that have no positive may come as one. That
+    leaves the shape of every curve as it is, and saves most of the work where positives are rare.
     """
     check_limit(len(score), MOST_ROWS, "rows ranked", "round the scores, and pass their counts")
     totals = np.zeros((2, slices), np.int64 if weight is None else weight.dtype)
     if not len(score):
-        return Ranks([], totals, [], [])
-    layout = _Layout.of(slices, score, needs_rows=keep_rows or weight is not None)
+        return Chunk(truth, [], totals, [], [])
+    layout = _Layout.fitting(slices, score, needs_rows=keep_rows or weight is not None)
     keys = np.empty(len(score), f"u{layout.width // 8}")
     in_threads(
         lambda rows: layout.pack(keys, rows, ids, truth, score),
@@ -131,26 +138,26 @@ def rank(
     )
     sort_in_threads(keys)
 
-    # Runs end between scores, so that no tie is split, or on request between slices.
+    # Blocks end between scores, so that no tie is split, or on request between slices.
     ignored = layout.slice_shift if whole_slices else layout.low_bits
     cuts = np.searchsorted(keys, (keys[:: 2 * BLOCK] >> ignored) << ignored)
     parts = [keys[start:stop] for start, stop in pairwise([*np.unique(cuts), len(keys)])]
 
-    def summarise(part: Array) -> tuple[Steps, Array]:
-        steps = _around_positives(part, layout) if joins_negatives else None
-        steps = steps or _steps(part, layout, score, weight, keep_rows)
-        new = steps.new_tp, steps.new_fp
-        return steps, np.array([np.add.reduceat(n, steps.starts, dtype=totals.dtype) for n in new])
+    def summarise(part: Array) -> tuple[Block, Array]:
+        block = _around_positives(part, layout) if joins_negatives else None
+        block = block or _block(part, layout, score, weight, keep_rows)
+        new = block.new_tp, block.new_fp
+        return block, np.array([np.add.reduceat(n, block.starts, dtype=totals.dtype) for n in new])
 
     summaries = in_threads(summarise, parts, needs_polars=False)
     before, after, later = [], [], np.zeros_like(totals)
-    for steps, sums in summaries:
-        before.append(totals[:, steps.slices[0]].copy())
-        totals[:, steps.slices] += sums
-    for steps, sums in reversed(summaries):
-        after.append(later[:, steps.slices[-1]].copy())
-        later[:, steps.slices] += sums
-    return Ranks([steps for steps, _ in summaries], totals, before, after[::-1])
+    for block, sums in summaries:
+        before.append(totals[:, block.slices[0]].copy())
+        totals[:, block.slices] += sums
+    for block, sums in reversed(summaries):
+        after.append(later[:, block.slices[-1]].copy())
+        later[:, block.slices] += sums
+    return Chunk(truth, [block for block, _ in summaries], totals, before, after[::-1])
 
 
 class _Layout(NamedTuple):
@@ -164,7 +171,7 @@ class _Layout(NamedTuple):
     signed: bool
 
     @classmethod
-    def of(cls, slices: int, score: Array, *, needs_rows: bool) -> "_Layout":
+    def fitting(cls, slices: int, score: Array, *, needs_rows: bool) -> "_Layout":
         ends = in_threads(
             lambda rows: (score[rows].min(), score[rows].max()),
             blocks(len(score), 8 * BLOCK),
@@ -216,14 +223,14 @@ def _ordered(score: Array, *, signed: bool) -> Array:
     return bits
 
 
-def _steps(
+def _block(
     keys: Array, layout: _Layout, score: Array, weight: Array | None, keep_rows: bool
-) -> Steps:
+) -> Block:
     begins = _beginnings(keys, layout, score)
     truth = keys.astype(np.uint8) & 1
     rows = layout.rows(keys) if keep_rows or weight is not None else None
     weights = None if weight is None else weight[rows]
-    step = None
+    threshold = None
     if begins.all():
         new_tp, new_fp = (
             side if weights is None else side * weights for side in (truth, 1 - truth)
@@ -234,17 +241,21 @@ def _steps(
         new_tp = np.diff((before - truth)[firsts], append=before[-1])
         new_fp = np.diff(firsts, append=len(keys)) - new_tp
     else:
-        step = np.cumsum(begins) - 1
-        new_fp, new_tp = sum_by(2 * step + truth, weights, 2 * step[-1] + 2).reshape(-1, 2).T
+        threshold = np.cumsum(begins) - 1
+        new_fp, new_tp = (
+            sum_by(2 * threshold + truth, weights, 2 * threshold[-1] + 2).reshape(-1, 2).T
+        )
 
     slices, starts = _slices_in(keys, layout)
     if len(slices) > 1 and len(new_tp) < len(keys):
         starts = np.searchsorted(np.flatnonzero(begins), starts)
-    return Steps(slices, starts, new_tp, new_fp, *((rows, step) if keep_rows else (None, None)))
+    return Block(
+        slices, starts, new_tp, new_fp, *((rows, threshold) if keep_rows else (None, None))
+    )
 
 
-def _around_positives(keys: Array, layout: _Layout) -> Steps | None:
-    """A step for each score that a positive has, and one for all the rows between two of those."""
+def _around_positives(keys: Array, layout: _Layout) -> Block | None:
+    """A threshold for each positive's score, and one for all the rows between two of those."""
     is_positive = (keys.astype(np.uint8) & 1).view(bool)
     if layout.low_bits > 1 or np.count_nonzero(is_positive) > len(keys) // 20:
         return None
@@ -255,7 +266,7 @@ def _around_positives(keys: Array, layout: _Layout) -> Steps | None:
     edges = np.sort(np.concatenate([starts, *ties, [len(keys)]]))
     edges = edges[np.append(True, edges[1:] != edges[:-1])]
     new_tp = np.diff(np.searchsorted(positives, edges))
-    return Steps(
+    return Block(
         slices, np.searchsorted(edges, starts), new_tp, np.diff(edges) - new_tp, None, None
     )
 

@@ -24,9 +24,9 @@ from polars_clfmetrics.threads import cached_property
 
 # So many bytes stay in memory before a file is made.
 MOST_UNSPILLED = 64 << 20
-# A range has about so many rows, and at most three times as many unless they all tie.
-RANGE_ROWS = 1 << 21
-_MARKS_IN_RANGE = 2048
+# A chunk has about so many rows, and at most three times as many unless they all tie.
+CHUNK_ROWS = 1 << 21
+_MARKS_IN_CHUNK = 2048
 # A run has these columns, beside each row's cell and its measures. A row is its place in the batch.
 SCORE, ROW = "score", "row"
 _Item = TypeVar("_Item")
@@ -107,7 +107,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Runs:
+class SortedRuns:
     """The runs of one column of scores, each in rising order."""
 
     spill: Spill
@@ -119,7 +119,7 @@ class Runs:
 
     def add(self, columns: Mapping[str, Array]) -> None:
         self.runs.append({name: self.spill.put(values) for name, values in columns.items()})
-        stride = RANGE_ROWS // _MARKS_IN_RANGE or 1
+        stride = CHUNK_ROWS // _MARKS_IN_CHUNK or 1
         self.marks.append(columns[SCORE][stride // 2 :: stride].copy())
         self.ends.append(columns[SCORE][[0, -1]])
 
@@ -130,12 +130,12 @@ class Runs:
         return {name: np.result_type(*{run[name].read_as for run in self.runs}) for name in names}
 
     @cached_property
-    def ranges(self) -> list["Range"]:
+    def chunks(self) -> list["StoredChunk"]:
         """From the lowest scores up. Equal scores are never parted."""
-        step = min(RANGE_ROWS, _MARKS_IN_RANGE)
+        step = min(CHUNK_ROWS, _MARKS_IN_CHUNK)
         bounds = np.sort(np.concatenate(self.marks))[step::step]
         bounds, repeats = np.unique(bounds, return_counts=True)
-        # A score that fills a range by itself is cut off on both sides.
+        # A score that fills a chunk by itself is cut off on both sides.
         ties = bounds[repeats > 1]
 
         def cuts(scores: Array) -> Array:
@@ -144,7 +144,9 @@ class Runs:
 
         places = np.array([cuts(run[SCORE].read()) for run in self.runs]).T
         is_tie = [False, *(tie for n in repeats for tie in ([True, False] if n > 1 else [False]))]
-        found = (Range(self, *each) for each in zip(places[:-1], places[1:], is_tie, strict=True))
+        found = (
+            StoredChunk(self, *each) for each in zip(places[:-1], places[1:], is_tie, strict=True)
+        )
         return [each for each in found if each.size]
 
     def reserve(self) -> list[Stored]:
@@ -158,10 +160,10 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class Range:
+class StoredChunk:
     """A piece of each run. Where all its scores tie, the rows of each cell are read as one."""
 
-    of: Runs
+    source: SortedRuns
     starts: Array
     stops: Array
     is_tie: bool
@@ -172,13 +174,13 @@ class Range:
 
     def read(self, cells: int) -> dict[str, Array]:
         """The score, cell and measures of its rows."""
-        dtypes = self.of.dtypes
+        dtypes = self.source.dtypes
         measures = [name for name in MEASURES if name in dtypes]
         if not self.is_tie:
             found = {name: np.empty(self.size, dtypes[name]) for name in (SCORE, CELL, *measures)}
             for run, start, place in self._pieces():
                 for name, values in found.items():
-                    self.of.runs[run][name].read_into(values[place], start)
+                    self.source.runs[run][name].read_into(values[place], start)
             return found
         sums: dict[str, Array] = {}
         for run, start, place in self._pieces():
@@ -197,7 +199,7 @@ class Range:
             targets[run].write(own, start)
 
     def _pieces(self) -> Iterator[tuple[int, int, slice]]:
-        """Each run that has rows here, where they start in it, and their place in the range."""
+        """Each run that has rows here, where they start in it, and their place in the chunk."""
         end = 0
         for run, (start, stop) in enumerate(
             zip(self.starts.tolist(), self.stops.tolist(), strict=True)
@@ -206,7 +208,9 @@ class Range:
                 yield run, start, slice(end, end := end + stop - start)
 
     def _piece(self, run: int, name: str, start: int, size: int) -> Array:
-        return self.of.runs[run][name].read_into(np.empty(size, self.of.dtypes[name]), start)
+        return self.source.runs[run][name].read_into(
+            np.empty(size, self.source.dtypes[name]), start
+        )
 
 
 class Track(Protocol):
@@ -236,7 +240,7 @@ class Batch(NamedTuple):
     rows: Mapping[str, Array]
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, reading: Reading, sums: Sequence[str]) -> "Batch":
+    def from_rows(cls, rows: pl.DataFrame, reading: Reading, sums: Sequence[str]) -> "Batch":
         keyed = rows.drop(name for name in reading.columns if name not in sums)
         cells = count(keyed, [*WEIGHTS, *sums])
         common = {CELL: cell_of(keyed, cells.drop(*MEASURES, *sums, strict=False))}
@@ -259,19 +263,19 @@ class SpilledRows:
         self._spill, self._sums, self.track = spill, [*WEIGHTS, *sums], track
         # In the order of their numbers.
         self.cells = pl.DataFrame()
-        self.runs: dict[str, Runs] = {}
+        self.runs: dict[str, SortedRuns] = {}
         self.batches: list[Mapping[str, Stored]] = []
 
     def add(self, batch: Batch) -> None:
         renumber = self._merge(batch.cells)
         for name, run in batch.runs.items():
-            self.runs.setdefault(name, Runs(self._spill)).add(renumber(run))
+            self.runs.setdefault(name, SortedRuns(self._spill)).add(renumber(run))
         if batch.rows:
             self.batches.append({k: self._spill.put(v) for k, v in renumber(batch.rows).items()})
 
     def pooled(self, ranked: Sequence[str]) -> "SpilledRows":
         """As if the rows were added again for each column, in new cells, and all as the first."""
-        pooled, runs = SpilledRows(self._spill, [], self.track), Runs(self._spill)
+        pooled, runs = SpilledRows(self._spill, [], self.track), SortedRuns(self._spill)
         pooled.cells, pooled.runs = pl.concat([self.cells] * len(ranked)), {ranked[0]: runs}
 
         def moved(stored: Mapping[str, Stored], place: int) -> Mapping[str, Stored]:

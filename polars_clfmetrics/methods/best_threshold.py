@@ -9,9 +9,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import DIGITS, Array
 from polars_clfmetrics.errors import Example, refusal
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.expressions import is_constant, is_row_wise
-from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.selection import at_chosen_thresholds, threshold_looks
 from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, check_condition, kept_by
@@ -25,6 +23,7 @@ from polars_clfmetrics.methods.curve import (
 )
 from polars_clfmetrics.metrics import Metric, find_metrics, without_bound
 from polars_clfmetrics.options import Columns, Options, Scores
+from polars_clfmetrics.pipeline.sample import Sample, design_of
 from polars_clfmetrics.sources.frames import Out, Source
 
 Goal: TypeAlias = str | Metric | pl.Expr
@@ -93,7 +92,7 @@ def best_threshold(
     def rows(
         points: Points, metrics: Sequence[Metric], sample: Sample, tried: Array, own: Options
     ) -> pl.DataFrame:
-        design = Design.of(replace(sample.inputs, options=own))
+        design = design_of(replace(sample.inputs, options=own))
         comparisons = tried[points.slice] if own.confidence else 1.0
         found = at_chosen_thresholds(
             points.outcomes, beyond_counts(metrics), design, bounded, comparisons

@@ -13,23 +13,21 @@ from polars_clfmetrics.errors import Message, check_choice, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.confusion.moments import bin_moments
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
-from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.formulas import Counts
-from polars_clfmetrics.evaluation.losses import bin_of
-from polars_clfmetrics.evaluation.members import Member
-from polars_clfmetrics.evaluation.plans import for_bins, for_ranking
-from polars_clfmetrics.evaluation.ranked import Ranked
-from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.spilled_ranked import AnyRanked, ranked_of
+from polars_clfmetrics.evaluation.scores import OneVsRest, bin_of
+from polars_clfmetrics.evaluation.sorted_scores.in_memory import ScoresInMemory
+from polars_clfmetrics.evaluation.sorted_scores.spilled import SortedScores
 from polars_clfmetrics.evaluation.units import Slices, Units
-from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.scores import Scored
 from polars_clfmetrics.kernels.codes import compact
-from polars_clfmetrics.methods.layout import for_each_class, metric_columns, wide_table
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.options import Columns, Numbers, Options, Scores, as_numbers, check_whole
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_bins, for_ranking
+from polars_clfmetrics.pipeline.sample import Sample, design_of
+from polars_clfmetrics.pipeline.tables import for_each_class, metric_columns, wide_table
 from polars_clfmetrics.sources.frames import Out, Source
 
 Strategy: TypeAlias = Literal["uniform", "quantile"]
@@ -52,7 +50,7 @@ def calibration(
     span = float(edges[0]), float(edges[-1])
     inputs = source.describe(Roles(y_true, [Model.of_scores(y_score)]), options)
 
-    def in_bins(sample: Sample, _: Member) -> pl.DataFrame:
+    def in_bins(sample: Sample, _: int) -> pl.DataFrame:
         limits = np.broadcast_to(edges.round(15), (sample.slices.size, len(edges)))
         bins, truth, score = (sample.table[name].to_numpy() for name in ("bin", "truth", "score"))
         return _bins_table(sample.units, bins, truth, score, limits, inputs)
@@ -89,21 +87,21 @@ def _edges(bins: int | Numbers, strategy: Strategy) -> Array:
     return edges
 
 
-def _by_quantile(shares: Array, sample: Sample, member: Member) -> pl.DataFrame:
+def _by_quantile(shares: Array, sample: Sample, index: int) -> pl.DataFrame:
     """Bins with equal numbers of rows in each slice, cut where NumPy's percentiles fall."""
-    ranked, sizes = ranked_of(sample.rows, member), sample.units.rows()
+    ranked, sizes = OneVsRest(sample.scores, index).sorted(), sample.units.rows()
     position = (sizes[:, None] - 1) * (shares * 100 / 100)  # NumPy's own rounding
     below, above = _nth_smallest(ranked, np.array([np.floor(position), np.ceil(position)]))
     gap, fraction = above - below, position % 1
     limits = np.where(fraction < 0.5, below + gap * fraction, above - gap * (1 - fraction))
 
-    def bin_of_rows(rows: Ranked) -> Array:
+    def bin_of_rows(rows: ScoresInMemory) -> Array:
         return _bisect(limits[:, 1:-1], rows.units.slices.ids, rows.score)
 
     return _bins_table(*ranked.in_bins(bin_of_rows), limits, sample.inputs)
 
 
-def _nth_smallest(ranked: AnyRanked, nth: Array) -> Array:
+def _nth_smallest(ranked: SortedScores, nth: Array) -> Array:
     """`nth` counts from 0, and is shaped (..., slice, place). An empty slice gives NaN."""
     found, sizes = np.full(nth.shape, np.nan), ranked.units.rows()
     ends = np.cumsum(sizes)
@@ -136,7 +134,7 @@ def _bins_table(
     units: Units, bins: Array, truth: Array, scores: Array, limits: Array, inputs: Inputs
 ) -> pl.DataFrame:
     """From each unit's bin, truth and weighted sum of scores, and each slice's edges."""
-    width, design = limits.shape[1] - 1, Design.of(inputs)
+    width, design = limits.shape[1] - 1, design_of(inputs)
     present, index = compact(units.slices.ids * width + bins, len(limits) * width)
     slice_ids, place = np.divmod(present, width)
     units = replace(units, slices=Slices(index, len(present)))

@@ -10,17 +10,16 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, nullable
 from polars_clfmetrics.errors import check_limit, listing, refusal
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.paired import Paired
 from polars_clfmetrics.inference.selection import standings
-from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
-from polars_clfmetrics.methods.layout import bounded, by_slice, long_table, wide_table, with_holm
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Options, Scores, as_list
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import bounded, by_slice, long_table, wide_table, with_holm
 from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import inner_dtype
 
@@ -40,12 +39,12 @@ def compare(
         after = replace(before, model="candidate")
 
         def columns(metric: Metric) -> dict[str, Array]:
-            new, old = Statistic.of(after, metric), Statistic.of(before, metric)
+            new, old = after.statistic(metric), before.statistic(metric)
             both = Paired([new, old])
             change = Estimate(*(part[:, 0, 1] for part in both.estimate(options.tail)))
             p = both.p_value()[:, 0, 1]
             is_fixed = metric.share is not None and metric.share.has_fixed_rows
-            n = before.rows_behind(metric) if is_fixed else before.units.rows()
+            n = before.denominator(metric) if is_fixed else before.units.rows()
             values = {"n": n, "baseline": old.value, "candidate": new.value}
             return values | bounded("difference", change) | {"p_value": p}
 
@@ -117,11 +116,11 @@ def _named(source: Source[Out], models: Models) -> dict[str, Scores]:
 
 
 def _rows(metric: Metric, samples: Sequence[Sample], names: pl.Series) -> pl.DataFrame:
-    statistics = [Statistic.of(sample, metric) for sample in samples]
+    statistics = [sample.statistic(metric) for sample in samples]
     found = standings(statistics, samples[0].options.tail)
     # Each is shaped (slice, model).
     columns: dict[str, Array] = {
-        "n": np.transpose([sample.rows_behind(metric) for sample in samples]),
+        "n": np.transpose([sample.denominator(metric) for sample in samples]),
         **bounded("value", found.value),
         **bounded("rank", found.rank),
         **bounded("difference", found.difference),

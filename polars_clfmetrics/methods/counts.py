@@ -10,13 +10,13 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, divide, sum_by
 from polars_clfmetrics.errors import InputError, Message, Method, check_choice, check_limit, refusal
 from polars_clfmetrics.evaluation.classes import Classes
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.kernels.group import count
-from polars_clfmetrics.methods.layout import filled
 from polars_clfmetrics.options import Column, Columns, Options
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import filled
 from polars_clfmetrics.reserved import CODE, MEASURES
 from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_values

@@ -14,27 +14,26 @@ from polars_clfmetrics.errors import Message, Method, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.confusion.moments import Moments, curve_moments
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
-from polars_clfmetrics.evaluation.driver import run
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
-from polars_clfmetrics.evaluation.members import Member
-from polars_clfmetrics.evaluation.plans import for_bins, for_ranking
-from polars_clfmetrics.evaluation.ranked import Again, Ranked
-from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.evaluation.spilled_ranked import ranked_of
-from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.evaluation.scores import OneVsRest
+from polars_clfmetrics.evaluation.sorted_scores.in_memory import Reiterable, ScoresInMemory
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.scores import Scored
-from polars_clfmetrics.methods.layout import (
+from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.metrics.metric import Given
+from polars_clfmetrics.metrics.score_kinds import score_span
+from polars_clfmetrics.options import Columns, Numbers, Options, Scores, as_numbers, check_whole
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_bins, for_ranking
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import (
     MOST_RESULT_ROWS,
     for_each_class,
     metric_columns,
     wide_table,
 )
-from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.metrics.metric import Given
-from polars_clfmetrics.options import Columns, Numbers, Options, Scores, as_numbers, check_whole
 from polars_clfmetrics.sources.frames import Out, Source
 
 Thresholds: TypeAlias = int | Numbers | None
@@ -80,7 +79,7 @@ def curve(
 
     def table(parts: Iterable[Points], sample: Sample) -> pl.DataFrame:
         (points,) = parts
-        found = estimates(points.outcomes, beyond_counts(metrics), Design.of(sample.inputs))
+        found = estimates(points.outcomes, beyond_counts(metrics), sample.design)
         return points.table(found, options)
 
     return from_points(
@@ -121,17 +120,16 @@ def from_points(
     way_out = Message("pass fewer {thresholds}")
     check_limit(width, most_points, "points", way_out)
 
-    def of_class(sample: Sample, member: Member) -> pl.DataFrame:
+    def of_class(sample: Sample, index: int) -> pl.DataFrame:
         if levels is None:
-            return table(_at_every_score(sample, member), sample)
-        return table([_at_levels(sample, member, levels)], sample)
+            return table(_at_every_score(sample, index), sample)
+        return table([_at_levels(sample, index, levels)], sample)
 
     def tabulate(sample: Sample) -> pl.DataFrame:
         check_limit(sample.slices.size * width, most_points, "points", way_out)
         return sample.in_runs(width, partial(for_each_class, of_class))
 
-    needs_span = isinstance(thresholds, Integral) or any(m.needs_probabilities for m in metrics)
-    span = (0, 1) if needs_span else None
+    span = (0, 1) if isinstance(thresholds, Integral) else score_span(metrics)
     if levels is None:
         return run(source, inputs, partial(for_ranking, span, may_spill=in_parts), tabulate)
     given = [] if isinstance(thresholds, Integral) else levels.tolist()
@@ -158,17 +156,16 @@ def _bin(levels: Array, scored: Scored) -> pl.Expr:
     return scored.score.cast(pl.Float64).bin_intervals(edges, labels=False)
 
 
-def _at_levels(sample: Sample, member: Member, levels: Array) -> Points:
-    assert member.place is not None
+def _at_levels(sample: Sample, index: int, levels: Array) -> Points:
     cells, slices, units = sample.table, sample.slices, sample.units
     edges, place = np.unique(
-        member.scores.scored[member.place].rounded(levels), return_inverse=True
+        sample.inputs.scores[sample.model].scored[index].rounded(levels), return_inverse=True
     )
     width = len(edges) + 1
-    index = (slices.ids * 2 + cells["truth"].to_numpy()) * width + cells["bin"].to_numpy()
+    cell = (slices.ids * 2 + cells["truth"].to_numpy()) * width + cells["bin"].to_numpy()
 
     def counts(weight: Array) -> Counts:
-        bins = sum_by(index, weight, slices.size * 2 * width).reshape(-1, 2, width)
+        bins = sum_by(cell, weight, slices.size * 2 * width).reshape(-1, 2, width)
         below = np.cumsum(bins, axis=2)[:, :, place]
         above = np.cumsum(bins[:, :, ::-1], axis=2)[:, :, ::-1][:, :, place + 1]
         sides = above[:, 1], above[:, 0], below[:, 1], below[:, 0]
@@ -186,16 +183,16 @@ def _at_levels(sample: Sample, member: Member, levels: Array) -> Points:
     return Points.of(sample, ids, table, squares, moments)
 
 
-def _at_every_score(sample: Sample, member: Member) -> Iterable[Points]:
+def _at_every_score(sample: Sample, index: int) -> Iterable[Points]:
     def parts() -> Iterator[Points]:
-        for ranked, are_right in ranked_of(sample.rows, member).whole_curves():
-            points = _points(sample, ranked.weighty())
+        for ranked, are_right in OneVsRest(sample.scores, index).sorted().whole_curves():
+            points = _points(sample, ranked.with_weight())
             yield points.take(are_right(points.outcomes.counts["threshold"]))
 
-    return Again(parts) if sample.rows.spilled else list(parts())
+    return Reiterable(parts) if sample.reduction.spilled else list(parts())
 
 
-def _points(sample: Sample, ranked: Ranked) -> Points:
+def _points(sample: Sample, ranked: ScoresInMemory) -> Points:
     squares = None
     if ranked.units.has_squares:
         *_, squares = ranked.weighed_by(np.maximum(ranked.units.squares, 1e-300)).curve()

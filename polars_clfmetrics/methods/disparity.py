@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.selection import widest_gap
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Roles
 from polars_clfmetrics.methods.groups import Groups, check_group_metrics, check_listed_average
-from polars_clfmetrics.methods.layout import long_table
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.options import Options
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import long_table
 from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_values
 
@@ -49,7 +49,7 @@ def disparity(source: Source[Out], roles: Roles, min_size: float, options: Optio
     def table(sample: Sample) -> pl.DataFrame:
         check_listed_average(metrics, sample)
         groups = Groups.of(sample, min_size)
-        statistics = {m.name: Statistic.of(sample, m) for m in metrics}
+        statistics = {m.name: sample.statistic(m) for m in metrics}
         columns = {
             criterion: _gaps(groups, [statistics[name] for name in names], tail)
             for criterion, names in criteria.items()

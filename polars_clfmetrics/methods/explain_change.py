@@ -7,21 +7,20 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, nullable, sum_by
 from polars_clfmetrics.errors import Example, InputError, refusal
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.contrast import Contrast
-from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.conditions import as_condition, check_condition
 from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.kernels.codes import compact, to_codes
 from polars_clfmetrics.methods.features import check_features, make_feature
 from polars_clfmetrics.methods.groups import check_group_metrics
-from polars_clfmetrics.methods.layout import wide_table
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Options
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import wide_table
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.frames import Out, Source
 
@@ -76,7 +75,7 @@ def _parts(sample: Sample, key: str, metric: Metric) -> pl.DataFrame:
     """A row for each slice and bin of one feature."""
     bins, owner, names = _bins(sample, key)
     sides = Slices(2 * bins + to_codes(sample.table["after"]), 2 * len(owner))
-    statistic, before = Statistic.of(sample.over(sides), metric), np.arange(0, sides.size, 2)
+    statistic, before = sample.over(sides).statistic(metric), np.arange(0, sides.size, 2)
     change = Contrast(statistic, before + 1, statistic, before).estimate(sample.options.tail)
 
     def in_slice(values: Array) -> Array:

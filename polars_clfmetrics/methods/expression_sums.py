@@ -12,13 +12,13 @@ from polars_clfmetrics.evaluation.classes import as_classes, choose_positive, fi
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import pooled_counts
 from polars_clfmetrics.evaluation.formulas import OUTCOMES
-from polars_clfmetrics.evaluation.plans import for_metrics
 from polars_clfmetrics.inputs.checks import check_total_rows
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.labels import LabelColumns, is_score
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.methods.layout import filled
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.tables import filled
 from polars_clfmetrics.values import as_literal, as_series, is_text
 
 # The aggregates of a batch of groups, and a function from them to a figure for each group.

@@ -11,9 +11,6 @@ import polars as pl
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import Example, Message, check_limit, listing, refusal
 from polars_clfmetrics.evaluation.classes import is_binary
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.estimate import estimate
@@ -21,10 +18,13 @@ from polars_clfmetrics.inference.selection import against_highest
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Inputs, Roles
 from polars_clfmetrics.methods.groups import Groups, check_group_metrics, check_listed_average
-from polars_clfmetrics.methods.layout import bounded, by_slice, long_table, with_holm
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.options import Options
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import bounded, by_slice, long_table, with_holm
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_value, exact_values
@@ -50,10 +50,10 @@ def fairness(
         allowed = _allowed(groups, reference)
 
         def columns(metric: Metric) -> dict[str, Array]:
-            own, overall = Statistic.of(sample, metric), Statistic.of(pooled, metric)
+            own, overall = sample.statistic(metric), pooled.statistic(metric)
             gaps = _gaps(own, overall, groups, allowed, reference, options.tail)
             return (
-                {"n": sample.rows_behind(metric)}
+                {"n": sample.denominator(metric)}
                 | bounded("value", estimate(own, options.tail))
                 | gaps
             )
@@ -142,8 +142,10 @@ class EachClass:
     @classmethod
     def of(cls, metrics: Sequence[Metric], inputs: Inputs) -> "EachClass":
         given = inputs.given("y_pred")
-        has_positive = given.positive or (given.scores and not given.class_scores)
-        bare = [m for m in metrics if m.is_for_one_class and not m.takes_whole_rows(given)]
+        has_positive = (inputs.options.positive is not None) or (
+            given.scores and not given.class_scores
+        )
+        bare = [m for m in metrics if m.is_for_one_class and not m.takes_whole_rows(given.scores)]
         bare = [] if has_positive else bare
         named = inputs.options.labels or []
         if given.class_scores:

@@ -8,11 +8,11 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.errors import refusal
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.options import least_rows
+from polars_clfmetrics.pipeline.sample import Sample
 
 
 def check_group_metrics(metrics: Sequence[Metric], inputs: Inputs, method: str) -> None:

@@ -9,21 +9,20 @@ import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, nullable
 from polars_clfmetrics.errors import Message, check_limit, notes, plural, refusal
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.alerts import FEW_STEPS, LEAST_STEPS, Readings, expected_range
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import Estimate
-from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.groups import check_group_metrics, check_listed_average
-from polars_clfmetrics.methods.layout import MOST_RESULT_ROWS, bounded, by_slice, wide_table
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.methods.windows import Calendar, Duration, Windows
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Column, Columns, Options, check_fraction
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import MOST_RESULT_ROWS, bounded, by_slice, wide_table
 from polars_clfmetrics.sources.frames import Out, Source
 
 _FOR_A_CLASS = ("accuracy", "precision", "recall", "selection_rate")
@@ -160,10 +159,10 @@ def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> 
     rows = np.zeros((len(metrics), *shape), np.int64)
     for places, part in _laid_over(sample, windows):
         for own, n, metric in zip(figures, rows, metrics, strict=True):
-            statistic = Statistic.of(part, metric)
+            statistic = part.statistic(metric)
             found = [*estimate(statistic, sample.options.tail), *Readings.of(statistic)]
             own[:, :, places] = np.reshape(found, (len(found), shape[0], len(places)))
-            n[:, places] = part.rows_behind(metric).reshape(shape[0], len(places))
+            n[:, places] = part.denominator(metric).reshape(shape[0], len(places))
     pairs = zip(rows, figures, strict=True)
     return [_Found(n, Estimate(*own[:3]), Readings(*own[3:])) for n, own in pairs]
 
@@ -175,7 +174,7 @@ def _laid_over(sample: Sample, windows: Windows) -> Iterator[tuple[Array, Sample
     """
     grain, depth = _grains(sample.table).to_numpy(), windows.depth
     # Spilled rows cannot be copied, so they stand in one layer at a time.
-    at_once = 1 if sample.rows.spilled else 8 * BLOCK // max(len(grain), 1) + 1
+    at_once = 1 if sample.reduction.spilled else 8 * BLOCK // max(len(grain), 1) + 1
     for layers in blocks(min(depth, len(windows.name)), at_once):
         places, units, ids, width = [], [], [], 0
         for layer in range(layers.start, layers.stop):

@@ -9,23 +9,22 @@ import polars as pl
 
 from polars_clfmetrics.errors import Message, check_limit, refusal
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.members import Member
-from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.evaluation.scores import OneVsRest
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
-from polars_clfmetrics.methods.layout import (
+from polars_clfmetrics.methods.summary import HEADLINE, SCORE_HEADLINE
+from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.options import Columns, Options, Scores
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import (
     MOST_RESULT_ROWS,
     for_each_class,
     metric_columns,
     wide_table,
 )
-from polars_clfmetrics.methods.summary import HEADLINE, SCORE_HEADLINE
-from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.options import Columns, Options, Scores
 from polars_clfmetrics.sources.frames import Out, Source
 
 (_SUPPORT,) = find_metrics("support")
@@ -34,7 +33,7 @@ from polars_clfmetrics.sources.frames import Out, Source
 def report(source: Source[Out], y_true: Columns, model: Model, options: Options) -> Out:
     inputs = source.describe(Roles(y_true, [model]), options)
     given = inputs.given(model.name)
-    if given.positive and (given.class_scores or not given.scores):
+    if (inputs.options.positive is not None) and (given.class_scores or not given.scores):
         raise refusal(
             "report does not take {positive}, unless to say which class a lone {y_score} is for: "
             "it treats every class alike; show a single class with {labels}"
@@ -50,8 +49,8 @@ def report(source: Source[Out], y_true: Columns, model: Model, options: Options)
 
     def table(sample: Sample) -> pl.DataFrame:
         classes, (slice_ids, codes) = sample.confusion.classes, sample.confusion.shown_classes()
-        found = estimates(Outcomes.for_each_class(sample.confusion), of_labels, Design.of(inputs))
-        scored = estimates(sample, every, Design.of(inputs))
+        found = estimates(Outcomes.for_each_class(sample.confusion), of_labels, sample.design)
+        scored = sample.estimates(every)
         for metric, of_classes in of_scores.items():
             parts = np.full((3, len(codes)), np.nan)  # a class without scores has no value
             for each in of_classes:
@@ -77,12 +76,9 @@ def _of_scores(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -
     by_metric = [_for_scored_classes(metric, inputs) for metric in metrics]
     by_class = dict(zip(places, zip(*by_metric, strict=True), strict=True))
 
-    def of_class(sample: Sample, member: Member) -> pl.DataFrame:
-        assert member.place is not None
-        columns = metric_columns(
-            estimates(sample, by_class[member.place], Design.of(inputs)), options
-        )
-        support = pl.Series("support", sample.scoring.support(member))
+    def of_class(sample: Sample, index: int) -> pl.DataFrame:
+        columns = metric_columns(sample.estimates(by_class[index]), options)
+        support = pl.Series("support", OneVsRest(sample.scores, index).support)
         return wide_table(np.arange(len(support)), *columns, support)
 
     plan = partial(for_metrics, [each for of_classes in by_metric for each in of_classes])

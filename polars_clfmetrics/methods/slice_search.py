@@ -11,12 +11,12 @@ import numpy as np
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, grouped, relative
 from polars_clfmetrics.errors import Message, check_limit
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.excess import Harm, mates_inside, shared_variance
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.dense import count_block
 from polars_clfmetrics.methods.features import Feature
+from polars_clfmetrics.pipeline.sample import Sample
 from polars_clfmetrics.reserved import MEASURES
 from polars_clfmetrics.threads import in_threads
 

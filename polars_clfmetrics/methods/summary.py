@@ -7,17 +7,15 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.sample import Sample
-from polars_clfmetrics.inference.design import Design
-from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inputs.checks import check_stored_counts
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.methods.expression_sums import from_sums
-from polars_clfmetrics.methods.layout import metric_columns, wide_table
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Options, Scores
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import metric_columns, wide_table
 from polars_clfmetrics.reserved import SHARED
 from polars_clfmetrics.sources.frames import FrameSource, Out, Source
 from polars_clfmetrics.threads import collect
@@ -50,7 +48,10 @@ def for_slices(inputs: Inputs, names: Sequence[str]) -> list[str]:
     """Score metrics, as macro averages if several classes are scored and none is positive."""
     given = inputs.given("y_pred")
     return [
-        f"{name}_macro" if given.class_scores and not given.positive else name for name in names
+        f"{name}_macro"
+        if given.class_scores and not (inputs.options.positive is not None)
+        else name
+        for name in names
     ]
 
 
@@ -60,7 +61,7 @@ def _summarise(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -
         return cast(Out, summed(source.frame, inputs, metrics))
 
     def table(sample: Sample) -> pl.DataFrame:
-        columns = metric_columns(estimates(sample, metrics, Design.of(inputs)), options)
+        columns = metric_columns(sample.estimates(metrics), options)
         n = pl.Series("n", sample.units.rows())
         return wide_table(np.arange(len(n)), n, *columns)
 

@@ -11,8 +11,6 @@ import polars as pl
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import printable
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.methods.report import with_every_class
@@ -20,6 +18,8 @@ from polars_clfmetrics.methods.summary import HEADLINE
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.metrics.metric import values_of
 from polars_clfmetrics.options import Columns, Options, check_whole
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.sample import Sample
 from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_values
 

@@ -11,18 +11,13 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import refusal
-from polars_clfmetrics.evaluation.driver import run
-from polars_clfmetrics.evaluation.plans import for_metrics
-from polars_clfmetrics.evaluation.sample import Sample
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.excess import Harm, is_worse
-from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.inputs.columns import Roles
 from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.methods.features import check_features, make_feature
 from polars_clfmetrics.methods.groups import check_group_metrics, check_listed_average
-from polars_clfmetrics.methods.layout import wide_table
 from polars_clfmetrics.methods.slice_search import (
     Rows,
     Search,
@@ -33,6 +28,10 @@ from polars_clfmetrics.methods.slice_search import (
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Options, as_list, check_fraction, check_whole, least_rows
+from polars_clfmetrics.pipeline.driver import run
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.tables import wide_table
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.threads import in_threads
@@ -88,12 +87,12 @@ def worst_slices(
         found = table["found"].explode().drop_nulls().struct.unnest().fill_nan(None)
         return found.sort("value", descending=not metric.higher_is_better, maintain_order=True)
 
-    plan = partial(for_metrics, [metric], is_searched=True)
+    plan = partial(for_metrics, [metric], keeps_rows=True)
     return run(source.eager(), inputs, plan, table, finish=finish)
 
 
 def _findings(whole: Sample, metric: Metric, settings: Settings) -> Iterator[dict[str, Any]]:
-    least = float(least_rows(settings.min_size, whole.rows_behind(metric))[0])
+    least = float(least_rows(settings.min_size, whole.denominator(metric))[0])
     n, bins = whole.table.get_column("n", default=None), 10 if settings.depth <= 2 else 5
     # An id column has no value that two rows share, and so offers nothing to try.
     features = in_threads(
@@ -102,18 +101,18 @@ def _findings(whole: Sample, metric: Metric, settings: Settings) -> Iterator[dic
         ),
         whole.inputs.features.names,
     )
-    overall = Statistic.of(whole, metric)
+    overall = whole.statistic(metric)
     useful_p = settings.alpha / max(slices_tried(features, 1) - 1, 1)
     harm = Harm.of(overall, most_kinds(features, settings.depth), useful_p)
 
     def confirmed(mask: Array) -> Sample | None:
         split = whole.over(Slices(mask.astype(np.int64), 2))
-        return split if is_worse(split, metric, settings.alpha) else None
+        return split if is_worse(split.statistic(metric), settings.alpha) else None
 
     rows = Rows.of(features, harm, overall, whole.units)
     search = Search(rows, harm.test, confirmed, least, settings.alpha)
     for predicate, split, p in search.findings(settings.depth):
-        sides = estimate(Statistic.of(split, metric), whole.options.tail)
+        sides = estimate(split.statistic(metric), whole.options.tail)
         (rest, value), (_, low), (_, high) = sides
-        row = [predicate, split.rows_behind(metric)[1], value, low, high, rest, value - rest, p]
+        row = [predicate, split.denominator(metric)[1], value, low, high, rest, value - rest, p]
         yield {field.name: cell for field, cell in zip(_FINDING.fields, row, strict=True)}

@@ -13,7 +13,7 @@ from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import Confusion, Marks, View
 from polars_clfmetrics.evaluation.formulas import Counts, apply, count_of
 from polars_clfmetrics.evaluation.influence import Influence, largest, mean_influence, variance_of
-from polars_clfmetrics.metrics.metric import Evidence, Given, Metric, confusion_of
+from polars_clfmetrics.metrics.metric import Evidence, Given, Metric, Reads, confusion_of
 
 
 class Count(Metric):
@@ -31,8 +31,11 @@ class Count(Metric):
 class Dropped(Count):
     """The rows of a slice that were left out for a missing value."""
 
-    reads = "rows"
     has_classes = False
+
+    @property
+    def reads(self) -> Reads:
+        return "sizes"
 
     @staticmethod
     def compute(metrics: Sequence[Metric], evidence: Evidence) -> list[Array]:

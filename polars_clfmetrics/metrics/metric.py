@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import reduce
 from math import inf
 from numbers import Real
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack
@@ -21,14 +22,15 @@ from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import Confusion, View
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, apply, read_by, summands
 from polars_clfmetrics.evaluation.influence import Influence
+from polars_clfmetrics.evaluation.scores import ScoredClasses, ScoreTable
 from polars_clfmetrics.expressions import dtype_of, is_row_wise
 from polars_clfmetrics.threads import cached_property
 
 Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples", "ovo"]
-# What the rows are reduced to: confusion cells, or only their number. For scores: their order,
-# a cut in that order, their losses, their bins, or a fit to them.
-Reads: TypeAlias = Literal["cells", "rows", "ranks", "cuts", "losses", "bins", "fits"]
-Evidence: TypeAlias = Any
+# What a kind has the rows reduced to. For labels: confusion cells, or only the slices' sizes.
+# For scores: their order, in each class or pair of classes; sums of losses; or each row's own.
+Reads: TypeAlias = Literal["cells", "sizes", "order", "pairs", "losses", "scores", "log-odds"]
+Evidence: TypeAlias = Confusion | Outcomes | ScoreTable
 
 _VIEWS: dict[Average, View] = {"positive": "class", "micro": "micro", "samples": "samples"}
 
@@ -37,12 +39,15 @@ class Given(NamedTuple):
     """What a call has to compute a metric from."""
 
     predictions: bool
-    scores: bool = False
-    class_scores: bool = False
+    scores: ScoredClasses | None = None
     multilabel: bool = False
-    positive: bool = False
     thresholds: bool = False
     drops_rows: bool = False
+
+    @property
+    def class_scores(self) -> bool:
+        """Whether there is a score for each class."""
+        return self.scores is not None and not self.scores.is_lone
 
 
 class Details(TypedDict, total=False):
@@ -129,10 +134,10 @@ class Metric:
     # Checking a formula takes a millisecond, so the tests check those of the table.
     is_checked: bool = field(default=False, repr=False)
 
-    reads: ClassVar[Reads] = "cells"
     # The suffixes that its name can take.
     averages: ClassVar[tuple[Average, ...]] = ("macro", "weighted", "micro", "samples")
     has_classes: ClassVar[bool] = True
+    reads_scores: ClassVar[bool] = False
     is_count: ClassVar[bool] = False
     is_ratio: ClassVar[bool] = False
     needs_probabilities: ClassVar[bool] = False
@@ -169,12 +174,12 @@ class Metric:
         return is_alike and self.formula.meta.eq(other.formula)
 
     @property
-    def reads_labels(self) -> bool:
-        return self.reads == "cells"
+    def reads(self) -> Reads:
+        return "cells"
 
     @property
-    def reads_scores(self) -> bool:
-        return self.reads not in ("cells", "rows")
+    def reads_labels(self) -> bool:
+        return self.reads == "cells"
 
     @property
     def span(self) -> float:
@@ -184,21 +189,6 @@ class Metric:
     @property
     def is_averaged(self) -> bool:
         return self.average != "positive"
-
-    @property
-    def is_weighted(self) -> bool:
-        """Whether each class counts in its average by its support."""
-        return self.average == "weighted"
-
-    @property
-    def is_pooled(self) -> bool:
-        """Whether all the pairs of a row and a class are taken together."""
-        return self.average == "micro"
-
-    @property
-    def is_paired(self) -> bool:
-        """Whether it is averaged over pairs of classes."""
-        return self.average == "ovo"
 
     @property
     def is_for_one_class(self) -> bool:
@@ -227,7 +217,7 @@ class Metric:
         """Whether a few sums over the rows give it. Each class averaged costs a few more."""
         return not self.is_averaged or classes <= 30
 
-    def takes_whole_rows(self, given: Given) -> bool:
+    def takes_whole_rows(self, scored: ScoredClasses | None) -> bool:
         """Whether it is computed from all of a row's scores together, and so has no class."""
         return False
 
@@ -281,6 +271,14 @@ class Metric:
         if isinstance(evidence, Outcomes) and evidence.view == self.view:
             return evidence
         return Outcomes.from_view(confusion_of(evidence), self.view, self.label)
+
+    def denominator(self, evidence: Evidence) -> Array:
+        """How many rows of each slice it is over. They are counted, and never weighted."""
+        assert not isinstance(evidence, Outcomes)
+        if self.share is None:
+            return evidence.units.rows()
+        counts = confusion_of(evidence).counts(self.view, evidence.units.n, self.label)
+        return reduce(np.add, (counts[name] for name in self.share.counted))
 
     def cells_counted(self, evidence: Evidence) -> list[Array]:
         """For a proportion: whether each cell is in its numerator, and in its denominator."""

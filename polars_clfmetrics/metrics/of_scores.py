@@ -10,17 +10,11 @@ import polars as pl
 
 from polars_clfmetrics.arrays import ROUNDING
 from polars_clfmetrics.evaluation.formulas import fn, fp, tn, tp
+from polars_clfmetrics.metrics.cuts import AmongHighest, AtCut
+from polars_clfmetrics.metrics.fits import Fit
+from polars_clfmetrics.metrics.losses import Calibration, Loss, TopK
 from polars_clfmetrics.metrics.metric import Metric
-from polars_clfmetrics.metrics.score_kinds import (
-    AmongHighest,
-    AtCut,
-    Calibration,
-    Fit,
-    Loss,
-    Ranking,
-    RocAuc,
-    TopK,
-)
+from polars_clfmetrics.metrics.ranking import Peak, Ranking, RocAuc
 
 _LOWER: dict[str, Any] = {"higher_is_better": False}
 _UNIT: dict[str, Any] = {"bounds": (0, 1), "is_checked": True}
@@ -28,7 +22,8 @@ _fit = partial(Fit, higher_is_better=None, is_checked=True)
 _recall, _fpr, _fnr = tp / (tp + fn), fp / (fp + tn), fn / (tp + fn)
 
 _new_tp, _new_fp, _value = pl.col("new_tp"), pl.col("new_fp"), pl.col("value")
-_positives, _negatives = pl.col("positives"), pl.col("negatives")
+_total, _positives, _negatives = pl.col("total"), pl.col("positives"), pl.col("negatives")
+_pairs = _positives * _negatives
 
 # A row moves the AUC by how far its share of won pairs, DeLong's placement, lies from the AUC.
 _positives_above, _negatives_above = tp - _new_tp / 2, fp - _new_fp / 2
@@ -39,12 +34,12 @@ _auc_effects = (
 
 # A row moves the precision of every positive at or below it. A positive also adds its own.
 _precision, _pull = tp / (tp + fp), _new_tp / (tp + fp)
-_ap_onwards = {"gained": _pull * (1 - _precision), "lost": _pull * _precision}
+_ap_sums = {"gained": _pull * (1 - _precision), "lost": _pull * _precision}
 _ap_effects = (_precision - _value + pl.col("gained")) / _positives, -pl.col("lost") / _positives
 
 # A row at or above the peak moves the recall there, or the false positive rate.
 _gap = tp / _positives - fp / _negatives
-_ks_onwards = {"peaks": _gap.sign() * (_gap.abs() >= _value - 1e-12)}
+_ks_sums = {"peaks": _gap.sign() * (_gap.abs() >= _value - 1e-12)}
 _ks_effects = pl.col("peaks").sign() / _positives, -pl.col("peaks").sign() / _negatives
 
 
@@ -70,22 +65,21 @@ def _is_in_top(k: float, row: Mapping[str, pl.Expr]) -> pl.Expr:
 
 
 def partial_auc(limit: float) -> Metric:
-    """Its points lost are the area between the curve and full recall, left of the limit."""
+    """1 − the area between the curve and full recall, left of the limit, on McClish's scale."""
     room = limit * (fp + tn) - (fp - _new_fp)
-    # The share of a step that lies left of the limit.
+    # The share of a threshold's rows that lie left of the limit.
     inside = pl.when(_new_fp > 0).then((room / _new_fp).clip(0, 1)).otherwise(room > 0)
-    scale = 2 * limit - limit**2
-    # A positive adds the room to its right. A negative takes some from each positive below it.
+    # A positive adds limit − fpr(score). A negative loses a pair for each positive below it.
     gained = inside * (room - inside * _new_fp / 2)
-    lost = pl.col("found") - inside * _new_tp / 2
-    points = _positives * _negatives * scale
+    lost = pl.col("outscored") - inside * _new_tp / 2
+    area = _pairs * (2 * limit - limit**2)
     return Ranking(
         f"roc_auc_fpr{limit:g}",
-        inside * _new_fp * (fn + _new_tp * (1 - inside / 2)),
-        out_of=points,
-        effects=(gained / points, -lost / points),
-        onwards={"found": inside * _new_tp},
-        are_centred=False,
+        (area - _total) / area,
+        term=inside * _new_fp * (fn + _new_tp * (1 - inside / 2)),
+        effects=(gained / area, -lost / area),
+        sums_below={"outscored": inside * _new_tp},
+        needs_centring=True,
         negatives_read=limit,
         about="ROC AUC up to that false positive rate, scaled so that chance is 0.5; any rate",
         **_UNIT,
@@ -121,14 +115,15 @@ def _among_highest(k: float, name: str, formula: pl.Expr) -> Metric:
 
 # fmt: off
 RECORDS: tuple[Metric, ...] = (
-    RocAuc("roc_auc", _new_tp * _negatives_above, out_of=_positives * _negatives,
+    # These two add up what is lost, so that a perfect ranking scores exactly 1.
+    RocAuc("roc_auc", (_pairs - _total) / _pairs, term=_new_tp * _negatives_above,
            effects=_auc_effects, **_UNIT,
            about="chance that a positive outscores a negative; a tie counts half"),
-    Ranking("average_precision", _new_tp * fp / (tp + fp), out_of=_positives, effects=_ap_effects,
-            onwards=_ap_onwards, is_symmetric=False,
+    Ranking("average_precision", (_positives - _total) / _positives, term=_new_tp * fp / (tp + fp),
+            effects=_ap_effects, sums_below=_ap_sums, is_symmetric=False,
             about="sum over thresholds of precision × gain in recall", **_UNIT),
-    Ranking("ks", (tp / (tp + fn) - fp / (fp + tn)).abs(), effects=_ks_effects, onwards=_ks_onwards,
-            are_centred=False, about="largest gap between recall and fpr", **_UNIT),
+    Peak("ks", _total, term=(_recall - _fpr).abs(), effects=_ks_effects, sums_below=_ks_sums,
+         needs_centring=True, about="largest gap between recall and fpr", **_UNIT),
     partial_auc(0.1),
     recall_at_fpr(0.01),
     recall_at_precision(0.9),

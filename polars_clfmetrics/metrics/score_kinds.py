@@ -1,151 +1,134 @@
-"""The kinds of metric that read scores."""
+"""What the kinds of score metric share: each is defined on one class, and averaged from there."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeAlias
 
-import polars as pl
+from polars_clfmetrics.arrays import Array, grouped
+from polars_clfmetrics.errors import InputError, Method, check_limit, refusal
+from polars_clfmetrics.evaluation.averages import (
+    class_average,
+    class_average_influence,
+    pooled,
+    pooled_influence,
+)
+from polars_clfmetrics.evaluation.influence import Influence
+from polars_clfmetrics.evaluation.scores import OneVsRest, ScoredClasses, ScoreTable
+from polars_clfmetrics.metrics.metric import Average, Evidence, Given, Metric, Reads
 
-from polars_clfmetrics.errors import InputError, Method, refusal
-from polars_clfmetrics.metrics.metric import Average, Given, Metric
+MOST_PAIRED_CLASSES = 100
+# What every row has to meet: that it has one true class, or that its scores sum to 1.
+RowRule: TypeAlias = Literal["one class", "distribution"]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class OfScores(Metric):
-    """What the kinds that read scores share."""
+    """A kind gives `class_values` and `class_influence`, and the averages follow."""
+
+    # With a score for each class and no `positive`: whether the bare metric is about each row's
+    # top class. Otherwise it needs a positive class, or an average.
+    on_top_class: bool = True
 
     averages: ClassVar[tuple[Average, ...]] = ("macro", "weighted")
-    needs_order: ClassVar[bool] = False
+    reads_scores = True
     needs_probabilities = True
+
+    @staticmethod
+    def class_values(metrics: Sequence[Any], one: OneVsRest) -> list[Array]:
+        """The values of one batch, for one class against the rest."""
+        raise NotImplementedError
+
+    def class_influence(self, one: OneVsRest) -> Influence:
+        raise NotImplementedError
+
+    @property
+    def batch(self) -> Hashable:
+        return self.class_values
+
+    @staticmethod
+    def compute(metrics: Sequence["OfScores"], evidence: Evidence) -> list[Array]:
+        """Each class is read, or sorted, once for all of its metrics."""
+        classes = {m: m.classes_in(evidence) for m in metrics}
+        singly = [
+            (m, one) for m in metrics if m.average not in ("micro", "ovo") for one in classes[m]
+        ]
+        values: dict[tuple[Metric, int | None], Array] = {}
+        for index, pairs in grouped(singly, lambda pair: pair[1].index).items():
+            batch = [metric for metric, _ in pairs]
+            computed = batch[0].class_values(batch, pairs[0][1])
+            values.update(zip([(metric, index) for metric in batch], computed, strict=True))
+        return [
+            m.averaged(classes[m], (values[m, one.index] for one in classes[m])) for m in metrics
+        ]
+
+    def averaged(self, classes: Sequence[OneVsRest], values: Iterable[Array]) -> Array:
+        """`values` has each class's own, where the average is made of those."""
+        if self.average == "micro":
+            return self.class_values([self], pooled(classes))[0]
+        return class_average(classes, values, by_support=self.average == "weighted")
+
+    def influence(self, evidence: Evidence) -> Influence:
+        classes, by_support = self.classes_in(evidence), self.average == "weighted"
+        if not self.is_averaged:
+            return self.class_influence(*classes)
+        if self.average == "micro":
+            return pooled_influence(classes, self.class_influence)
+        return class_average_influence(classes, self.class_influence, by_support=by_support)
+
+    def classes_in(self, evidence: Evidence) -> list[OneVsRest]:
+        assert isinstance(evidence, ScoreTable)
+        return [OneVsRest(evidence, index) for index in self.indices(evidence.scored)]
+
+    def indices(self, scored: ScoredClasses) -> Sequence[int | None]:
+        """The classes that it is computed on. None stands for the top class."""
+        if self.average == "ovo":
+            way_out = "use the macro average"
+            check_limit(len(scored.shown), MOST_PAIRED_CLASSES, "classes paired", way_out)
+        if self.is_averaged:
+            return scored.shown
+        return [None if self.takes_whole_rows(scored) else scored.index_of(self.label)]
+
+    def takes_whole_rows(self, scored: ScoredClasses | None) -> bool:
+        is_bare = not self.is_averaged and self.label is None
+        return self.on_top_class and is_bare and scored is not None and scored.has_top_class
 
     def is_summed(self, classes: int) -> bool:
         return False
 
-    def takes_whole_rows(self, given: Given) -> bool:
-        is_picked = self.label is not None or given.positive
-        return given.class_scores and not (self.is_averaged or is_picked)
-
-    def needs_one_true_class(self, given: Given) -> bool:
-        return self.is_paired or self.takes_whole_rows(given)
-
-    def needs_distribution(self, given: Given) -> bool:
-        """Whether the scores of a row have to sum to 1."""
-        return False
+    def row_rules(self, given: Given) -> list[RowRule]:
+        return ["one class"] if given.multilabel and self._needs_one_true_class(given) else []
 
     def check(self, given: Given) -> None:
         if not given.scores:
             fault = "{!r} needs scores, not labels; use {}, or pass {y_score}"
             raise refusal(fault, self.name, Method("score_summary"))
-        if self.needs_one_true_class(given) and not given.class_scores:
+        if self._needs_one_true_class(given) and not given.class_scores:
             raise InputError(
                 f"{self.name!r} needs one true class a row, and a score for each class"
             )
 
+    def _needs_one_true_class(self, given: Given) -> bool:
+        return self.average == "ovo" or self.takes_whole_rows(given.scores)
 
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class OfOrder(OfScores):
-    """What the kinds that read only the order of the scores share."""
+    """What the kinds share that read only the order of the scores."""
+
+    on_top_class: bool = False
 
     averages: ClassVar[tuple[Average, ...]] = ("macro", "weighted", "micro")
-    needs_order = True
     needs_probabilities = False
-
-    def takes_whole_rows(self, given: Given) -> bool:
-        return False
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Ranking(OfOrder):
-    """A formula at each distinct score, over `tp`, `fp`, `fn`, `tn`, `new_tp` and `new_fp`.
-
-    With `out_of`, its values are points lost, so that a perfect ranking scores exactly 1.
-    Otherwise the metric is their peak.
-    """
-
-    # How far one more positive, and one more negative, with this score would move the metric.
-    # They can also read the slice's `positives`, `negatives` and `value`.
-    effects: tuple[pl.Expr, pl.Expr]
-    # The effects can read these too: the sum of each over this score and all the lower ones.
-    onwards: Mapping[str, pl.Expr] = field(default_factory=dict)
-    out_of: pl.Expr | None = None
-    # Whether a negative can move it as far as a positive can, and so few of either leave it unsure.
-    is_symmetric: bool = True
-    # The share of the negatives that can do so.
-    negatives_read: float = 1
-    # Whether the effects of each class already have a mean of zero.
-    are_centred: bool = True
-
-    reads = "ranks"
-    averages = ("macro", "weighted", "micro", "ovo")
-
-
-class RocAuc(Ranking):
-    """The Mann–Whitney statistic, which has intervals of its own."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class AtCut(OfOrder):
-    """A formula on `tp`, `fp`, `fn` and `tn`, at the lowest threshold that has no `excess`."""
-
-    excess: pl.Expr
-    # Whether the cut may take a share of the rows that tie. The excess is then linear in it.
-    splits_ties: bool = False
-
-    reads = "cuts"
-
-
-class AmongHighest(AtCut):
-    """The cut lies after a number of rows."""
-
-    def check_for_any_size(self) -> None:
-        raise InputError(
-            f"{self.name!r} takes a larger share of a smaller slice, which a search would take "
-            "for a difference; use a metric such as 'average_precision'"
-        )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Loss(OfScores):
-    """The mean over rows of a function of `true_probability`, `squared_error` or `rank`."""
-
-    of_row: Callable[[Mapping[str, pl.Expr]], pl.Expr]
-
-    reads = "losses"
 
     @property
-    def is_mean(self) -> bool:
-        return not self.is_averaged
-
-    def is_summed(self, classes: int) -> bool:
-        return not self.is_averaged
-
-    def needs_distribution(self, given: Given) -> bool:
-        return self.takes_whole_rows(given)
+    def reads(self) -> Reads:
+        return "pairs" if self.average == "ovo" else "order"
 
 
-class TopK(Loss):
-    """It reads where the true class ranks among a row's scores, which can be any numbers."""
-
-    averages = ()
-    has_classes = False
-    needs_probabilities = False
-
-    def takes_whole_rows(self, given: Given) -> bool:
-        return True
-
-    def needs_distribution(self, given: Given) -> bool:
-        return False
+def reading_scores(metrics: Iterable[Metric]) -> list[OfScores]:
+    return [metric for metric in metrics if isinstance(metric, OfScores)]
 
 
-class Calibration(OfScores):
-    """The mean over rows of a formula on their bin's `observed` rate and `mean_score`."""
-
-    reads = "bins"
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Fit(OfScores):
-    """The `intercept` or the `slope` of a logistic fit of the truth on the score's log-odds."""
-
-    # Otherwise the slope is held at 1.
-    has_slope: bool
-
-    reads = "fits"
+def score_span(metrics: Iterable[Metric]) -> tuple[float, float] | None:
+    """Where the scores have to lie for these metrics, if anywhere."""
+    return (0, 1) if any(metric.needs_probabilities for metric in metrics) else None

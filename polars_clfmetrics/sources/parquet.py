@@ -96,7 +96,7 @@ class Job:
 
         def batch(reduction: Reduction, rows: pl.DataFrame) -> Batch:
             assert reduction.reading is not None
-            return Batch.of(rows, reduction.reading, [*reduction.sums])
+            return Batch.from_rows(rows, reduction.reading, [*reduction.sums])
 
         return self._read(shard, batch)
 

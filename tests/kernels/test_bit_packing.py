@@ -78,9 +78,9 @@ def test_sorted_keys_give_the_counts_at_every_distinct_score(seed):
     slices = rng.choice(rng.integers(0, size, 4), rows)
     truth, weight = rng.integers(0, 2, rows), rng.integers(1, 4, rows) if seed % 2 else None
 
-    ranks = sorted_keys.rank(slices, size, truth.astype(np.uint8), score, weight)
-    runs = ranks.map(
-        lambda s, counts: zip(s.spread(s.slices), counts["tp"], counts["fp"], strict=True)
+    chunk = sorted_keys.sort_scores(slices, size, truth.astype(np.uint8), score, weight)
+    runs = chunk.map(
+        lambda s, counts: zip(s.slices.repeat(s.sizes), counts["tp"], counts["fp"], strict=True)
     )
     sizes = np.ones(rows, int) if weight is None else weight
     assert [tuple(map(int, step)) for run in runs for step in run] == [

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from polars_clfmetrics import count_parquet
-from polars_clfmetrics.evaluation import ranked
+from polars_clfmetrics.evaluation.sorted_scores import in_memory
 from polars_clfmetrics.kernels import group, sorted_keys
 from polars_clfmetrics.methods import summary
 from polars_clfmetrics.sources import parquet
@@ -93,7 +93,7 @@ def test_rare_positives_are_ranked_without_a_step_for_each_negative(dtype, slice
 
 
 def test_tied_scores_are_counted_before_they_are_sorted(monkeypatch):
-    calls = spy(monkeypatch, ranked, "rank")
+    calls = spy(monkeypatch, in_memory, "sort_scores")
     DF.clf.score_summary("y", pl.col("w").round(1))
     assert [len(arguments[0]) for arguments, _ in calls] == [22]
 
@@ -114,7 +114,7 @@ def test_the_losses_of_a_whole_frame_are_plain_sums(weight, monkeypatch):
 
 
 def test_a_class_is_sorted_once_for_all_its_metrics(monkeypatch):
-    calls = spy(monkeypatch, ranked, "rank")
+    calls = spy(monkeypatch, in_memory, "sort_scores")
     DF.clf.summary("y", "p", y_score="w", by="g", metrics=["roc_auc", "f1", "ks"])
     assert len(calls) == 1
 

@@ -10,7 +10,6 @@ from polars_clfmetrics.display.page.request import Findings, Request
 from polars_clfmetrics.display.page.row_findings import add_scores, add_search, add_time
 from polars_clfmetrics.errors import InputError, Option, refusal
 from polars_clfmetrics.evaluation.classes import is_binary
-from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.fields import Binder, as_expr, each_column
 from polars_clfmetrics.methods.counts import confusion_matrix, counts
@@ -20,6 +19,7 @@ from polars_clfmetrics.methods.report import report
 from polars_clfmetrics.methods.summary import HEADLINE, summary
 from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.options import Column, Columns, Options, as_list
+from polars_clfmetrics.pipeline.sample import design_of
 from polars_clfmetrics.reserved import CLUSTER, COUNTS_COLUMNS, KEY
 from polars_clfmetrics.sources.frames import Collected, Source
 from polars_clfmetrics.values import exact_values
@@ -53,7 +53,7 @@ def gather(source: Source[pl.DataFrame], request: Request) -> Findings:
         options = replace(options, positive=1)
     n = inputs.weights.columns["n"].sum() if options.count is not None else pl.len()
     rows = frame.select(n).collect().item()
-    found = Findings(request, source.origin, rows, keys, groups, options, Design.of(inputs))
+    found = Findings(request, source.origin, rows, keys, groups, options, design_of(inputs))
 
     weight = "weight" if "weight" in cells.columns else None
     stored = replace(options, by=None, count="n", weight=weight, cluster=[*clusters] or None)

@@ -1,15 +1,15 @@
-"""Values for each row, where the rows may be spilled and the units are then their cells.
+"""Values for each row, whether the rows are in memory or spilled.
 
-Code that is written for arrays serves both, by way of `each_row` and `over_rows`.
+Spilled rows are read a batch at a time, and the units are then their cells. Code that is written
+for arrays serves both, by way of `map_rows` and `reduce_rows`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
-import polars as pl
 
 from polars_clfmetrics.arrays import Array, relative
 from polars_clfmetrics.evaluation.units import Slices, Units
@@ -19,8 +19,8 @@ from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)
-class Behind:
-    """The spilled rows behind some units."""
+class SpilledCells:
+    """Some cells of the spilled rows, each of which is a unit."""
 
     rows: SpilledRows
     # Each unit's cell. The rows of other cells were dropped, or are of no concern.
@@ -36,7 +36,7 @@ class Behind:
         return self.per_cell(np.arange(len(self.cells)), -1)
 
     def select(self, units: Units, rows: dict[str, Array]) -> tuple[Array | slice, Array, Units]:
-        """Which of some rows are behind a unit, the unit of each, and they as units themselves."""
+        """Of some rows: which are in its cells, the unit of each, and they as units themselves."""
         kept: Array | slice = slice(None)
         unit = self._unit_of_cell.take(rows[CELL], mode="clip")  # which spares a check
         if len(self.cells) < self.rows.cells.height:
@@ -50,11 +50,11 @@ class Behind:
 class RowValues:
     """A value for each spilled row, worked out a batch at a time."""
 
-    behind: Behind
+    spilled: SpilledCells
     # They add up to it. Each takes the batch's number and the cell of each of its rows.
     terms: tuple[Callable[[int, Array], Array], ...]
 
-    def of(self, batch: int, cell: Array) -> Array:
+    def in_batch(self, batch: int, cell: Array) -> Array:
         return reduce(np.add, (term(batch, cell) for term in self.terms))
 
 
@@ -62,43 +62,20 @@ class RowValues:
 PerRow: TypeAlias = Array | RowValues
 
 
-@dataclass(frozen=True)
-class Rows:
-    """A reduced table as units, and the rows behind them if those were spilled."""
-
-    table: pl.DataFrame
-    units: Units
-    spilled: SpilledRows | None = None
-
-    @cached_property
-    def behind(self) -> Behind | None:
-        return Behind(self.spilled, self.table[CELL].to_numpy()) if self.spilled else None
-
-    def column(self, name: str) -> PerRow:
-        if self.behind is None:
-            return self.table[name].to_numpy()
-        batches = self.behind.rows.batches
-        return RowValues(self.behind, (lambda batch, _: batches[batch][name].read(),))
-
-    def weight(self) -> PerRow:
-        if self.spilled is None:
-            return self.units.weight
-        names = [name for name in ("weight", "n") if name in self.spilled.batches[0]]
-        return self.column(names[0]) if names else np.ones(self.table.height)
-
-
-def each_row(work: Callable[..., Array], *operands: PerRow) -> PerRow:
+def map_rows(work: Callable[..., Array], *operands: PerRow) -> PerRow:
     """`work` treats each row by itself."""
-    if (behind := _behind(operands)) is None:
+    if (spilled := _spilled_among(operands)) is None:
         return work(*operands)
-    own = [each if isinstance(each, RowValues) else behind.per_cell(each) for each in operands]
+    own = [each if isinstance(each, RowValues) else spilled.per_cell(each) for each in operands]
 
     def term(batch: int, cell: Array) -> Array:
-        values = (x.of(batch, cell) if isinstance(x, RowValues) else x.take(cell) for x in own)
+        values = (
+            x.in_batch(batch, cell) if isinstance(x, RowValues) else x.take(cell) for x in own
+        )
         with np.errstate(all="ignore"):  # dropped rows may hold anything
             return work(*values)
 
-    return RowValues(behind, (term,))
+    return RowValues(spilled, (term,))
 
 
 def added(total: PerRow | None, part: PerRow) -> PerRow:
@@ -113,23 +90,38 @@ def added(total: PerRow | None, part: PerRow) -> PerRow:
     return total
 
 
-def over_rows(
+def sum_of_copies(values: PerRow, copies: int, spilled: SpilledCells | None) -> PerRow:
+    """From values for several copies of the rows, one after another, to each row's sum."""
+    if not isinstance(values, RowValues):
+        total: Array = values.reshape(copies, -1).sum(axis=0)
+        return total
+    assert spilled is not None
+    batches, cells = len(spilled.rows.batches), spilled.rows.cells.height
+
+    def in_copy(copy: int, batch: int, cell: Array) -> Array:
+        return values.in_batch(copy * batches + batch, cell.astype(np.int64) + copy * cells)
+
+    return RowValues(spilled, tuple(partial(in_copy, copy) for copy in range(copies)))
+
+
+def reduce_rows(
     work: Callable[..., Array], units: Units, *operands: PerRow, join: np.ufunc = np.add
 ) -> Array:
     """`work(units, *values)` sums up some rows, and `join` combines what it gives for two lots."""
-    if (behind := _behind(operands)) is None:
+    if (spilled := _spilled_among(operands)) is None:
         return work(units, *operands)
 
     def of_batch(batch: int) -> Array:
-        stored = behind.rows.batches[batch]
+        stored = spilled.rows.batches[batch]
         rows = {name: stored[name].read() for name in (CELL, *MEASURES) if name in stored}
-        kept, unit, own = behind.select(units, rows)
+        kept, unit, own = spilled.select(units, rows)
         values = (
-            x.of(batch, rows[CELL])[kept] if isinstance(x, RowValues) else x[unit] for x in operands
+            x.in_batch(batch, rows[CELL])[kept] if isinstance(x, RowValues) else x[unit]
+            for x in operands
         )
         return work(own, *values)
 
-    batches = behind.rows.track(range(len(behind.rows.batches)), "Summing")
+    batches = spilled.rows.track(range(len(spilled.rows.batches)), "Summing")
     return reduce(join, map(of_batch, batches))
 
 
@@ -139,9 +131,9 @@ def unit_means(units: Units, values: PerRow) -> Array:
         return values
     size = len(units.slices.ids)
     apart = replace(units, slices=Slices(np.arange(size), size), clusters=())
-    sums = over_rows(lambda rows, own: rows.total(own * rows.weight), apart, values)
+    sums = reduce_rows(lambda rows, own: rows.total(own * rows.weight), apart, values)
     return relative(sums, units.weight)
 
 
-def _behind(operands: tuple[PerRow, ...]) -> Behind | None:
-    return next((each.behind for each in operands if isinstance(each, RowValues)), None)
+def _spilled_among(operands: tuple[PerRow, ...]) -> SpilledCells | None:
+    return next((each.spilled for each in operands if isinstance(each, RowValues)), None)

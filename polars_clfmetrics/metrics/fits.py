@@ -9,12 +9,11 @@ import numpy as np
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
 from polars_clfmetrics.evaluation.formulas import apply
 from polars_clfmetrics.evaluation.influence import Influence, variance_of
-from polars_clfmetrics.evaluation.losses import truth_and_score
-from polars_clfmetrics.evaluation.members import Member
-from polars_clfmetrics.evaluation.rowwise import PerRow, Rows, each_row, over_rows
-from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.score_kinds import Fit
+from polars_clfmetrics.evaluation.rows import PerRow, map_rows, reduce_rows
+from polars_clfmetrics.evaluation.scores import OneVsRest
+from polars_clfmetrics.evaluation.units import Binary, Units
+from polars_clfmetrics.metrics.metric import Reads
+from polars_clfmetrics.metrics.score_kinds import OfScores
 from polars_clfmetrics.threads import cached_property
 
 _MOST_STEPS = 200
@@ -47,33 +46,30 @@ class _Sums(NamedTuple):
         return divide(np.array([[c, -b], [-b, a]]), a * c - b * b)
 
 
-@dataclass(frozen=True)
-class Fits:
-    units: Units
-    truth: Array
-    # The log-odds of each row's score. A score of 0 or 1 has NaN, and is left out of the fit.
-    x: PerRow
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit(OfScores):
+    """A formula on the `intercept` and the `slope` of the fit."""
 
-    @classmethod
-    def of(cls, rows: Rows, member: Member) -> "Fits":
-        def log_odds(score: Array) -> Array:
-            chance = np.where((score > 0) & (score < 1), score.astype(float), np.nan)
-            odds: Array = np.log(chance / (1 - chance))
-            return odds
+    # Otherwise the slope is held at 1.
+    has_slope: bool
 
-        truth, score = truth_and_score(rows, member)
-        return cls(rows.units, truth, each_row(log_odds, score))
+    @property
+    def reads(self) -> Reads:
+        return "log-odds"
 
-    def values(self, metrics: Sequence[Metric]) -> list[Array]:
-        return [_value(metric, self._fit(metric)[0]) for metric in metrics]
+    @staticmethod
+    def class_values(metrics: Sequence["Fit"], one: OneVsRest) -> list[Array]:
+        rows = _LogOdds(one.units, one.truth, map_rows(_logit, one.score))
+        return [metric._value(rows.fit(has_slope=metric.has_slope)[0]) for metric in metrics]
 
-    def influence(self, metric: Metric) -> Influence:
+    def class_influence(self, one: OneVsRest) -> Influence:
         """The sandwich estimate, but never less than the variance that the fit itself promises."""
-        assert isinstance(metric, Fit)
-        units, ids = self.units, self.units.slices.ids
-        line, sums = self._fit(metric)
-        own = int(metric.has_slope)
-        inverse = np.nan_to_num(sums.inverse(has_slope=metric.has_slope)[own], posinf=0, neginf=0)
+        units, ids, log_odds = one.units, one.units.slices.ids, map_rows(_logit, one.score)
+        line, sums = _LogOdds(units, one.truth, log_odds).fit(has_slope=self.has_slope)
+        coefficient = int(self.has_slope)
+        inverse = np.nan_to_num(
+            sums.inverse(has_slope=self.has_slope)[coefficient], posinf=0, neginf=0
+        )
 
         def effect(slice_ids: Array, truth: Array, x: Array) -> Array:
             x, odds = _along(line, slice_ids, x)
@@ -89,23 +85,31 @@ class Fits:
                 np.nan_to_num(_chance(odds) * _chance(-odds) * lever**2) * rows.squares
             )
 
-        effects = each_row(effect, ids, self.truth, self.x)
+        effects = map_rows(effect, ids, one.truth, log_odds)
         seen = variance_of(units, effects)
-        variance = np.fmax(over_rows(promised, units, self.x), seen)
+        variance = np.fmax(reduce_rows(promised, units, log_odds), seen)
         # One surprising row moves the fit by about its variance, and a fit to few is too steep.
-        value = _value(metric, line)
+        value = self._value(line)
         sign = beyond_rounding(value, 1)
-        bias = own * relative(variance, value + np.copysign(np.sqrt(variance), sign))
+        bias = coefficient * relative(variance, value + np.copysign(np.sqrt(variance), sign))
         return Influence(units, value, effects, variance, variance, bias, variance - seen)
 
-    def _fit(self, metric: Metric) -> tuple[_Line, _Sums]:
+    def _value(self, line: _Line) -> Array:
+        intercept = line.level - line.slope * line.centre
+        return apply({"intercept": intercept, "slope": line.slope}, [self.formula])[0]
+
+
+@dataclass(frozen=True)
+class _LogOdds(Binary):
+    # The log-odds of each row's score. A score of 0 or 1 has NaN, and is left out of the fit.
+    x: PerRow
+
+    def fit(self, *, has_slope: bool) -> tuple[_Line, _Sums]:
         """Newton's method, in all the slices at once. A step that does harm is halved."""
-        assert isinstance(metric, Fit)
-        units, has_slope = self.units, metric.has_slope
         zeros = np.where(self._has_fit(has_slope=has_slope), 0, np.nan)
         line = _Line(zeros, zeros + 1, zeros)
         if has_slope:  # measured from the middle, the slope is not lost to rounding
-            line = _Line(zeros, zeros, divide(*over_rows(_moments, units, self.x)))
+            line = _Line(zeros, zeros, divide(*reduce_rows(_moments, self.units, self.x)))
         sums, damping = self._sums(line), np.ones(len(zeros))
         for _ in range(_MOST_STEPS):
             downhill = np.array([sums.to_level, sums.to_slope])
@@ -135,7 +139,7 @@ class Fits:
             terms = loss, error, error * x, curvature, curvature * x, curvature * x * x
             return np.array([rows.total(term * weight) for term in terms])
 
-        return _Sums(*over_rows(sums, self.units, self.truth, self.x))
+        return _Sums(*reduce_rows(sums, self.units, self.truth, self.x))
 
     def _has_fit(self, *, has_slope: bool) -> Array:
         """A slice needs both classes. Where a score parts them, the best slope is infinite."""
@@ -156,7 +160,7 @@ class Fits:
             np.maximum.at(found[1], places, x[weighs])
             return found
 
-        lowest, top = over_rows(highest, self.units, self.truth, self.x, join=np.maximum)
+        lowest, top = reduce_rows(highest, self.units, self.truth, self.x, join=np.maximum)
         return np.array([-lowest, top]).reshape(2, 2, size)
 
 
@@ -184,6 +188,7 @@ def _chance(odds: Array) -> Array:
     return chance
 
 
-def _value(metric: Metric, line: _Line) -> Array:
-    intercept = line.level - line.slope * line.centre
-    return apply({"intercept": intercept, "slope": line.slope}, [metric.formula])[0]
+def _logit(score: Array) -> Array:
+    chance = np.where((score > 0) & (score < 1), score.astype(float), np.nan)
+    log_odds: Array = np.log(chance / (1 - chance))
+    return log_odds

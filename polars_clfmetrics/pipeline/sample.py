@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, blocks
+from polars_clfmetrics.arrays import Array, blocks, grouped
 from polars_clfmetrics.evaluation.classes import Classes, is_binary
 from polars_clfmetrics.evaluation.confusion.table import Confusion
-from polars_clfmetrics.evaluation.rowwise import Rows
-from polars_clfmetrics.evaluation.scores import Scoring
+from polars_clfmetrics.evaluation.scores import ScoreTable
 from polars_clfmetrics.evaluation.units import Slices, Units
+from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.estimate import estimates
+from polars_clfmetrics.inference.intervals import Estimate
+from polars_clfmetrics.inference.statistic import Statistic, statistic_of
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.metric import values_of
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.reserved import CODE
 from polars_clfmetrics.threads import cached_property, in_threads
@@ -49,26 +50,13 @@ class Sample:
     def units(self) -> Units:
         return Units.from_table(self.table, self.slices)
 
-    @cached_property
-    def rows(self) -> Rows:
-        return Rows(self.table, self.units, self.reduction.spilled)
-
-    def evidence(self, metric: Metric) -> Confusion | Scoring:
+    def evidence(self, metric: Metric) -> Confusion | ScoreTable:
         """What the metric's value and influence are computed from."""
-        return self.scoring if metric.reads_scores or self.classes is None else self.confusion
+        return self.scores if metric.reads_scores or self.classes is None else self.confusion
 
-    def values(self, metrics: Sequence[Metric]) -> dict[Metric, Array]:
-        of_scores = [m for m in metrics if m.reads_scores]
-        found = self.scoring.values(of_scores) if of_scores else {}
-        others = [m for m in metrics if not m.reads_scores]
-        return found | (values_of(others, self.evidence(others[0])) if others else {})
-
-    def rows_behind(self, metric: Metric) -> Array:
-        """The rows in each slice's denominator: for recall, the positives. Unweighted."""
-        if metric.share is None:
-            return self.units.rows()
-        counts = self.confusion.counts(metric.view, self.confusion.units.n, metric.label)
-        return reduce(np.add, (counts[name] for name in metric.share.counted))
+    def denominator(self, metric: Metric) -> Array:
+        """How many rows of each slice the metric is over: for recall, the positives."""
+        return metric.denominator(self.evidence(metric))
 
     @property
     def has_positive(self) -> bool:
@@ -88,15 +76,35 @@ class Sample:
         return table.merged() if self.reduction.keeps_rows or has_other_keys else table
 
     @cached_property
-    def scoring(self) -> Scoring:
-        columns = self.inputs.scores[self.model]
-        return Scoring(self.rows, columns, self.inputs.given(self.model))
+    def scores(self) -> ScoreTable:
+        scored = self.inputs.scores[self.model]
+        return ScoreTable(scored, self.table, self.units, self.reduction.spilled)
+
+    @cached_property
+    def design(self) -> Design:
+        return design_of(self.inputs)
+
+    def statistic(self, metric: Metric) -> Statistic:
+        """The metric in each slice, and how it would vary from sample to sample."""
+        return statistic_of(self.evidence(metric), metric, self.design)
+
+    def estimates(self, metrics: Sequence[Metric]) -> dict[Metric, Estimate]:
+        """Each metric's value and limits in each slice. NaN stands for undefined."""
+        by_metric: dict[Metric, Estimate] = {}
+        for group in grouped(metrics, lambda metric: metric.reads_scores).values():
+            by_metric |= estimates(self.evidence(group[0]), group, self.design)
+        return {metric: by_metric[metric] for metric in metrics}
+
+    @property
+    def is_right(self) -> Array:
+        """For each unit, whether its prediction is right, exactly as accuracy counts it."""
+        return self.confusion.units.for_finest(self.confusion.is_right())
 
     def shown_classes(self) -> tuple[Array, Array, pl.Series]:
         """For each class that each slice shows: the slice, and its place in the classes given."""
         if self.classes is not None:
             return *self.confusion.shown_classes(), self.classes.values
-        scores, size = self.scoring.columns, self.slices.size
+        scores, size = self.scores.scored, self.slices.size
         places = np.arange(len(scores.shown))
         ids = np.repeat(np.arange(size), len(places))
         return ids, np.tile(places, size), scores.classes[scores.shown]
@@ -126,3 +134,12 @@ class Sample:
             return derive(rows.over(own)).with_columns(numbers)
 
         return pl.concat(in_threads(part, runs), rechunk=False)
+
+
+def design_of(inputs: Inputs) -> Design:
+    options = inputs.options
+    tail, is_weighted = (
+        None if options.confidence is None else options.tail,
+        options.weight is not None,
+    )
+    return Design(tail, options.method, is_weighted, len(inputs.cluster), inputs.labels.multilabel)
