@@ -10,6 +10,7 @@ from polars_clfmetrics.cli.app import COMMANDS, flags_of
 from polars_clfmetrics.cli.flags import FLAGS
 from polars_clfmetrics.display.charts.plot import Plot
 from polars_clfmetrics.inference import citations
+from polars_clfmetrics.inference.estimate import METHODS
 from polars_clfmetrics.metrics import TABLE
 from polars_clfmetrics.namespace.base import REASONS
 
@@ -142,7 +143,7 @@ def cited(records):
 
 
 SECTIONS = {
-    "intervals": lambda: cited(citations.OF_ONE_VALUE),
+    "intervals": lambda: cited(method.citation for method in METHODS),
     "variances": lambda: cited(citations.OF_CLUSTERS),
     "differences": lambda: cited(citations.OF_DIFFERENCES),
     "choices": lambda: cited(citations.OF_CHOICES),

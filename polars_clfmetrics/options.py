@@ -12,6 +12,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import Option, check_choice, listing, refusal
+from polars_clfmetrics.inference.estimate import Inference, check_method
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.values import exact_value, exact_values
 
@@ -21,7 +22,6 @@ Scores: TypeAlias = Columns | Mapping[Any, Column]
 Metrics: TypeAlias = str | Metric | Sequence[str | Metric]
 Labels: TypeAlias = Iterable[Any]
 Numbers: TypeAlias = Sequence[float] | Array | pl.Series
-Inference: TypeAlias = Literal["auto", "exact", "wald"]
 Nulls: TypeAlias = Literal["raise", "drop", "wrong"]
 
 
@@ -60,12 +60,8 @@ class Options:
             check_choice("zero_division", self.zero_division, [None, 0, 1, math.nan])
         if self.confidence is not None:
             check_fraction("confidence", self.confidence, 0.95)
-        check_choice("method", self.method, ["auto", "exact", "wald"])
-        if self.method == "exact" and not (self.weight is None and self.cluster is None):
-            raise refusal(
-                "{method:exact} is for independent rows of equal weight; "
-                "with {weight} or {cluster}, leave it out"
-            )
+        is_weighted, is_clustered = self.weight is not None, self.cluster is not None
+        check_method(self.method, is_weighted=is_weighted, is_clustered=is_clustered)
 
     @property
     def level(self) -> float:

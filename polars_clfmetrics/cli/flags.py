@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 import typer
 
 from polars_clfmetrics import InputError
-from polars_clfmetrics.options import Inference
+from polars_clfmetrics.inference.estimate import Inference
 
 
 class Flag(NamedTuple):

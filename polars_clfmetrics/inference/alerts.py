@@ -57,8 +57,8 @@ class Readings(NamedTuple):
             design_effect = np.nan_to_num(statistic.clustered.clustering.design_effect, nan=1)
             mates = np.nan_to_num(statistic.clustered.cluster_size - 1).clip(min=0)
             clusters = design_effect, mates
-        if statistic.metric.share is not None:
-            share, nothing = statistic.share, np.zeros(len(value))
+        if statistic.metric.as_proportion is not None:
+            share, nothing = statistic.binomial, np.zeros(len(value))
             steps = divide(share.failure, size), divide(share.success, size)
             return cls(value, size, *steps, nothing, nothing, *clusters)
         own = statistic.independent
@@ -166,7 +166,7 @@ def _as_clustered_as(windows: Readings, shares: Array) -> Readings:
 def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> Spread:
     """How each window's value would vary by its rows alone, if the truth were at this level."""
     value, size, down, up, variance, bias, design_effect, _ = readings
-    if metric.share is not None:
+    if metric.as_proportion is not None:
         down, up = down * level, up * (1 - level)
         variance = level * (1 - level) * (down + up)
     else:

@@ -7,6 +7,7 @@ import numpy as np
 from polars_clfmetrics.arrays import Array, divide, sum_by
 from polars_clfmetrics.evaluation.clusters import Clusters
 from polars_clfmetrics.inference import citations
+from polars_clfmetrics.inference.binomial import Binomial
 from polars_clfmetrics.inference.citations import Citation
 from polars_clfmetrics.inference.design import Design, Variance, welch
 from polars_clfmetrics.inference.difference import Difference, Figure, Sums
@@ -22,7 +23,6 @@ from polars_clfmetrics.inference.intervals import (
     on_log_scale,
     quantile,
 )
-from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.inference.significance import fisher
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.codes import positions
@@ -132,7 +132,7 @@ class Contrast(Difference):
         if self.a.design.is_wald:
             return around(times, *self._wald_ratio(tail), (0, np.inf))
         if self.may_count:
-            own, other = (side.share.take(at).wilson(quantile(tail)) for side, at in self._both)
+            own, other = (side.binomial.take(at).wilson(quantile(tail)) for side, at in self._both)
         else:
             own, other = (estimate(side, tail, at) for side, at in self._both)
         low, high = mover_ratio(own, other, self._correlation)
@@ -160,9 +160,9 @@ class Contrast(Difference):
         return [(self.a, self.mine), (self.b, self.theirs)]
 
     @cached_property
-    def _shares(self) -> tuple[Share, Share]:
+    def _shares(self) -> tuple[Binomial, Binomial]:
         """The two sides of a proportion. A part is set against the other rows of its whole."""
-        own, other = self.a.share.take(self.mine), self.b.share.take(self.theirs)
+        own, other = self.a.binomial.take(self.mine), self.b.binomial.take(self.theirs)
         return own, other.without(own) if self.is_part else other
 
     @property
@@ -186,7 +186,7 @@ def cited_for_gaps(metric: Metric, design: Design) -> list[Citation]:
     """The methods that a `Contrast` uses."""
     if design.is_wald:
         return [citations.WALD]
-    if metric.share is None or design.is_clustered:
+    if metric.as_proportion is None or design.is_clustered:
         return [citations.GROUPS, citations.MOVER_RATIO]
     test = citations.GROUPS if design.is_weighted else citations.FISHER
     return [citations.NEWCOMBE, test, citations.MOVER_RATIO]

@@ -5,22 +5,26 @@ As in R's `survey`, every estimate hands its influences to this one place.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from functools import reduce
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from polars_clfmetrics.arrays import ROUNDING, Array, Index, beyond_rounding, divide, relative
-from polars_clfmetrics.evaluation.clusters import Clusters
+from polars_clfmetrics.evaluation.clusters import TWO_WAY_SIGNS, Clusters
 from polars_clfmetrics.evaluation.influence import Influence, Strata
 from polars_clfmetrics.evaluation.rows import unit_means
 from polars_clfmetrics.evaluation.units import Units
 from polars_clfmetrics.inference.citations import CR2, LINEARISED, TWO_WAY, Citation
-from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.threads import cached_property
 
 # With fewer clumps of errors than this, their rate has a relative standard error of over 30%,
 # where survey agencies call an estimate unreliable (Klein et al., 2002).
 _FEW_CLUMPS = 10
+
+
+# Clustered rows may be weighted too.
+Sampling: TypeAlias = Literal["plain", "weighted", "clustered"]
 
 
 class Way(Protocol):
@@ -61,6 +65,10 @@ class Design:
     @property
     def is_clustered(self) -> bool:
         return self.ways > 0
+
+    @property
+    def sampling(self) -> Sampling:
+        return "clustered" if self.ways else "weighted" if self.is_weighted else "plain"
 
     @property
     def is_wald(self) -> bool:
@@ -108,11 +116,15 @@ class Design:
         if len(by_way) == 1:
             return by_way[0]
         first, second, crossed = by_way
-        both = first.value + second.value - crossed.value
+        both = two_way_sum([variance.value for variance in by_way])
         # By chance that can fall below the variance of the crossings alone, and even below zero.
         least = np.where(both > 0, 0, crossed.value) if self.is_wald else crossed.value
         value = np.maximum(both, least)
         return Variance(value, np.minimum(first.df, second.df))
+
+
+def two_way_sum(by_way: Sequence[Array]) -> Array:
+    return reduce(np.add, map(np.multiply, by_way, TWO_WAY_SIGNS))
 
 
 def welch(share: Array, df: Array, other_df: Array, overlap: Array | float = 0.0) -> Array:
@@ -151,7 +163,8 @@ class Clustering(NamedTuple):
 class Clustered:
     design: Design
     ways: Sequence[Way]
-    metric: Metric
+    # Those of a label metric, whose errors can be few and clumped.
+    bounds: tuple[float, float] | None
     influence: Influence
     # 1 for each unit in a proportion's denominator. None if the value rests on all the rows.
     denominator: Array | None
@@ -195,7 +208,7 @@ class Clustered:
     def clustering(self) -> Clustering:
         variance, df = self.variance
         seen = Clustering(self.design_effect(variance), df)
-        return self._for_few_clumps(seen) if self.metric.reads_labels else seen
+        return seen if self.bounds is None else self._for_few_clumps(seen, *self.bounds)
 
     def design_effect(self, variance: Array) -> Array:
         times = divide(variance + self.unseen, self.independent)
@@ -215,10 +228,9 @@ class Clustered:
         units = self.influence.units
         return divide(self._squared_totals(self.counted), units.total(self.counted * units.squares))
 
-    def _for_few_clumps(self, seen: Clustering) -> Clustering:
+    def _for_few_clumps(self, seen: Clustering, lowest: float, highest: float) -> Clustering:
         """Rare errors that come in clumps leave most samples without the worst of them."""
         value, units = self.influence.value, self.influence.units
-        lowest, highest = self.metric.bounds
         rare = np.minimum(value - lowest, highest - value)
         variance = self.independent * seen.design_effect
         clumps = np.where(variance > 0, divide(rare**2, variance), np.inf)
@@ -242,8 +254,7 @@ class Clustered:
         """Over the pairs of rows that share a cluster in either way, the sum of their products."""
         unadjusted = np.zeros(len(self.independent), bool)
         parts = [way.squared_totals(values, unadjusted) for way in self.ways]
-        total: Array = parts[0] if len(parts) == 1 else parts[0] + parts[1] - parts[2]
-        return total
+        return two_way_sum(parts)
 
     @cached_property
     def _effects(self) -> Array:

@@ -111,8 +111,8 @@ class Difference(ABC):
     @property
     def may_count(self) -> bool:
         """Whether the metric and the design allow a method for counts."""
-        metric, design = self.first.metric, self.first.design
-        return metric.share is not None and not (design.is_clustered or design.is_wald)
+        design = self.first.design
+        return self.first.family == "proportion" and not (design.is_clustered or design.is_wald)
 
     @cached_property
     def variance(self) -> Variance:

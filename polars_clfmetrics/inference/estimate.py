@@ -1,43 +1,57 @@
-"""The interval methods, as records, and the estimates that they give.
+"""The interval methods, as records, and the estimates that they give."""
 
-A statistic gets the first method in `METHODS` that applies to its metric and design.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from polars_clfmetrics.arrays import Array, Index, beyond_rounding, relative
+from polars_clfmetrics.errors import Option, check_choice, refusal
 from polars_clfmetrics.evaluation.formulas import OUTCOMES
 from polars_clfmetrics.inference import citations, intervals
+from polars_clfmetrics.inference.binomial import Binomial
 from polars_clfmetrics.inference.citations import Citation
-from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.design import Design, Sampling
 from polars_clfmetrics.inference.intervals import Estimate, Limits, Tail, around, quantile
-from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.inference.statistic import Statistic, statistic_of
 from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.metrics.label_kinds import (
-    LikelihoodRatio,
-    OddsRatio,
-    OfTwoRates,
-    RateDifference,
-)
-from polars_clfmetrics.metrics.losses import Loss
-from polars_clfmetrics.metrics.metric import Evidence, values_of
-from polars_clfmetrics.metrics.ranking import RocAuc
+from polars_clfmetrics.metrics.label_kinds import OfTwoRates
+from polars_clfmetrics.metrics.metric import Evidence, Family, values_of
+
+# What a user can pass as `method`.
+Inference: TypeAlias = Literal["auto", "exact", "wald"]
+_ANY_FAMILY, _ANY_SAMPLING = get_args(Family), get_args(Sampling)
 
 
 class IntervalMethod(NamedTuple):
     citation: Citation
-    applies: Callable[[Metric, Design], bool]
     # For some of a statistic's slices: limits that the truth passes, on each side, this often.
     limits: Callable[[Statistic, Index, Tail], Limits]
+    # What it is valid for.
+    families: Collection[Family]
+    samplings: Collection[Sampling]
+    # The `method` that asks for it. The metrics that it leaves out get those of "auto".
+    name: Inference = "auto"
 
 
 def method_for(metric: Metric, design: Design) -> IntervalMethod:
-    return next(method for method in METHODS if method.applies(metric, design))
+    family = metric.family(multilabel=design.is_multilabel)
+    valid = [m for m in METHODS if family in m.families and design.sampling in m.samplings]
+    return next(m for name in (design.method, "auto") for m in valid if m.name == name)
+
+
+def check_method(name: str, *, is_weighted: bool, is_clustered: bool) -> None:
+    """A method that is asked for takes effect, or is refused."""
+    check_choice("method", name, get_args(Inference))
+    samplings = {sampling for m in METHODS if m.name == name for sampling in m.samplings}
+    if (is_weighted and "weighted" not in samplings) or (
+        is_clustered and "clustered" not in samplings
+    ):
+        has_weights = "weighted" in samplings
+        fault = "{} is for independent rows" + (
+            "; with" if has_weights else " of equal weight; with {weight} or"
+        )
+        raise refusal(fault + " {cluster}, leave it out", Option("method", name))
 
 
 def estimate(statistic: Statistic, tail: Tail, slices: Index = slice(None)) -> Estimate:
@@ -76,17 +90,16 @@ def _wald(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 
 
 def _wilson(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
-    share = statistic.share.take(slices)
-    return share.weighed(intervals.wilson(*share.counts(), quantile(tail)))
+    return statistic.binomial.take(slices).wilson(quantile(tail))[1:]
 
 
 def _clopper_pearson(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
-    share = statistic.share.take(slices)
+    share = statistic.binomial.take(slices)
     return share.weighed(intervals.clopper_pearson(*share.counts(), tail))
 
 
 def _korn_graubard(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
-    share = statistic.share.take(slices)
+    share = statistic.binomial.take(slices)
     design_effect, df = statistic.clustered.clustering.take(slices)
     successes, trials = share.counts()
     kept = (quantile(tail, np.maximum(trials - 1, df)) / quantile(tail, df)) ** 2 / design_effect
@@ -94,10 +107,12 @@ def _korn_graubard(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     return beyond_rounding(low, share.value), high  # a sliver of one success leaves 1e-300
 
 
-def _rates(statistic: Statistic, slices: Index) -> list[Share]:
+def _rates(statistic: Statistic, slices: Index) -> list[Binomial]:
     assert isinstance(statistic.metric, OfTwoRates)
     rates = (rate.of_class(statistic.metric.label) for rate in find_metrics(statistic.metric.rates))
-    return [replace(statistic, metric=rate).share.take(slices) for rate in rates]
+    return [
+        Binomial.counted(rate, rate.outcomes(statistic.evidence)).take(slices) for rate in rates
+    ]
 
 
 def _koopman(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
@@ -164,43 +179,21 @@ def _allowance(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     return statistic.spread.take(slices).limits(tail)
 
 
-def _is_proportion(metric: Metric) -> bool:
-    return metric.share is not None
-
-
-def _is_plain(kind: type[Metric]) -> Callable[[Metric, Design], bool]:
-    """Whether a metric is of this kind, and not an average of it."""
-    return lambda metric, _: isinstance(metric, kind) and not metric.is_averaged
-
-
-def _has_link(metric: Metric, design: Design) -> bool:
-    """Whether it is a label metric that a logit or a logarithm can free from its bounds."""
-    is_bounded = metric.is_ratio or np.isfinite(metric.span)
-    return bool(
-        metric.reads_labels and is_bounded and not (design.is_multilabel and metric.is_averaged)
-    )
-
-
+# Of those that are valid for a metric and a design, the first is used.
 # fmt: off
 METHODS = (
-    IntervalMethod(citations.WALD, lambda _, design: design.is_wald, _wald),
-    IntervalMethod(citations.CLOPPER_PEARSON,
-                   lambda m, design: _is_proportion(m) and design.method == "exact",
-                   _clopper_pearson),
-    IntervalMethod(citations.KORN_GRAUBARD,
-                   lambda m, design: _is_proportion(m) and design.is_clustered, _korn_graubard),
-    IntervalMethod(citations.WEIGHTED_WILSON,
-                   lambda m, design: _is_proportion(m) and design.is_weighted, _wilson),
-    IntervalMethod(citations.WILSON, lambda m, _: _is_proportion(m), _wilson),
-    IntervalMethod(citations.KOOPMAN, _is_plain(LikelihoodRatio), _koopman),
-    IntervalMethod(citations.WOOLF, _is_plain(OddsRatio), _woolf),
-    IntervalMethod(citations.NEWCOMBE, _is_plain(RateDifference), _newcombe),
-    IntervalMethod(citations.DELONG_NEWCOMBE, _is_plain(RocAuc), _delong_newcombe),
-    IntervalMethod(citations.JACKKNIFE,
-                   lambda m, design: _has_link(m, design) and m.is_class_average, _delta),
-    IntervalMethod(citations.DELTA, _has_link, _delta),
-    IntervalMethod(citations.MEAN_LOSS,
-                   lambda m, _: isinstance(m, Loss) and not m.higher_is_better, _mean_loss),
-    IntervalMethod(citations.ALLOWANCE, lambda *_: True, _allowance),
+    IntervalMethod(citations.WILSON, _wilson, ["proportion"], ["plain"]),
+    IntervalMethod(citations.CLOPPER_PEARSON, _clopper_pearson, ["proportion"], ["plain"], "exact"),
+    IntervalMethod(citations.WEIGHTED_WILSON, _wilson, ["proportion"], ["weighted"]),
+    IntervalMethod(citations.KORN_GRAUBARD, _korn_graubard, ["proportion"], ["clustered"]),
+    IntervalMethod(citations.KOOPMAN, _koopman, ["likelihood ratio"], _ANY_SAMPLING),
+    IntervalMethod(citations.WOOLF, _woolf, ["odds ratio"], _ANY_SAMPLING),
+    IntervalMethod(citations.NEWCOMBE, _newcombe, ["rate difference"], _ANY_SAMPLING),
+    IntervalMethod(citations.DELONG_NEWCOMBE, _delong_newcombe, ["auc"], _ANY_SAMPLING),
+    IntervalMethod(citations.JACKKNIFE, _delta, ["class average"], _ANY_SAMPLING),
+    IntervalMethod(citations.DELTA, _delta, ["bounded"], _ANY_SAMPLING),
+    IntervalMethod(citations.MEAN_LOSS, _mean_loss, ["loss"], _ANY_SAMPLING),
+    IntervalMethod(citations.ALLOWANCE, _allowance, _ANY_FAMILY, _ANY_SAMPLING),
+    IntervalMethod(citations.WALD, _wald, _ANY_FAMILY, _ANY_SAMPLING, "wald"),
 )
 # fmt: on

@@ -57,7 +57,7 @@ class Harm(NamedTuple):
         """A p-value above `useful_p` is of no use to the caller, and may be given as larger."""
         evidence, metric = whole.evidence, whole.metric
         assert not isinstance(evidence, Outcomes)
-        if metric.share is not None:
+        if metric.as_proportion is not None:
             is_part, counts = metric.cells_counted(evidence)
             kind = np.where(counts, is_part != metric.higher_is_better, 2).astype(np.uint8)
             return cls(evidence.units.for_finest(kind), 2, _fisher)
@@ -84,7 +84,7 @@ class Harm(NamedTuple):
 
 def is_worse(sides: Statistic, alpha: float) -> bool:
     """Whether the second slice's own value is significantly worse than that of the first."""
-    if isinstance(sides.evidence, Confusion) and sides.metric.share is None:
+    if isinstance(sides.evidence, Confusion) and sides.metric.as_proportion is None:
         sides = replace(sides, evidence=replace(sides.evidence, units=_levelled(sides.units)))
     return bool(_log_p_worse(sides)[0] <= np.log(alpha))
 

@@ -70,7 +70,7 @@ class Paired(Difference):
 
     def bias_and_unseen(self) -> tuple[Array, Array]:
         bias, unseen = super().bias_and_unseen()
-        if self.first.metric.reads_labels:  # both come from the small classes, which models share
+        if self.first.is_of_labels:  # both come from the small classes, which models share
             return 0 * bias, unseen * self._unlike
         return bias, unseen
 
@@ -93,7 +93,7 @@ class Paired(Difference):
         """One heavy row could undo all the others, and labels may differ in only a few."""
         needs: Array = self.first.is_uneven[:, None, None]
         is_sparse = spread.is_sparse.any(axis=0)
-        if self.first.metric.reads_labels and (is_sparse & (spread.variance > 0)).any():
+        if self.first.is_of_labels and (is_sparse & (spread.variance > 0)).any():
             right = [confusion_of(model.evidence).is_right() for model in self.models]
             weight = _sums(self._products(right, lambda rows: rows.weight)).of_difference
             differing = relative(weight, self.first.influence.units.typical()[:, None, None])
@@ -103,8 +103,7 @@ class Paired(Difference):
     @cached_property
     def has_counts(self) -> Array:
         """McNemar's test needs the same rows for both models, all independent and of one weight."""
-        share = self.first.metric.share
-        if share is None or not (self.may_count and share.has_fixed_rows):
+        if not (self.may_count and self.first.metric.has_fixed_rows):
             return np.zeros((len(self.value), 1, 1), bool)
         return ~np.isnan(self._trials)
 
@@ -172,7 +171,7 @@ class Paired(Difference):
         by_weight = _sums(self._products(effects, lambda rows: rows.weight)).of_difference
         typical = self.first.influence.units.typical()[:, None, None]
         step: Array = self._step * relative(relative(self.by_rows.value, by_weight), typical)
-        if self.first.metric.share is None:
+        if self.first.metric.as_proportion is None:
             return step
         # Among uneven weights, one heavy row that was not seen can outweigh all those that were.
         units, is_counted = self._counted

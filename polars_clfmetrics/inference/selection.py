@@ -56,7 +56,7 @@ def at_chosen_thresholds(
     A rate that only rises or falls with the threshold meets its bound on an unbroken run of them.
     Testing in that order and stopping at the first failure needs no correction (Learn then Test).
     """
-    in_order = [m for m in metrics if m.name in bounded and m.share and m.share.is_monotone]
+    in_order = [m for m in metrics if m.name in bounded and m.is_monotone]
     is_plain = design.method == "auto" and not (design.is_weighted or design.is_clustered)
     found = estimates(points, in_order, replace(design, method="exact") if is_plain else design)
     found |= estimates(points, [m for m in metrics if m not in found], design, comparisons)

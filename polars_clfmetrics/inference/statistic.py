@@ -6,27 +6,26 @@ import numpy as np
 
 from polars_clfmetrics.arrays import Array, beyond_rounding, divide
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
-from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.scores import ScoreTable
 from polars_clfmetrics.evaluation.units import Units
+from polars_clfmetrics.inference.binomial import Binomial
 from polars_clfmetrics.inference.design import Clustered, Design
 from polars_clfmetrics.inference.intervals import Spread
-from polars_clfmetrics.inference.shares import Share
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.metric import Evidence
+from polars_clfmetrics.metrics.metric import Evidence, Family
 from polars_clfmetrics.threads import cached_property
 
 
 @dataclass(frozen=True)
 class Statistic:
-    evidence: Confusion | ScoreTable | Outcomes
+    evidence: Evidence
     metric: Metric
     design: Design
 
     @cached_property
     def value(self) -> Array:
-        if self.design.tail is not None and self.metric.share is None:
+        if self.design.tail is not None:
             return self.influence.value  # it is needed anyway, and scores are then sorted once
         return self.metric.value(self.evidence)
 
@@ -41,14 +40,13 @@ class Statistic:
         ).units
 
     @cached_property
-    def share(self) -> Share:
-        return Share.of(self.metric, self.metric.outcomes(self.evidence))
+    def binomial(self) -> Binomial:
+        """For a proportion."""
+        return Binomial.counted(self.metric, self.metric.outcomes(self.evidence))
 
     @cached_property
     def size(self) -> Array:
-        """What each slice's rows weigh: for a proportion, those in its denominator."""
-        if self.metric.share is not None:
-            return self.share.whole
+        """What the rows that it is over weigh in each slice."""
         units = self.influence.units
         return units.total(units.weight)
 
@@ -95,11 +93,23 @@ class Statistic:
 
     @cached_property
     def clustered(self) -> Clustered:
-        share, denominator = self.metric.share, None
-        if share is not None and not share.is_of_all_rows:
-            denominator = self.metric.cells_counted(self.evidence)[1].astype(float)
-        given = self.metric, self.influence, denominator, self.independent.variance, self.unseen
-        return Clustered(self.design, self.evidence.ways, *given)
+        variances = self.independent.variance, self.unseen
+        ways, influence = self.evidence.ways, self.influence
+        bounds = self.metric.bounds if self.is_of_labels else None
+        return Clustered(self.design, ways, bounds, influence, self.denominator, *variances)
+
+    @property
+    def denominator(self) -> Array | None:
+        """1 for each unit that it is over, and 0 for the others. None if it is over them all."""
+        return None
+
+    @property
+    def is_of_labels(self) -> bool:
+        return not isinstance(self.evidence, ScoreTable)
+
+    @property
+    def family(self) -> Family:
+        return self.metric.family(multilabel=self.design.is_multilabel)
 
     @cached_property
     def spread(self) -> Spread:
@@ -115,13 +125,33 @@ class Statistic:
 
     def gap(self, mine: Array, other: "Statistic", theirs: Array) -> tuple[Array, Array]:
         """The difference and the ratio between some of its slices and some of the other's."""
-        if self.metric.share is not None:
-            return self.share.take(mine).against(other.share.take(theirs))
         a, b = self.value[mine], other.value[theirs]
         if self.metric.bounds[0] < 0:  # its 0 is then a difference, as kappa's is from chance
             a, b = beyond_rounding(a, 1), beyond_rounding(b, 1)
         return a - b, np.where((a >= 0) & (b > 0), divide(a, b), np.nan)
 
 
+class ProportionStatistic(Statistic):
+    """Its value, its size and its gaps come from counts alone, with no need of influences."""
+
+    @cached_property
+    def value(self) -> Array:
+        return self.metric.value(self.evidence)
+
+    @cached_property
+    def size(self) -> Array:
+        return self.binomial.whole
+
+    @property
+    def denominator(self) -> Array | None:
+        parts = self.metric.as_proportion
+        assert parts is not None
+        return None if parts.is_of_all_rows else self.metric.cells_counted(self.evidence)[1] * 1.0
+
+    def gap(self, mine: Array, other: Statistic, theirs: Array) -> tuple[Array, Array]:
+        return self.binomial.take(mine).against(other.binomial.take(theirs))
+
+
 def statistic_of(evidence: Evidence, metric: Metric, design: Design) -> Statistic:
-    return Statistic(evidence, metric, design)
+    kind = Statistic if metric.as_proportion is None else ProportionStatistic
+    return kind(evidence, metric, design)

@@ -43,8 +43,7 @@ def compare(
             both = Paired([new, old])
             change = Estimate(*(part[:, 0, 1] for part in both.estimate(options.tail)))
             p = both.p_value()[:, 0, 1]
-            is_fixed = metric.share is not None and metric.share.has_fixed_rows
-            n = before.denominator(metric) if is_fixed else before.units.rows()
+            n = before.denominator(metric) if metric.has_fixed_rows else before.units.rows()
             values = {"n": n, "baseline": old.value, "candidate": new.value}
             return values | bounded("difference", change) | {"p_value": p}
 

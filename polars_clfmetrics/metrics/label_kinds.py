@@ -87,6 +87,8 @@ class OfTwoRates(Metric):
 class LikelihoodRatio(OfTwoRates, Ratio):
     """The first rate over the second."""
 
+    named_family = "likelihood ratio"
+
 
 class NegativeLikelihoodRatio(LikelihoodRatio):
     rates = ("fnr", "specificity")
@@ -95,9 +97,13 @@ class NegativeLikelihoodRatio(LikelihoodRatio):
 class RateDifference(OfTwoRates):
     """The first rate less the second."""
 
+    named_family = "rate difference"
+
 
 class OddsRatio(Ratio):
     """The odds of a positive prediction among the positives, over those among the negatives."""
+
+    named_family = "odds ratio"
 
 
 class OfLabelSets(Metric):

@@ -13,7 +13,7 @@ from polars_clfmetrics.evaluation.loss_sums import LossSums
 from polars_clfmetrics.evaluation.rows import PerRow, map_rows, reduce_rows
 from polars_clfmetrics.evaluation.scores import BINS, OneVsRest, ScoredClasses
 from polars_clfmetrics.evaluation.units import Binary, Units
-from polars_clfmetrics.metrics.metric import Given, Metric, Reads
+from polars_clfmetrics.metrics.metric import Family, Given, Metric, Reads
 from polars_clfmetrics.metrics.score_kinds import OfScores, RowRule
 
 
@@ -35,6 +35,9 @@ class Loss(OfScores):
     def needs_support(self) -> bool:
         """Whether its class's support is shown beside it, or weighs in its average."""
         return self.label is not None or self.average == "weighted"
+
+    def family(self, *, multilabel: bool) -> Family:
+        return "other" if self.higher_is_better else "loss"
 
     def is_summed(self, classes: int) -> bool:
         return not self.is_averaged
@@ -89,6 +92,8 @@ class TopK(Loss):
 
 class Calibration(OfScores):
     """The mean over rows of a formula on their bin's `observed` rate and `mean_score`."""
+
+    named_family = "binned"
 
     @property
     def reads(self) -> Reads:

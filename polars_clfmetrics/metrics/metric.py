@@ -32,6 +32,20 @@ Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples"
 Reads: TypeAlias = Literal["cells", "sizes", "order", "pairs", "losses", "scores", "log-odds"]
 Evidence: TypeAlias = Confusion | Outcomes | ScoreTable
 
+# The interval methods each name the families of metric that they are for.
+Family: TypeAlias = Literal[
+    "proportion",
+    "likelihood ratio",
+    "odds ratio",
+    "rate difference",
+    "auc",
+    "class average",
+    "bounded",
+    "loss",
+    "binned",
+    "other",
+]
+
 _VIEWS: dict[Average, View] = {"positive": "class", "micro": "micro", "samples": "samples"}
 
 
@@ -62,7 +76,7 @@ class Details(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False)
-class Fraction:
+class Proportion:
     """One sum of counts over another, which has a closed-form interval and exact tests."""
 
     part: pl.Expr
@@ -128,7 +142,7 @@ class Metric:
     average: Average = "positive"
     # Whether a change either way is worth an alert, though one way may count as better.
     is_two_sided: bool = field(default=False, repr=False)
-    fraction: Fraction | None = field(default=None, repr=False)
+    parts: Proportion | None = field(default=None, repr=False)
     # The class that it describes in place of the positive one.
     label: Any = field(default=None, repr=False)
     # Checking a formula takes a millisecond, so the tests check those of the table.
@@ -138,6 +152,8 @@ class Metric:
     averages: ClassVar[tuple[Average, ...]] = ("macro", "weighted", "micro", "samples")
     has_classes: ClassVar[bool] = True
     reads_scores: ClassVar[bool] = False
+    # For a kind that has intervals of its own, unless it is averaged.
+    named_family: ClassVar[Family | None] = None
     is_count: ClassVar[bool] = False
     is_ratio: ClassVar[bool] = False
     needs_probabilities: ClassVar[bool] = False
@@ -153,8 +169,8 @@ class Metric:
         if not (len(ends) == 2 and all(isinstance(e, Real) for e in ends) and ends[0] < ends[1]):
             raise refusal("{bounds} must be (lowest, highest), got {!r}", self.bounds)
         _check_formula(self.name, self.formula)
-        if self.fraction is not None:
-            _check_fraction(self.name, self.fraction)
+        if self.parts is not None:
+            _check_proportion(self.name, self.parts)
 
     @classmethod
     def proportion(
@@ -163,7 +179,7 @@ class Metric:
         """A metric that is one sum of counts over another, and so has a Wilson interval."""
         if not (isinstance(part, pl.Expr) and isinstance(whole, pl.Expr)):
             raise InputError(f"the part and the whole of {name!r} must be Polars expressions")
-        return cls(name, part / whole, fraction=Fraction(part, whole), bounds=(0, 1), **details)
+        return cls(name, part / whole, parts=Proportion(part, whole), bounds=(0, 1), **details)
 
     def of_class(self, label: Any) -> Self:
         return replace(self, label=label, is_checked=True)
@@ -204,14 +220,32 @@ class Metric:
         return self.view == "shown"
 
     @property
-    def share(self) -> Fraction | None:
-        """Its fraction, if it is one. An average of fractions is not."""
-        return None if self.is_averaged else self.fraction
+    def as_proportion(self) -> Proportion | None:
+        """Its numerator and denominator, if it is a proportion. An average of those is not."""
+        return None if self.is_averaged else self.parts
 
     @property
     def is_mean(self) -> bool:
         """Whether its value on some rows is a weighted mean of its values on their parts."""
-        return self.share is not None
+        return self.as_proportion is not None
+
+    @property
+    def has_fixed_rows(self) -> bool:
+        return self.as_proportion is not None and self.as_proportion.has_fixed_rows
+
+    @property
+    def is_monotone(self) -> bool:
+        return self.as_proportion is not None and self.as_proportion.is_monotone
+
+    def family(self, *, multilabel: bool) -> Family:
+        if self.as_proportion is not None:
+            return "proportion"
+        if self.named_family and not self.is_averaged:
+            return self.named_family
+        is_bounded = self.is_ratio or self.span < inf
+        if self.reads_scores or not is_bounded or (multilabel and self.is_averaged):
+            return "other"
+        return "class average" if self.is_class_average else "bounded"
 
     def is_summed(self, classes: int) -> bool:
         """Whether a few sums over the rows give it. Each class averaged costs a few more."""
@@ -275,15 +309,18 @@ class Metric:
     def denominator(self, evidence: Evidence) -> Array:
         """How many rows of each slice it is over. They are counted, and never weighted."""
         assert not isinstance(evidence, Outcomes)
-        if self.share is None:
+        if self.as_proportion is None:
             return evidence.units.rows()
         counts = confusion_of(evidence).counts(self.view, evidence.units.n, self.label)
-        return reduce(np.add, (counts[name] for name in self.share.counted))
+        return reduce(np.add, (counts[name] for name in self.as_proportion.counted))
 
     def cells_counted(self, evidence: Evidence) -> list[Array]:
         """For a proportion: whether each cell is in its numerator, and in its denominator."""
-        assert self.share is not None
-        table, sides = confusion_of(evidence), (self.share.multiples[0], self.share.counted)
+        assert self.as_proportion is not None
+        table, sides = (
+            confusion_of(evidence),
+            (self.as_proportion.multiples[0], self.as_proportion.counted),
+        )
         return [table.counts_as(outcomes, self.view, self.label) for outcomes in sides]
 
     def check(self, given: Given) -> None:
@@ -374,9 +411,9 @@ def _check_formula(name: str, formula: object) -> None:
         )
 
 
-def _check_fraction(name: str, fraction: Fraction) -> None:
+def _check_proportion(name: str, parts: Proportion) -> None:
     one_of_each = pl.DataFrame(np.eye(4), list(OUTCOMES))
-    if not one_of_each.select(fraction.part.is_between(0, fraction.whole).all()).item():
+    if not one_of_each.select(parts.part.is_between(0, parts.whole).all()).item():
         raise InputError(
             f"{name!r} is no proportion, as its part can lie outside its whole; "
             "use Metric(name, part / whole)"

@@ -23,7 +23,7 @@ from polars_clfmetrics.metrics.label_kinds import (
     Ratio,
     WeightedKappa,
 )
-from polars_clfmetrics.metrics.metric import Fraction, Metric
+from polars_clfmetrics.metrics.metric import Metric, Proportion
 
 _total = tp + fp + fn + tn
 _right, _wrong = pl.col("right"), pl.col("wrong")
@@ -74,7 +74,7 @@ RECORDS: tuple[Metric, ...] = (
     _proportion("precision", tp, tp + fp, about="tp / (tp + fp)", aliases=("ppv",)),
     _proportion("recall", tp, tp + fn, about="tp / (tp + fn)", aliases=("sensitivity", "tpr")),
     f_beta(1, about="2 tp / (2 tp + fp + fn); any F-beta as `f2`, `f0.5`",
-           fraction=Fraction(2 * tp, 2 * tp + fp + fn)),
+           parts=Proportion(2 * tp, 2 * tp + fp + fn)),
     _proportion("specificity", tn, tn + fp, about="tn / (tn + fp)", aliases=("tnr",)),
     _proportion("npv", tn, tn + fn, about="tn / (tn + fn)"),
     _proportion("fpr", fp, fp + tn, about="fp / (fp + tn)", **_LOWER),

@@ -109,6 +109,8 @@ class Ranking(OfOrder):
 class RocAuc(Ranking):
     """The Mann–Whitney statistic, which has intervals of its own."""
 
+    named_family = "auc"
+
 
 class Peak(Ranking):
     """Here `total` is the largest term."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.compare import compare
 from polars_clfmetrics.methods.disparity import disparity
@@ -15,7 +16,6 @@ from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refus
 from polars_clfmetrics.options import (
     Column,
     Columns,
-    Inference,
     Labels,
     Metrics,
     Nulls,

@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.inputs.columns import Model
 from polars_clfmetrics.methods.compare import Models, leaderboard
 from polars_clfmetrics.methods.explain_change import explain_change
@@ -14,7 +15,6 @@ from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refus
 from polars_clfmetrics.options import (
     Column,
     Columns,
-    Inference,
     Labels,
     Metrics,
     Nulls,

@@ -7,20 +7,12 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polars_clfmetrics.errors import InputError, refusal
+from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.methods.fairness import Reference
 from polars_clfmetrics.methods.monitor import Watch
 from polars_clfmetrics.methods.windows import Duration, Time
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
-from polars_clfmetrics.options import (
-    Column,
-    Columns,
-    Inference,
-    Labels,
-    Nulls,
-    Options,
-    Scores,
-    as_list,
-)
+from polars_clfmetrics.options import Column, Columns, Labels, Nulls, Options, Scores, as_list
 from polars_clfmetrics.sources.frames import collected
 
 if TYPE_CHECKING:

@@ -4,22 +4,14 @@ from typing import Any
 
 import polars as pl
 
+from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.inputs.columns import Model
 from polars_clfmetrics.methods.counts import Normalize, confusion_matrix, counts
 from polars_clfmetrics.methods.report import report
 from polars_clfmetrics.methods.summary import summary
 from polars_clfmetrics.methods.text_report import text_report
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
-from polars_clfmetrics.options import (
-    Column,
-    Columns,
-    Inference,
-    Labels,
-    Metrics,
-    Nulls,
-    Options,
-    Scores,
-)
+from polars_clfmetrics.options import Column, Columns, Labels, Metrics, Nulls, Options, Scores
 
 
 class LabelMethods(Namespace[AnyFrame]):

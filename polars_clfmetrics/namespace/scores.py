@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.methods.best_threshold import Choice, Goal, best_threshold
 from polars_clfmetrics.methods.calibration import Strategy, calibration
 from polars_clfmetrics.methods.curve import Thresholds, curve
@@ -17,7 +18,6 @@ from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refus
 from polars_clfmetrics.options import (
     Column,
     Columns,
-    Inference,
     Labels,
     Metrics,
     Nulls,

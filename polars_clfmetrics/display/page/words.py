@@ -104,7 +104,7 @@ def series(items: Sequence[str]) -> str:
 
 def shares_note(name: str) -> str:
     """`explain_change` gives shares of the metric's denominator."""
-    share = find_metrics(name)[0].share
+    share = find_metrics(name)[0].as_proportion
     if share is None or share.is_of_all_rows:  # without one, it is a mean of each row's loss
         return "A share is of all rows."
     return f"A share is only of the rows that count in {spoken(name)}, and not of all rows."

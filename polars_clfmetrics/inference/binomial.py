@@ -1,4 +1,4 @@
-"""Proportions as successes and failures, which have Wilson's interval and exact tests."""
+"""A proportion as successes and failures, which have Wilson's interval and exact tests."""
 
 from collections.abc import Mapping
 from functools import reduce
@@ -13,7 +13,7 @@ from polars_clfmetrics.inference.intervals import Estimate, Limits, around, wils
 from polars_clfmetrics.metrics import Metric
 
 
-class Share(NamedTuple):
+class Binomial(NamedTuple):
     """What the successes and the failures weigh in all, and what one of each typically weighs."""
 
     part: Array
@@ -22,9 +22,9 @@ class Share(NamedTuple):
     failure: Array
 
     @classmethod
-    def of(cls, metric: Metric, table: Outcomes) -> "Share":
-        assert metric.share is not None
-        sides = [_side(times, table) for times in metric.share.multiples]
+    def counted(cls, metric: Metric, table: Outcomes) -> "Binomial":
+        assert metric.as_proportion is not None
+        sides = [_side(times, table) for times in metric.as_proportion.multiples]
         (part, success), (rest, failure) = sides
         return cls(part, rest, success, failure)
 
@@ -60,16 +60,16 @@ class Share(NamedTuple):
         limits = self.weighed(wilson(*self.counts(), z))
         return around(self.value, *limits, (0, 1))
 
-    def take(self, index: Array | slice) -> "Share":
-        return Share(*(values[index] for values in self))
+    def take(self, index: Array | slice) -> "Binomial":
+        return Binomial(*(values[index] for values in self))
 
-    def without(self, inner: "Share") -> "Share":
+    def without(self, inner: "Binomial") -> "Binomial":
         def left(mine: Array, theirs: Array) -> Array:
             return np.where(mine - theirs > 1e-13 * mine, mine - theirs, 0)
 
         return self._replace(part=left(self.part, inner.part), rest=left(self.rest, inner.rest))
 
-    def against(self, other: "Share") -> tuple[Array, Array]:
+    def against(self, other: "Binomial") -> tuple[Array, Array]:
         """The difference and the ratio, cross-multiplied so that 60% of 75% is exactly 0.8."""
         left, right = self.part * other.whole, other.part * self.whole
         ratio = np.where(right > 0, divide(left, right), np.nan)
