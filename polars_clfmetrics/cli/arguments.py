@@ -22,7 +22,7 @@ from polars_clfmetrics.evaluation.classes import choose_positive
 from polars_clfmetrics.expressions import spelled
 from polars_clfmetrics.inputs.fields import Binder, as_expr
 from polars_clfmetrics.methods.compare import Models
-from polars_clfmetrics.metrics import find_metrics
+from polars_clfmetrics.metrics.table import needs_scores
 from polars_clfmetrics.namespace.frame import Clf
 from polars_clfmetrics.options import as_list
 from polars_clfmetrics.sources.parse import find_parser, parse
@@ -136,7 +136,7 @@ def _predict(
         raise InputError(f"give either --pred, or one --score with --threshold{alone}")
     # The page draws the scores. A table reads them only for a score metric.
     names = given.get("metrics") or [given.get("metric", "accuracy")]
-    if not (takes_scores and (needs_pred or any(m.reads_scores for m in find_metrics(names)))):
+    if not (takes_scores and (needs_pred or needs_scores(names))):
         del given["y_score"]
     if threshold != threshold:
         raise InputError("--threshold must be a number, got nan")

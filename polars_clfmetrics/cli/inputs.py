@@ -15,7 +15,7 @@ from polars_clfmetrics import InputError
 from polars_clfmetrics.errors import Option, refusal
 from polars_clfmetrics.inputs.comparisons import check_quotes
 from polars_clfmetrics.inputs.conditions import as_condition, kept
-from polars_clfmetrics.metrics import find_metrics
+from polars_clfmetrics.metrics.table import needs_scores
 from polars_clfmetrics.reserved import ROWS
 from polars_clfmetrics.sources.dataset import Dataset, numbered_columns, prune
 from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File, Table
@@ -178,8 +178,7 @@ def score_roles(flags: Mapping[str, Any]) -> list[str]:
     """The flags that name scores, and so take `CLASS=COL`. In the others `=` is SQL's."""
     models = [role for role in ("baseline", "candidate") if role in flags]
     names = split_list(flags.get("metrics", [])) if models else []
-    are_scores = bool(names) and any(metric.reads_scores for metric in find_metrics(names))
-    return [role for role in ("y_score", *(models if are_scores else ())) if role in flags]
+    return [role for role in ("y_score", *(models if needs_scores(names) else ())) if role in flags]
 
 
 def split_list(words: Sequence[str]) -> list[str]:

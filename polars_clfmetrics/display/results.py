@@ -153,7 +153,7 @@ def _groupings(keys: pl.DataFrame) -> dict[object, set[str]]:
 
 def weakness(metric: str) -> pl.Expr:
     """Smallest for the rows that are most surely bad: an interval's kinder end decides."""
-    lower_is_better = is_metric(metric) and find_metrics(metric)[0].higher_is_better is False
+    lower_is_better = is_metric(metric) and find_metrics(metric)[0].sign < 0
     return -pl.coalesce("low", "value") if lower_is_better else pl.coalesce("high", "value")
 
 

@@ -1,7 +1,7 @@
 """Testing whether some rows harm a metric more than those around them, for many sets at once.
 
-Rows are sorted into a few kinds by their harm, and a set is known by its sums, shaped
-(measure, set, kind). The measures are the row count and, when weighted, the weights and squares.
+Rows are sorted into a few levels of harm, and a set is known by its sums, shaped
+(measure, set, level). The measures are the row count and, when weighted, the weights and squares.
 Each way of clustering has one more: what it adds to the squares.
 """
 
@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, relative
-from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.rows import unit_means
 from polars_clfmetrics.evaluation.scores import BINS
@@ -23,23 +22,23 @@ from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.significance import log_g_test, log_permutation_tail, log_tail
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.codes import compact
-from polars_clfmetrics.metrics.losses import Calibration
 from polars_clfmetrics.metrics.metric import confusion_of
+from polars_clfmetrics.metrics.score_kinds import OfScores
 from polars_clfmetrics.reserved import MEASURES
 
 # Levels of harm, as shares of its range, halve towards the usual row's. Even steps would
 # put all the rows in one level, beside a few rare positives or one huge loss.
 _DISTANCES = 0.5 ** np.arange(1, 11)
-_LEVELS = np.sort([*-_DISTANCES, *_DISTANCES])
+_EDGES = np.sort([*-_DISTANCES, *_DISTANCES])
 _MOST_CELLS = 100
 # A search reads the far tail, which for a sum of uneven clusters is longer than its variance tells.
 _FAR_TAIL = 1.3
 
 
 class Harm(NamedTuple):
-    # Each unit's kind, and how many there are. A unit past the last kind does not count.
-    kind: Array
-    kinds: int
+    # Each unit's level, and how many there are. A unit past the last level does not count.
+    level: Array
+    levels: int
     # From inner and outer sums: ln p that the inner rows are worse than the rest of the outer.
     compare: Callable[[Array, Array], Array]
 
@@ -52,34 +51,43 @@ class Harm(NamedTuple):
             inner, outer = inner[:width] * times, outer[:width] * times
         return self.compare(inner, outer)
 
-    @classmethod
-    def of(cls, whole: Statistic, most_kinds: int, useful_p: float) -> "Harm":
-        """A p-value above `useful_p` is of no use to the caller, and may be given as larger."""
-        evidence, metric = whole.evidence, whole.metric
-        assert not isinstance(evidence, Outcomes)
-        if metric.as_proportion is not None:
-            is_part, counts = metric.cells_counted(evidence)
-            kind = np.where(counts, is_part != metric.higher_is_better, 2).astype(np.uint8)
-            return cls(evidence.units.for_finest(kind), 2, _fisher)
-        if isinstance(metric, Calibration) and not metric.is_averaged:
-            (rows,) = metric.classes_in(evidence)
-            bins, score = (unit_means(rows.units, each) for each in (rows.bins(), rows.score))
-            kind, kinds = 2 * bins + rows.truth, 2 * BINS
-            sizes = np.maximum(np.bincount(kind, minlength=kinds), 1)
-            errors = np.bincount(kind, rows.truth - score, kinds) / sizes
-            return cls(kind.astype(np.uint8), kinds, partial(_either_way, whole.design, errors))
-        effects = unit_means(whole.influence.units, whole.influence.effects)
-        harm = effects * (-1 if metric.higher_is_better else 1)
-        n = whole.influence.units.measures.get("n")
-        usual = np.quantile(harm, 0.5, weights=n, method="inverted_cdf")
-        harm = (harm - usual) / (np.ptp(harm) or 1)
-        if isinstance(evidence, Confusion) and len(harm) <= min(most_kinds, _MOST_CELLS):
-            kind = evidence.units.for_finest(np.arange(len(harm), dtype=np.uint8))
-            return cls(kind, len(harm), partial(_on_cells, whole, harm, useful_p))
-        harm = evidence.units.for_finest(harm)
-        levels, kind = compact(np.searchsorted(_LEVELS, harm), len(_LEVELS) + 1)
-        harms = np.bincount(kind, harm) / np.bincount(kind)
-        return cls(kind.astype(np.uint8), len(levels), partial(_permutation, whole.design, harms))
+
+def harm_of(whole: Statistic, most_levels: int, useful_p: float) -> Harm:
+    """A p-value above `useful_p` is of no use to the caller, and may be given as larger."""
+    if by_family := _HARMS.get(whole.family):
+        return by_family(whole)
+    units = whole.influence.units
+    harm = -whole.metric.sign * unit_means(units, whole.influence.effects)
+    usual = np.quantile(harm, 0.5, weights=units.measures.get("n"), method="inverted_cdf")
+    harm = (harm - usual) / (np.ptp(harm) or 1)
+    if whole.is_of_labels and len(harm) <= min(most_levels, _MOST_CELLS):
+        cell = units.for_finest(np.arange(len(harm), dtype=np.uint8))
+        return Harm(cell, len(harm), partial(_on_cells, whole, harm, useful_p))
+    harm = units.for_finest(harm)
+    levels, level = compact(np.searchsorted(_EDGES, harm), len(_EDGES) + 1)
+    harms = np.bincount(level, harm) / np.bincount(level)
+    return Harm(level.astype(np.uint8), len(levels), partial(_permutation, whole.design, harms))
+
+
+def _of_proportion(whole: Statistic) -> Harm:
+    """A row is good, bad, or outside the denominator."""
+    is_part, is_counted = whole.metric.cells_counted(whole.evidence)
+    level = np.where(is_counted, is_part != whole.metric.higher_is_better, 2).astype(np.uint8)
+    return Harm(whole.units.for_finest(level), 2, _fisher)
+
+
+def _of_bins(whole: Statistic) -> Harm:
+    """A level for the negatives and for the positives of each bin."""
+    assert isinstance(whole.metric, OfScores)
+    (rows,) = whole.metric.classes_in(whole.evidence)
+    bins, score = (unit_means(rows.units, values) for values in (rows.bins(), rows.score))
+    level, levels = 2 * bins + rows.truth, 2 * BINS
+    sizes = np.maximum(np.bincount(level, minlength=levels), 1)
+    errors = np.bincount(level, rows.truth - score, levels) / sizes
+    return Harm(level.astype(np.uint8), levels, partial(_either_way, whole.design, errors))
+
+
+_HARMS = {"proportion": _of_proportion, "binned": _of_bins}
 
 
 def is_worse(sides: Statistic, alpha: float) -> bool:
@@ -105,7 +113,7 @@ def _log_p_worse(sides: Statistic) -> Array:
     inner = np.arange(1, len(sides.value), 2)
     gap = sides.value[inner] - sides.value[inner - 1]
     p = Contrast(sides, inner, sides, inner - 1).p_value() / 2
-    is_bad = (gap < 0 if sides.metric.higher_is_better else gap > 0) & ~np.isnan(p)
+    is_bad = (sides.metric.sign * gap < 0) & ~np.isnan(p)
     return np.where(is_bad, np.log(np.maximum(p, 1e-300)), 0)
 
 
@@ -188,9 +196,9 @@ def _permutation(design: Design, harms: Array, inner: Array, outer: Array) -> Ar
 
 
 def _effective(inner: Array, outer: Array, harms: Array) -> tuple[Array, Array, Array]:
-    """The inner rows and the rest as unweighted rows of each kind, and the harm of one of each.
+    """The inner rows and the rest as unweighted rows of each level, and the harm of one of each.
 
-    A kind's weights set the harm of its rows. A set's weights set only how many rows it has.
+    A level's weights set the harm of its rows. A set's weights set only how many rows it has.
     """
     is_weighted, shape = len(inner) > 1, inner.shape[1:]
     outer = np.broadcast_to(outer, inner.shape)

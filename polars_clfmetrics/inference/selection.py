@@ -126,7 +126,7 @@ class Standings(NamedTuple):
 
 def standings(models: Sequence[Statistic], tail: float) -> Standings:
     value = Estimate(*np.transpose([estimate(model, tail) for model in models], (1, 2, 0)))
-    rivals, sign = Paired(models), 1 if models[0].metric.higher_is_better else -1
+    rivals, sign = Paired(models), models[0].metric.sign
     is_defined = ~np.isnan(value.value)
     entered = is_defined.sum(axis=1)[:, None, None]
     others = np.maximum(entered - 1, 1)

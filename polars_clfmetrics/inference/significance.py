@@ -63,7 +63,7 @@ def log_tail(hits: Array, marked: Array, trials: Array, total: Array) -> Array:
 def log_permutation_tail(inner: Array, outer: Array, scores: Array) -> tuple[Array, Array]:
     """ln P(a random part of `outer` scores as high as `inner` does): a bound, and an estimate.
 
-    They hold counts of each kind of row, and `scores` scores the kinds: all shaped (table, kind).
+    They count the rows at each level, and `scores` scores the levels: all shaped (table, level).
     Both come from a logistic fit of being in the part on the score. Its likelihood ratio is
     Chernoff's bound, and with Barndorff-Nielsen's correction it is Skovgaard's saddlepoint.
     """
@@ -74,18 +74,18 @@ def log_permutation_tail(inner: Array, outer: Array, scores: Array) -> tuple[Arr
     gaps = scores - relative((outer * scores).sum(axis=1, keepdims=True), size)
     gaps = relative(gaps, np.sqrt(relative((outer * gaps**2).sum(axis=1, keepdims=True), size)))
 
-    def likelihood(level: Array, tilt: Array) -> Array:
-        odds = level + tilt * gaps
+    def likelihood(intercept: Array, tilt: Array) -> Array:
+        odds = intercept + tilt * gaps
         total: Array = (inner * odds - outer * np.logaddexp(0, odds)).sum(axis=1, keepdims=True)
         return total
 
     def moments(weights: Array) -> list[Array]:
         return [(weights * x).sum(axis=1, keepdims=True) for x in (1, gaps, gaps**2)]
 
-    level, tilt, damping = logit(share), np.zeros(share.shape), np.ones(share.shape)
-    null = best = likelihood(level, tilt)
+    intercept, tilt, damping = logit(share), np.zeros(share.shape), np.ones(share.shape)
+    null = best = likelihood(intercept, tilt)
     for _ in range(_NEWTON_STEPS):
-        chance = expit(level + tilt * gaps)
+        chance = expit(intercept + tilt * gaps)
         (to_level, to_tilt, _), (a, b, c) = map(
             moments, (inner - outer * chance, outer * chance * (1 - chance))
         )
@@ -97,10 +97,10 @@ def log_permutation_tail(inner: Array, outer: Array, scores: Array) -> tuple[Arr
         is_open = steps[0] * to_level + steps[1] * to_tilt > 1e-9
         if not is_open.any():
             break
-        tried = level + damping * steps[0], tilt + damping * steps[1]
+        tried = intercept + damping * steps[0], tilt + damping * steps[1]
         reached = likelihood(*tried)
         is_better = reached > best
-        level, tilt, best = np.where(is_better, [*tried, reached], [level, tilt, best])
+        intercept, tilt, best = np.where(is_better, [*tried, reached], [intercept, tilt, best])
         damping = np.where(is_better, 1, damping / 4)
     root = np.sqrt(2 * np.maximum(best - null, 0))
     wald = tilt * np.sqrt(relative(information, size * share * (1 - share)).clip(min=0))
@@ -112,7 +112,7 @@ def log_permutation_tail(inner: Array, outer: Array, scores: Array) -> tuple[Arr
 
 
 def log_g_test(first: Array, second: Array) -> Array:
-    """ln p that two sets have the same shares of each kind of row, shaped (table, kind)."""
+    """ln p that two sets have the same shares of rows at each level, shaped (table, level)."""
     from scipy.special import chdtrc
 
     both = first + second

@@ -17,7 +17,6 @@ from polars_clfmetrics.methods.curve import (
     Points,
     Thresholds,
     beyond_counts,
-    check_curve_metrics,
     curve_metrics,
     from_points,
 )
@@ -83,7 +82,8 @@ def best_threshold(
     needed = find_metrics(
         [known.get(name, name) for name in dict.fromkeys([*stems, "tp"]) if name != "threshold"]
     )
-    check_curve_metrics(needed)
+    for metric in needed:
+        metric.check_at_thresholds()
     shown = list((known | {metric.name: metric for metric in needed}).values())
     deciding = options if stems != read else replace(options, confidence=None)
     bounded = {*map(without_bound, _limits_read(choice.where))}

@@ -15,6 +15,7 @@ from polars_clfmetrics.inference.paired import Paired
 from polars_clfmetrics.inference.selection import standings
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.table import needs_scores
 from polars_clfmetrics.options import Columns, Options, Scores, as_list
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_metrics
@@ -69,7 +70,7 @@ def rivals(
         # Beside one true class a row, several floats can only be a score for each class.
         own, is_single = dtypes(role, columns), not is_several(dtypes("y_true", y_true))
         is_vector = is_single and is_several(own) and inner_dtype(own[0]).is_float()
-        if is_vector or isinstance(columns, Mapping) or any(m.reads_scores for m in metrics):
+        if is_vector or isinstance(columns, Mapping) or needs_scores(metrics):
             return Model.of_scores(columns, role)._replace(predicts_top_class=True)
         return Model.of_labels(columns, role)
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, Index, sum_by
-from polars_clfmetrics.errors import Message, Method, check_limit, refusal
+from polars_clfmetrics.errors import Message, check_limit
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.confusion.moments import Moments, curve_moments
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
@@ -21,9 +21,9 @@ from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.scores import Scored
-from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.metrics.metric import Given
+from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.score_kinds import score_span
+from polars_clfmetrics.metrics.table import is_from_table
 from polars_clfmetrics.options import Columns, Numbers, Options, Scores, as_numbers, check_whole
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_bins, for_ranking
@@ -89,16 +89,9 @@ def curve(
 
 def curve_metrics(options: Options) -> list[Metric]:
     metrics = options.metrics_or("precision", "recall", "fpr")
-    check_curve_metrics(metrics)
-    return metrics
-
-
-def check_curve_metrics(metrics: Sequence[Metric]) -> None:
     for metric in metrics:
-        if metric.reads_scores:
-            fault = "{!r} takes in every threshold, so it has no value at one; use {}"
-            raise refusal(fault, metric.name, Method("score_summary"))
-        metric.check(Given(predictions=True, thresholds=True))
+        metric.check_at_thresholds()
+    return metrics
 
 
 def from_points(
@@ -139,7 +132,7 @@ def from_points(
 
 def beyond_counts(metrics: Sequence[Metric]) -> list[Metric]:
     """Without the counts that every curve has already."""
-    return [m for m in metrics if not (m.name in OUTCOMES and m.is_same(*find_metrics(m.name)))]
+    return [m for m in metrics if not is_from_table(m, *OUTCOMES)]
 
 
 def _levels(thresholds: int | Numbers) -> Array:

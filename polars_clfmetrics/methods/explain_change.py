@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide, nullable, sum_by
-from polars_clfmetrics.errors import Example, InputError, refusal
+from polars_clfmetrics.errors import Example, refusal
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inputs.columns import Model, Roles
@@ -38,11 +38,7 @@ def explain_change(
 ) -> Out:
     (metric,) = options.metrics_or("selection_rate" if y_true is None else "accuracy")
     metric.check_is_rate("explain_change")
-    if not metric.is_mean:
-        raise InputError(
-            f"{metric.name!r} on all the rows is no mean of its values on their parts, so its "
-            "change does not split; use a proportion such as 'recall', or a loss such as 'brier'"
-        )
+    metric.check_is_mean()
     when = "after", _condition(source, after)
     roles = Roles(y_true, [model], features=features, when=when, needs_truth=False)
     inputs = source.describe(roles, options)
@@ -54,8 +50,7 @@ def explain_change(
             selected = "every row" if sample.table["after"].any() else "no row"
             raise refusal("{after} selects {}, so there is no change to explain", selected)
         rows = pl.concat(_parts(sample, key, metric) for key in inputs.features.names)
-        total = pl.col("mix") + pl.col("within")
-        harm = {True: -total, False: total, None: total.abs()}[metric.higher_is_better]
+        harm = metric.harm(pl.col("mix") + pl.col("within"))
         # Rounded, so that equal parts keep the order of their features however they were summed.
         return rows.sort("slice", -harm.round(13), nulls_last=True, maintain_order=True)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError, refusal
+from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.checks import check_stored_counts
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.fields import Binder, as_expr
@@ -20,12 +20,7 @@ _LONGEST_WINDOW = 500_000
 
 
 def aggregation(y_true: pl.Expr, y_pred: Column, metric: Metric, options: Options) -> pl.Expr:
-    if metric.is_averaged and metric.averages and options.labels is None:
-        raise refusal(
-            "{!r} needs {labels} as an expression, "
-            "so that every group and window averages the same classes",
-            metric.name,
-        )
+    metric.check_as_expression(options.labels)
     options = replace(options, metrics=[metric])
     given = {"y_true": y_true, "y_pred": y_pred, "weight": options.weight, "count": options.count}
     inputs = {role: as_expr(role, column) for role, column in given.items() if column is not None}

@@ -94,14 +94,14 @@ def _table(
         of_steps = [each.readings for each in _in_windows(sample, metrics, steps)]
 
     tested = (np.count_nonzero(~np.isnan(each.estimate.value) & ~is_reference) for each in found)
-    tests = sum(len(_sides(metric)) * n for metric, n in zip(metrics, tested, strict=True))
+    tests = sum(len(metric.alerting_sides) * n for metric, n in zip(metrics, tested, strict=True))
     tail = alpha / max(int(tests), 1)
 
     def rows(metric: Metric, own: _Found, reference: Readings) -> pl.DataFrame:
         usual = expected_range(metric, own.readings, is_reference, lengths, reference, tail)
         value = own.estimate.value
         passes = {"low": value < usual.low - 1e-12, "high": value > usual.high + 1e-12}
-        alert = np.any([passes[side] for side in _sides(metric)], axis=0) & ~is_reference
+        alert = np.any([passes[side] for side in metric.alerting_sides], axis=0) & ~is_reference
         columns = {
             "n": own.n,
             **bounded("value", own.estimate),
@@ -118,13 +118,6 @@ def _table(
         ).cast({"alert": pl.Boolean})
 
     return by_slice([*map(rows, metrics, found, of_steps)])
-
-
-def _sides(metric: Metric) -> list[str]:
-    """The limits whose passing is an alert."""
-    if metric.higher_is_better is None or metric.is_two_sided:
-        return ["low", "high"]
-    return ["low" if metric.higher_is_better else "high"]
 
 
 def _grains(cells: pl.DataFrame) -> pl.Series:

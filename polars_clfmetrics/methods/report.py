@@ -15,6 +15,8 @@ from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.methods.summary import HEADLINE, SCORE_HEADLINE
 from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.metrics.score_kinds import reading_scores
+from polars_clfmetrics.metrics.table import is_from_table
 from polars_clfmetrics.options import Columns, Options, Scores
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_metrics
@@ -41,10 +43,12 @@ def report(source: Source[Out], y_true: Columns, model: Model, options: Options)
     if not given.predictions:
         return _of_scores(source, inputs, _for_classes(options, ["roc_auc"], "summary"))
     metrics = _for_classes(options, HEADLINE, "summary")
-    if not any(metric.name == "support" and metric.is_same(_SUPPORT) for metric in metrics):
+    if not any(is_from_table(metric, "support") for metric in metrics):
         metrics.append(_SUPPORT)
-    of_labels = [metric for metric in metrics if not metric.reads_scores]
-    of_scores = {m: _for_scored_classes(m, inputs) for m in metrics if m.reads_scores}
+    of_scores: dict[Metric, list[Metric]] = {
+        m: _for_scored_classes(m, inputs) for m in reading_scores(metrics)
+    }
+    of_labels = [metric for metric in metrics if metric not in of_scores]
     every = [each for of_classes in of_scores.values() for each in of_classes]
 
     def table(sample: Sample) -> pl.DataFrame:

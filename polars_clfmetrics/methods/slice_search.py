@@ -36,12 +36,12 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows under search. Sums over them are shaped (measure, ..., kind), as `Harm` tests."""
+    """The rows under search. Sums over them are shaped (measure, ..., level), as `Harm` tests."""
 
     features: Sequence[Feature]
-    # Each row's kind of outcome, such as right or wrong. Rows of kind `kinds` do not count.
-    kind: Array
-    kinds: int
+    # Each row's level of outcome, such as right or wrong. Rows of level `levels` do not count.
+    level: Array
+    levels: int
     measures: Mapping[str, Array]
     # For each way of clustering: `shared_variance`, and `mates_inside` for each feature.
     shared: Sequence[Array] = ()
@@ -50,15 +50,15 @@ class Rows:
     @classmethod
     def of(cls, features: Sequence[Feature], harm: Harm, whole: Statistic, units: Units) -> "Rows":
         if not units.clusters:
-            return cls(features, harm.kind, harm.kinds, units.measures)
-        weight, shared, mates = units.weight * (harm.kind < harm.kinds), [], []
+            return cls(features, harm.level, harm.levels, units.measures)
+        weight, shared, mates = units.weight * (harm.level < harm.levels), [], []
         for cluster, (variance, _) in zip(units.clusters[:2], whole.clustered.by_way, strict=False):
             design_effect = whole.clustered.design_effect(variance).item()
             shared.append(shared_variance(units, cluster, weight, design_effect))
             inside = partial(mates_inside, units, cluster, weight)
             mates.append([inside(each.codes, each.members) for each in features])
         measures = dict(zip(MEASURES, [units.n, units.weight, units.squares], strict=True))
-        return cls(features, harm.kind, harm.kinds, measures, shared, mates)
+        return cls(features, harm.level, harm.levels, measures, shared, mates)
 
     @property
     def width(self) -> int:
@@ -69,16 +69,16 @@ class Rows:
         features = [replace(f, codes=f.codes[index]) for f in self.features]
         measures = {name: values[index] for name, values in self.measures.items()}
         shared = [values[index] for values in self.shared]
-        return Rows(features, self.kind[index], self.kinds, measures, shared, self.mates)
+        return Rows(features, self.level[index], self.levels, measures, shared, self.mates)
 
     def sums(self, combination: tuple[int, ...]) -> Array:
         """The sums for every choice of one condition from each of these features."""
         features = [self.features[i] for i in combination]
-        keys = [*(feature.codes for feature in features), self.kind]
-        spans = [*(range(feature.members.shape[1]) for feature in features), range(self.kinds + 1)]
+        keys = [*(feature.codes for feature in features), self.level]
+        spans = [*(range(feature.members.shape[1]) for feature in features), range(self.levels + 1)]
         measures = [*self.measures.values(), *self.shared]
         sums: Array = np.zeros((self.width + len(self.shared), *map(len, spans)))
-        for rows in blocks(len(self.kind), 2 * max(BLOCK, sums.size)):
+        for rows in blocks(len(self.level), 2 * max(BLOCK, sums.size)):
             parts = [key[rows] for key in keys], spans, [measure[rows] for measure in measures]
             sums += count_block(*parts, _MOST_SUMS)[-len(sums) :]
         sums = sums[..., :-1]
@@ -94,7 +94,7 @@ class Rows:
         return sums
 
     def mask(self, candidate: Candidate) -> Array:
-        mask = np.ones(len(self.kind), bool)
+        mask = np.ones(len(self.level), bool)
         for i, condition in zip(*candidate, strict=True):
             mask &= self.features[i].members[condition].astype(bool)[self.features[i].codes]
         return mask
@@ -119,7 +119,7 @@ class Search:
         bar = math.log(self.alpha / max(tried, 1))
         # Each finding claims its rows. A later slice must be mostly new and stand out among the
         # unclaimed rows, or lie within an earlier finding and stand out there. Others are echoes.
-        owner = np.zeros(len(self.rows.kind), np.int16)
+        owner = np.zeros(len(self.rows.level), np.int16)
         parts = [self._sums(self.rows, candidates)]
         sizes = parts[0][0, 1:].sum(axis=-1)
         strength, open_ = log_p.copy(), np.ones(len(candidates), bool)
@@ -157,7 +157,7 @@ class Search:
         groups = [group for k in range(depth + 1) for group in combinations(usable, k)]
         total = slices_tried(self.rows.features, depth)
         check_limit(total, MOST_SLICES, "slices tried", _TOO_MANY)
-        check_limit(total * self.rows.kinds * self.rows.width, _MOST_SUMS, "sums", _TOO_MANY)
+        check_limit(total * self.rows.levels * self.rows.width, _MOST_SUMS, "sums", _TOO_MANY)
         sums = dict(zip(groups, in_threads(self.rows.sums, groups), strict=True))
         whole = sums.pop(())[:, None]
 
@@ -197,8 +197,8 @@ def slices_tried(features: Sequence[Feature], depth: int) -> int:
     return sum(math.prod(group) for k in range(depth + 1) for group in combinations(sizes, k))
 
 
-def most_kinds(features: Sequence[Feature], depth: int) -> int:
-    """How many kinds of row a search can tell apart, and still be quick."""
+def most_levels(features: Sequence[Feature], depth: int) -> int:
+    """How many levels of row a search can tell apart, and still be quick."""
     return _MOST_SUMS // 10 // slices_tried(features, depth)
 
 

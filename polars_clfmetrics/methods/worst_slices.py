@@ -13,7 +13,7 @@ from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.estimate import estimate
-from polars_clfmetrics.inference.excess import Harm, is_worse
+from polars_clfmetrics.inference.excess import harm_of, is_worse
 from polars_clfmetrics.inputs.columns import Roles
 from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.methods.features import check_features, make_feature
@@ -22,7 +22,7 @@ from polars_clfmetrics.methods.slice_search import (
     Rows,
     Search,
     check_combinations,
-    most_kinds,
+    most_levels,
     slices_tried,
 )
 from polars_clfmetrics.methods.summary import asked_or
@@ -103,7 +103,7 @@ def _findings(whole: Sample, metric: Metric, settings: Settings) -> Iterator[dic
     )
     overall = whole.statistic(metric)
     useful_p = settings.alpha / max(slices_tried(features, 1) - 1, 1)
-    harm = Harm.of(overall, most_kinds(features, settings.depth), useful_p)
+    harm = harm_of(overall, most_levels(features, settings.depth), useful_p)
 
     def confirmed(mask: Array) -> Sample | None:
         split = whole.over(Slices(mask.astype(np.int64), 2))

@@ -198,6 +198,25 @@ class Metric:
         return self.reads == "cells"
 
     @property
+    def sign(self) -> int:
+        """What its values are multiplied by to make higher better; 0 if neither way is."""
+        return {True: 1, False: -1, None: 0}[self.higher_is_better]
+
+    @property
+    def alerting_sides(self) -> list[Literal["low", "high"]]:
+        """The limits whose passing is worth an alert."""
+        if self.higher_is_better is None or self.is_two_sided:
+            return ["low", "high"]
+        return ["low" if self.higher_is_better else "high"]
+
+    def harm(self, change: pl.Expr) -> pl.Expr:
+        """How bad a change in it is. Where neither way is better, any change is."""
+        return -self.sign * change if self.sign else change.abs()
+
+    def if_undefined(self, zero_division: float | None) -> float | None:
+        return None if self.reads_scores else zero_division
+
+    @property
     def span(self) -> float:
         """The furthest apart that two of its values can lie."""
         return self.bounds[1] - self.bounds[0]
@@ -335,6 +354,28 @@ class Metric:
         if not self.is_for_one_class:
             fault = "{!r} describes a slice, not a class; use {}"
             raise refusal(fault, self.name, Method(elsewhere))
+
+    def check_at_thresholds(self) -> None:
+        if self.reads_scores:
+            fault = "{!r} takes in every threshold, so it has no value at one; use {}"
+            raise refusal(fault, self.name, Method("score_summary"))
+        self.check(Given(predictions=True, thresholds=True))
+
+    def check_is_mean(self) -> None:
+        if not self.is_mean:
+            raise InputError(
+                f"{self.name!r} on all the rows is no mean of its values on their parts, so "
+                "its change does not split; use a proportion such as 'recall', or a loss such as "
+                "'brier'"
+            )
+
+    def check_as_expression(self, labels: object) -> None:
+        if self.is_averaged and self.averages and labels is None:
+            raise refusal(
+                "{!r} needs {labels} as an expression, "
+                "so that every group and window averages the same classes",
+                self.name,
+            )
 
     def check_is_rate(self, method: str) -> None:
         if self.is_count:

@@ -1,21 +1,78 @@
-"""The metric table: one record for each metric, and the families whose names hold a number."""
+"""The metric table, and finding a metric in it by a name that may hold an average or a number."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
-from polars_clfmetrics.metrics import of_labels, of_scores
+from polars_clfmetrics.errors import InputError, listing, refusal
+from polars_clfmetrics.metrics import label_records, score_records
 from polars_clfmetrics.metrics.metric import Metric
 
-TABLE = (*of_labels.RECORDS, *of_scores.RECORDS)
+TABLE = (*label_records.RECORDS, *score_records.RECORDS)
 
 _WHOLE, _SHARE = r"([1-9]\d*)", r"(0\.\d*[1-9]\d*|1(?:\.0+)?|[1-9](?:\.\d+)?e-0*[1-9]\d?)"
 # A pattern for the names, and the record for the number in one. The table has one of each.
 FAMILIES: dict[str, Callable[[float], Metric]] = {
-    r"f(\d+(?:\.\d+)?)": of_labels.f_beta,
-    f"top{_WHOLE}_accuracy": of_scores.top_k,
-    f"roc_auc_fpr{_SHARE}": of_scores.partial_auc,
-    f"recall_at_fpr{_SHARE}": of_scores.recall_at_fpr,
-    r"recall_at_fpr(0(?:\.0+)?)": of_scores.recall_at_fpr,
-    f"recall_at_precision{_SHARE}": of_scores.recall_at_precision,
-    f"precision_at_{_WHOLE}": of_scores.precision_at,
-    f"recall_at_{_WHOLE}": of_scores.recall_at,
+    r"f(\d+(?:\.\d+)?)": label_records.f_beta,
+    f"top{_WHOLE}_accuracy": score_records.top_k,
+    f"roc_auc_fpr{_SHARE}": score_records.partial_auc,
+    f"recall_at_fpr{_SHARE}": score_records.recall_at_fpr,
+    r"recall_at_fpr(0(?:\.0+)?)": score_records.recall_at_fpr,
+    f"recall_at_precision{_SHARE}": score_records.recall_at_precision,
+    f"precision_at_{_WHOLE}": score_records.precision_at,
+    f"recall_at_{_WHOLE}": score_records.recall_at,
 }
+_BY_NAME = {name: metric for metric in TABLE for name in (metric.name, *metric.aliases)}
+
+
+def find_metrics(asked: str | Metric | Sequence[str | Metric]) -> list[Metric]:
+    """The records for names from the table, each under the name it was asked for by."""
+    items = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
+    metrics = [item if isinstance(item, Metric) else _find(item) for item in items]
+    names = [metric.name for metric in metrics]
+    if not names or len(set(names)) < len(names):
+        raise refusal("{metrics} must name each metric once, got [{}]", listing(names))
+    return metrics
+
+
+def without_bound(column: str) -> str:
+    """The metric that a result column belongs to: `recall` for `recall_low`."""
+    return column.removesuffix("_low").removesuffix("_high")
+
+
+def is_metric(name: str) -> bool:
+    return _parse(name) is not None
+
+
+def _find(name: str) -> Metric:
+    if isinstance(name, str) and (metric := _parse(name)):
+        return replace(metric, name=name)
+    from difflib import get_close_matches
+
+    known = [*_BY_NAME, *(f"{m.name}_{average}" for m in TABLE for average in m.averages)]
+    nearest = get_close_matches(str(name).lower().removesuffix("_score"), known, n=1, cutoff=0.5)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(_BY_NAME)}"
+    raise InputError(f"unknown metric {name!r}; {hint}")
+
+
+def _parse(name: str) -> Metric | None:
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    for pattern, record in FAMILIES.items():
+        if number := re.fullmatch(pattern, name):
+            return record(float(number[1]))
+    stem, _, suffix = name.rpartition("_")
+    if stem and (metric := _parse(stem)) and not metric.is_averaged:
+        for average in metric.averages:
+            if average == suffix:
+                return replace(metric, average=average)
+    return None
+
+
+def needs_scores(metrics: str | Metric | Sequence[str | Metric]) -> bool:
+    return bool(metrics) and any(metric.reads_scores for metric in find_metrics(metrics))
+
+
+def is_from_table(metric: Metric, *names: str) -> bool:
+    """Whether it has one of these names, and computes what the table's metric of that name does."""
+    return metric.name in names and metric.is_same(_BY_NAME[metric.name])

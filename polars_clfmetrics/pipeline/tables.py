@@ -37,8 +37,7 @@ def metric_columns(found: Mapping[Metric, Estimate], options: Options) -> list[p
     """A column for each metric, followed by its bounds when `confidence` is set."""
     columns = []
     for metric, (value, low, high) in found.items():
-        zero_division = None if metric.reads_scores else options.zero_division
-        columns.append(filled(metric.name, value, zero_division))
+        columns.append(filled(metric.name, value, metric.if_undefined(options.zero_division)))
         if options.confidence is not None and not metric.is_count:
             columns += [nullable(f"{metric.name}_low", low), nullable(f"{metric.name}_high", high)]
     return columns
