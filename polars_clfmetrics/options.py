@@ -41,17 +41,20 @@ class Options:
     method: Inference = "auto"
 
     @classmethod
-    def of(cls, *, labels: Labels | None = None, positive: Any = None, **others: Any) -> "Options":
-        """From a method's arguments, with the classes that they name as exact values."""
-        options = cls(**others)
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> "Options":
+        """From all of a method's arguments, so that none can be forgotten."""
+        given = {name: value for name, value in arguments.items() if name in cls.__annotations__}
+        if (metric := arguments.get("metric")) is not None:
+            given["metrics"] = [metric]
+        options = cls(**given)
         if options.confidence is None and (options.cluster is not None or options.method != "auto"):
             raise refusal(
                 "{} changes only intervals and p-values, which need a level; "
                 "pass {confidence}, such as 0.95, or leave it out",
                 Option("method" if options.cluster is None else "cluster"),
             )
-        listed = None if labels is None else _label_list(labels)
-        return replace(options, labels=listed, positive=exact_value(positive))
+        listed = None if options.labels is None else _label_list(options.labels)
+        return replace(options, labels=listed, positive=exact_value(options.positive))
 
     def __post_init__(self) -> None:
         check_choice("nulls", self.nulls, ["raise", "drop", "wrong"])

@@ -65,11 +65,7 @@ class AuditMethods(Namespace[AnyFrame]):
         >>> audit.select("g", "value", "ratio").rows()
         [('a', 0.6, 0.8), ('b', 0.75, 1.0)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
         return fairness(self._source, roles, reference, min_size, options)
 
@@ -106,11 +102,7 @@ class AuditMethods(Namespace[AnyFrame]):
         >>> df.clf.disparity("y", "p", groups="g").select("criterion", "difference").row(1)
         ('equal_opportunity', 0.5)
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
         return disparity(self._source, roles, min_size, options)
 
@@ -146,11 +138,7 @@ class AuditMethods(Namespace[AnyFrame]):
         >>> df.clf.worst_slices("y", "p", features="city").select("slice", "value").rows()
         [('"city" = \\'Lima\\'', 0.0)]
         """
-        options = Options.of(
-            metrics=None if metric is None else [metric], labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         roles = Roles(y_true, [Model.of(y_pred, y_score)], features=as_list(features))
         settings = Settings(depth, min_size, top, alpha)
         return worst_slices(self._source, roles, settings, options)
@@ -184,11 +172,7 @@ class AuditMethods(Namespace[AnyFrame]):
         >>> df.clf.compare("y", "old", "new").select("difference", "p_value").row(0)
         (0.75, 0.03125)
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return compare(self._source, y_true, baseline, candidate, options)
 
     def require(

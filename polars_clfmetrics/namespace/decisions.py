@@ -57,11 +57,7 @@ class DecisionMethods(Namespace[AnyFrame]):
         >>> board.select("model", "value", "rank", "could_be_best").rows()
         [('b', 1.0, 1, True), ('a', 0.9, 2, True), ('c', 0.1, 3, False)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return leaderboard(self._source, y_true, models, options)
 
     @explains_refusals
@@ -110,11 +106,7 @@ class DecisionMethods(Namespace[AnyFrame]):
         >>> found.filter("alert").select("window", "value", "expected").rows()
         [(datetime.date(2024, 1, 12), 0.0, 1.0)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         watch = Watch(time, every, period, reference_period, alpha)
         return monitor(self._source, y_true, Model.of(y_pred, y_score), watch, options)
 
@@ -154,10 +146,6 @@ class DecisionMethods(Namespace[AnyFrame]):
         >>> found.select("value", "mix", "within").rows()
         [('b', 0.0, -0.5), ('a', 0.0, 0.0)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=None if metric is None else [metric], labels=labels,
-            positive=positive, weight=weight, count=count, nulls=nulls, confidence=confidence,
-            cluster=cluster, method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         model = Model.of(y_pred, y_score)
         return explain_change(self._source, y_true, model, after, as_list(features), options)

@@ -74,10 +74,7 @@ class DisplayMethods(Namespace[AnyFrame]):
         >>> "Requirements not met" in df.clf.html_report("y", "p", require="accuracy >= 0.9")
         True
         """
-        options = Options.of(
-            by=by, labels=labels, positive=positive, weight=weight, count=count, nulls=nulls,
-            confidence=confidence, cluster=cluster, method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         from polars_clfmetrics.display.page.html import html_report
         from polars_clfmetrics.display.page.request import Request
         from polars_clfmetrics.display.page.requirements import Requirements

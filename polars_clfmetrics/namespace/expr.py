@@ -47,7 +47,7 @@ class ClfExpr:
                 f"{found.name!r} as an expression does not take `{option}`: it is one number for "
                 "each of the query's own groups; the frame methods have slices and intervals"
             )
-        return aggregation(self._y_true, y_pred, found, Options.of(**options))
+        return aggregation(self._y_true, y_pred, found, Options.from_arguments(options))
 
     def accuracy(self, y_pred: Column, **options: Unpack[ExprOptions]) -> pl.Expr:
         """The share of rows predicted exactly."""

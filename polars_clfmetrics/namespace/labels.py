@@ -44,11 +44,7 @@ class LabelMethods(Namespace[AnyFrame]):
         >>> df.clf.report("y", "p", metrics=["precision", "tp"]).rows()
         [(0, 0.5, 1, 1), (1, 1.0, 2, 3)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster, method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return report(self._source, y_true, Model.of(y_pred, y_score), options)
 
     @explains_refusals
@@ -80,11 +76,7 @@ class LabelMethods(Namespace[AnyFrame]):
         >>> df.clf.summary("y", "p", by="g", metrics=["accuracy", "recall"]).rows()
         [('a', 2, 0.5, 0.0), ('b', 2, 1.0, 1.0)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster, method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return summary(self._source, y_true, Model.of(y_pred, y_score), options)
 
     @explains_refusals
@@ -109,9 +101,7 @@ class LabelMethods(Namespace[AnyFrame]):
         >>> pl.concat([counts, counts]).clf.counts("y_true", "y_pred", count="n").rows()
         [(0, 0, 2), (1, 1, 4)]
         """
-        options = Options.of(
-            by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls
-        )
+        options = Options.from_arguments(locals())
         return counts(self._source, y_true, y_pred, options)
 
     @explains_refusals
@@ -140,10 +130,7 @@ class LabelMethods(Namespace[AnyFrame]):
         >>> df.clf.confusion_matrix("y", "p").rows()
         [('a', 1, 0), ('b', 1, 1)]
         """
-        options = Options.of(
-            by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls,
-            zero_division=zero_division,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return confusion_matrix(self._source, y_true, y_pred, normalize, options)
 
     @explains_refusals
@@ -167,8 +154,5 @@ class LabelMethods(Namespace[AnyFrame]):
         >>> df.clf.text_report("y", "p").splitlines()[2]
         '           a       0.50      1.00      0.67         1'
         """
-        options = Options.of(
-            by=by, margins=margins, labels=labels, weight=weight, count=count, nulls=nulls,
-            zero_division=zero_division,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return text_report(self._source, y_true, y_pred, digits, options)

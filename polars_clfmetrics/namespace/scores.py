@@ -55,11 +55,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         >>> df.clf.score_summary("y", "s").rows()
         [(4, 0.5, 0.25)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return score_summary(self._source, y_true, y_score, options)
 
     @explains_refusals
@@ -88,11 +84,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         >>> df.clf.score_report("y", "s", labels=["a", "b"]).rows()
         [('a', 1.0, 1.0, 1), ('b', 1.0, 1.0, 1)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, confidence=confidence, cluster=cluster,
-            method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return score_report(self._source, y_true, y_score, options)
 
     @explains_refusals
@@ -125,11 +117,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         >>> df.clf.curve("y", "s", metrics="recall").rows()
         [(0.9, 1, 0, 1, 1, 0.5), (0.6, 2, 1, 0, 0, 1.0)]
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster, method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return curve(self._source, y_true, y_score, thresholds, options)
 
     @explains_refusals
@@ -165,11 +153,7 @@ class ScoreMethods(Namespace[AnyFrame]):
         >>> df.clf.best_threshold("y", "s", minimize="5 * fn + fp")["threshold"].item()
         0.5
         """
-        options = Options.of(
-            by=by, margins=margins, metrics=metrics, labels=labels, positive=positive,
-            weight=weight, count=count, nulls=nulls, zero_division=zero_division,
-            confidence=confidence, cluster=cluster, method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         choice = Choice.of(maximize, minimize, where)
         return best_threshold(self._source, y_true, y_score, choice, thresholds, options)
 
@@ -201,8 +185,5 @@ class ScoreMethods(Namespace[AnyFrame]):
         >>> df.clf.calibration("y", "s", bins=2)["observed"].to_list()
         [0.5, 1.0]
         """
-        options = Options.of(
-            by=by, margins=margins, labels=labels, positive=positive, weight=weight, count=count,
-            nulls=nulls, confidence=confidence, cluster=cluster, method=method,
-        )  # fmt: skip
+        options = Options.from_arguments(locals())
         return calibration(self._source, y_true, y_score, bins, strategy, options)
