@@ -12,9 +12,10 @@ from polars_clfmetrics.display.charts.plot import Plot
 from polars_clfmetrics.inference import citations
 from polars_clfmetrics.inference.estimate import METHODS
 from polars_clfmetrics.metrics import TABLE
-from polars_clfmetrics.namespace.base import REASONS
+from polars_clfmetrics.namespace.base import ARGUMENTS, REASONS
 
 OPTIONS = list(REASONS)
+SHARED = {"y_true", "y_pred", "y_score", "labels", "weight", "count", "nulls", *OPTIONS}
 
 
 def table(head, rows):
@@ -31,7 +32,7 @@ def methods(cls):
 
 
 def prose(function):
-    return inspect.getdoc(function).split("\n\n>>>")[0]
+    return inspect.getdoc(function).split("\n\nParameters")[0].split("\n\n>>>")[0]
 
 
 def metrics(reads_scores, has_classes=None):
@@ -53,55 +54,20 @@ def grid():
     return table(["", *map(code, zip(OPTIONS))], rows)
 
 
-# The arguments that are not among the shared options.
-ARGUMENTS = {
-    "after": "An expression or SQL that is true for the later rows",
-    "alpha": "The chance of any false finding or alert",
-    "baseline": "The current model's labels, or its scores",
-    "bins": "How many bins, or their edges",
-    "candidate": "The same for the new model",
-    "conditions": "Expressions or SQL that every row has to meet",
-    "depth": "The most conditions that one slice may have",
-    "digits": "The decimal places shown",
-    "every": 'The step from one window to the next, such as `"1d"`',
-    "executor": "Where the files are read. By default, on threads",
-    "features": "Columns that describe the rows, such as a region or an age",
-    "groups": "The columns whose values are the groups",
-    "maximize": "A metric, or an expression or SQL over metrics, to make as high as can be",
-    "metric": "The one metric to examine",
-    "min_size": "The fewest rows for a group or slice to count, or a share such as 0.02",
-    "minimize": "The same, to make as low as can be",
-    "models": "A list of columns, a selector, or a mapping from each model's name to its columns",
-    "normalize": '`"true"`, `"pred"` or `"all"`, for shares in place of counts',
-    "notes": "Paragraphs of your own",
-    "path": "The `.html` file to write",
-    "period": "The length of each window. By default `every`",
-    "progress": "Whether to show a progress bar",
-    "reference": "The group that the others are compared with",
-    "reference_period": "The start and the end of the time that counts as normal",
-    "require": "Conditions, as `require` takes them",
-    "require_where": "The rows of the results that they are checked on",
-    "source": "A file, a folder, a glob, a URL, or a list of those",
-    "storage_options": "Credentials and settings for S3",
-    "strategy": '`"uniform"` for bins of equal width, or `"quantile"` for equal numbers of rows',
-    "thresholds": "A list of thresholds, or how many from 0 to 1. By default, every score",
-    "time": "The date or time of each row",
-    "title": "The page's heading",
-    "top": "The most findings",
-    "where": "An expression or SQL that selects the rows",
-}
+def shared_options():
+    rows = [[code([name]), meaning] for name, meaning in ARGUMENTS.items() if name in SHARED]
+    return table(["Option", "Meaning"], rows)
 
 
 def reference():
-    shared = {"self", "y_true", "y_pred", "y_score", "labels", "weight", "count", "nulls", *OPTIONS}
     parts = []
     from_files = {"Clf.from_parquet": Clf.from_parquet, "count_parquet": count_parquet}
     for name, function in (methods(Clf) | from_files).items():
         given = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
         signature = inspect.Signature([p.replace(annotation=p.empty) for p in given])
         call = textwrap.fill(f"{name}{signature}", 96, subsequent_indent="    ")
-        own = [[code([p.name]), ARGUMENTS[p.name]] for p in given if p.name not in shared]
-        example = inspect.getdoc(function).removeprefix(prose(function)).strip()
+        own = [[code([p.name]), ARGUMENTS[p.name]] for p in given if p.name not in SHARED]
+        example = ">>>" + inspect.getdoc(function).partition(">>>")[2]
         example = example.replace('getfixture("tmp_path") / ', "")
         parts += [f"### {name}", f"```text\n{call}\n```", prose(function)]
         parts += [table(["Argument", "Meaning"], own)] * bool(own) + [f"```pycon\n{example}\n```"]
@@ -150,6 +116,7 @@ SECTIONS = {
     "class metrics": lambda: metrics(reads_scores=False, has_classes=True),
     "slice metrics": lambda: metrics(reads_scores=False, has_classes=False),
     "score metrics": lambda: metrics(reads_scores=True),
+    "options": shared_options,
     "grid": grid,
     "methods": reference,
     "expressions": lambda: short_reference(ClfExpr),

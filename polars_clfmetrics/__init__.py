@@ -10,8 +10,7 @@ from polars_clfmetrics.methods.fairness import Reference
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.metric import Average
 from polars_clfmetrics.namespace.expr import ClfExpr
-from polars_clfmetrics.namespace.frame import Clf
-from polars_clfmetrics.namespace.parquet import count_parquet
+from polars_clfmetrics.namespace.frame import Clf, count_parquet
 from polars_clfmetrics.options import Column, Columns, Labels, Metrics, Nulls, Scores
 
 __all__ = [

@@ -178,7 +178,7 @@ def _start(
 
 def flags_of(command: Command) -> dict[str, bool]:
     """The options of a command, and whether each is required."""
-    parameters = inspect.signature(getattr(Clf, command.method)).parameters
+    parameters = inspect.signature(getattr(Clf, command.method), eval_str=True).parameters
     names = {*parameters, "require", "require_where", "filter", "output", *_READING}
     names |= {"per_class"} if command.per_class else set()
     names |= set() if "path" in parameters else {"format"}

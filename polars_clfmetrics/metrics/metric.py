@@ -124,7 +124,10 @@ class Proportion:
 class Metric:
     """A metric: a name, and an expression over the columns `tp`, `fp`, `fn` and `tn`.
 
-    Pass one in `metrics=` wherever a name from the table would go.
+    Pass one in `metrics=` wherever a name from the table would go. `name` is its column, and
+    `formula` gives its value for one class. `about` describes it. `higher_is_better` is None if
+    neither way is, `bounds` are the lowest and highest that it can be, and `average` is
+    "positive", "macro", "weighted", "micro" or "samples".
 
     >>> cost = Metric("cost", 5 * pl.col("fn") + pl.col("fp"), higher_is_better=False)
     >>> df = pl.DataFrame({"y": [1, 1, 0], "p": [0, 1, 1]})
@@ -176,7 +179,10 @@ class Metric:
     def proportion(
         cls, name: str, part: pl.Expr, whole: pl.Expr, **details: Unpack[Details]
     ) -> Self:
-        """A metric that is one sum of counts over another, and so has a Wilson interval."""
+        """A metric that is one sum of counts, `part`, over another, `whole`.
+
+        It has Wilson's interval and exact tests. `name` and `details` are as in `Metric`.
+        """
         if not (isinstance(part, pl.Expr) and isinstance(whole, pl.Expr)):
             raise InputError(f"the part and the whole of {name!r} must be Polars expressions")
         return cls(name, part / whole, parts=Proportion(part, whole), bounds=(0, 1), **details)

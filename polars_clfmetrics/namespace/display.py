@@ -1,5 +1,7 @@
 """Methods that draw."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,7 +13,7 @@ from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.methods.fairness import Reference
 from polars_clfmetrics.methods.monitor import Watch
 from polars_clfmetrics.methods.windows import Duration, Time
-from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
+from polars_clfmetrics.namespace.base import AnyFrame, Namespace, public
 from polars_clfmetrics.options import Column, Columns, Labels, Nulls, Options, Scores, as_list
 from polars_clfmetrics.sources.frames import collected
 
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 class DisplayMethods(Namespace[AnyFrame]):
     @property
-    def plot(self) -> "Plot":
+    def plot(self) -> Plot:
         """Altair charts of a result table, as in `table.clf.plot.report()`. Collects."""
         from polars_clfmetrics.display.extra import need
 
@@ -30,7 +32,7 @@ class DisplayMethods(Namespace[AnyFrame]):
 
         return Plot(collected(self._source.rows()))
 
-    @explains_refusals
+    @public
     def html_report(
         self,
         y_true: Columns | None,

@@ -1,22 +1,16 @@
 """`ClfExpr`, the namespace on expressions."""
 
-from typing import Any, TypedDict, Unpack
+from __future__ import annotations
+
+from typing import Unpack
 
 import polars as pl
 
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.methods.expression import aggregation
 from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.options import Column, Labels, Nulls, Options
-
-
-class ExprOptions(TypedDict, total=False):
-    labels: Labels | None
-    positive: Any
-    weight: Column | None
-    count: Column | None
-    nulls: Nulls
-    zero_division: float | None
+from polars_clfmetrics.namespace.base import ExprOptions, explained
+from polars_clfmetrics.options import Column, Options
 
 
 @pl.api.register_expr_namespace("clf")
@@ -34,6 +28,7 @@ class ClfExpr:
     def __init__(self, y_true: pl.Expr) -> None:
         self._y_true = y_true
 
+    @explained
     def metric(
         self, metric: str | Metric, y_pred: Column, **options: Unpack[ExprOptions]
     ) -> pl.Expr:
@@ -49,22 +44,27 @@ class ClfExpr:
             )
         return aggregation(self._y_true, y_pred, found, Options.from_arguments(options))
 
+    @explained
     def accuracy(self, y_pred: Column, **options: Unpack[ExprOptions]) -> pl.Expr:
         """The share of rows predicted exactly."""
         return self.metric("accuracy", y_pred, **options)
 
+    @explained
     def precision(self, y_pred: Column, **options: Unpack[ExprOptions]) -> pl.Expr:
         """The share of predicted positives that are right."""
         return self.metric("precision", y_pred, **options)
 
+    @explained
     def recall(self, y_pred: Column, **options: Unpack[ExprOptions]) -> pl.Expr:
         """The share of positives that are found."""
         return self.metric("recall", y_pred, **options)
 
+    @explained
     def f1(self, y_pred: Column, **options: Unpack[ExprOptions]) -> pl.Expr:
         """The harmonic mean of precision and recall."""
         return self.metric("f1", y_pred, **options)
 
+    @explained
     def roc_auc(self, y_score: Column, **options: Unpack[ExprOptions]) -> pl.Expr:
         """The exact area under the ROC curve."""
         return self.metric("roc_auc", y_score, **options)

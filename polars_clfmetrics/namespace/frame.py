@@ -1,4 +1,6 @@
-"""`Clf`, the namespace on DataFrame and LazyFrame."""
+"""`Clf`, the namespace on DataFrame and LazyFrame, and its way in from Parquet files."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,20 +9,17 @@ from typing import Any, overload
 
 import polars as pl
 
-from polars_clfmetrics.namespace.audits import AuditMethods
-from polars_clfmetrics.namespace.base import AnyFrame, ArrowStream, source_of
-from polars_clfmetrics.namespace.decisions import DecisionMethods
+from polars_clfmetrics.namespace.base import AnyFrame, ArrowStream, explained, public, source_of
+from polars_clfmetrics.namespace.comparing import ComparingMethods
 from polars_clfmetrics.namespace.display import DisplayMethods
-from polars_clfmetrics.namespace.labels import LabelMethods
-from polars_clfmetrics.namespace.scores import ScoreMethods
+from polars_clfmetrics.namespace.measuring import MeasuringMethods
+from polars_clfmetrics.options import Column, Columns, Labels, Nulls
 from polars_clfmetrics.sources.frames import Source
 
 
 class Clf(
-    LabelMethods[AnyFrame],
-    ScoreMethods[AnyFrame],
-    AuditMethods[AnyFrame],
-    DecisionMethods[AnyFrame],
+    MeasuringMethods[AnyFrame],
+    ComparingMethods[AnyFrame],
     DisplayMethods[AnyFrame],
 ):
     """Classifier metrics on a frame: `df.clf`, or `Clf(df)` where a type checker is watching.
@@ -30,21 +29,7 @@ class Clf(
 
     Eager in gives eager out and lazy in gives lazy out, except where a method says that it
     collects. Bad input raises `InputError`: at the call if the schema shows it, otherwise when
-    the rows are read. Columns are names or expressions. These options mean the same everywhere:
-
-    by             Slice keys: names, expressions or selectors. A null key is a slice.
-    margins        Add every roll-up of the keys, and a `grouping` column.
-    metrics        Names from the metric table, or `Metric` records, in the order wanted.
-    labels         The classes to show and average, in this order. It names unnamed columns.
-    positive       The class that binary metrics describe. By default 1 or True, if obvious.
-    weight         Sample weights: finite, not negative.
-    count          The frame is aggregated, and each row stands for this many rows.
-    nulls          "raise", "drop", or "wrong" to count a missing prediction as an error.
-    zero_division  What an undefined value becomes: None (null), 0, 1 or nan.
-    confidence     A level such as 0.95, which adds `<metric>_low` and `<metric>_high`.
-    cluster        Rows that share its value, such as a user's, are not independent. Two columns
-                   are two ways of belonging together, such as item and reader.
-    method         Of intervals and tests: "auto", "exact" (Clopper–Pearson) or "wald".
+    the rows are read. Columns are names or expressions. Each method's help explains its arguments.
 
     >>> Clf(pl.DataFrame({"y": [0, 1], "p": [1, 1]})).summary("y", "p")["accuracy"].item()
     0.5
@@ -53,11 +38,12 @@ class Clf(
     @overload
     def __init__(self, frame: AnyFrame) -> None: ...
     @overload
-    def __init__(self: "Clf[pl.DataFrame]", frame: ArrowStream | Source[pl.DataFrame]) -> None: ...
+    def __init__(self: Clf[pl.DataFrame], frame: ArrowStream | Source[pl.DataFrame]) -> None: ...
     def __init__(self, frame: object) -> None:
         self._source = source_of(frame)
 
     @staticmethod
+    @explained
     def from_parquet(
         source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
         *,
@@ -65,15 +51,13 @@ class Clf(
         executor: Executor | None = None,
         storage_options: Mapping[str, Any] | None = None,
         progress: bool | None = None,
-    ) -> "Clf[pl.DataFrame]":
+    ) -> Clf[pl.DataFrame]:
         """Every method on a Parquet file, folder, glob, list or object-store URL.
 
         Results are eager and exact. Scores that do not fit in memory are sorted in the system's
         temporary folder. The files are listed now, and one that changes later is refused.
 
-        `where` is an expression or SQL. `executor` is any `concurrent.futures.Executor`, such as
-        Dask's `client.get_executor()`. `progress` defaults to a bar for long runs on a terminal.
-        `storage_options` are those of Polars, such as `aws_region` and `max_retries`.
+        `executor` is any `concurrent.futures.Executor`, such as Dask's `client.get_executor()`.
         A damaged file, or one that lacks a column, raises an `InputError` that names it.
 
         >>> path = getfixture("tmp_path") / "part.parquet"
@@ -88,3 +72,38 @@ class Clf(
 
 pl.api.register_dataframe_namespace("clf")(Clf)
 pl.api.register_lazyframe_namespace("clf")(Clf)
+
+
+@public
+def count_parquet(
+    source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    y_true: Columns,
+    y_pred: Columns,
+    *,
+    by: Columns | None = None,
+    margins: bool = False,
+    labels: Labels | None = None,
+    weight: Column | None = None,
+    count: Column | None = None,
+    nulls: Nulls = "raise",
+    where: pl.Expr | str | None = None,
+    executor: Executor | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+) -> pl.DataFrame:
+    """The `counts` of a Parquet file, folder, glob, list or object-store URL, in bounded memory.
+
+    It is short for `Clf.from_parquet(...).counts(...)`.
+
+    >>> path = getfixture("tmp_path") / "part.parquet"
+    >>> pl.DataFrame({"y": ["a", "a"], "p": ["a", "b"]}).write_parquet(path)
+    >>> count_parquet(path, "y", "p").rows()
+    [('a', 'a', 1), ('a', 'b', 1)]
+    """
+    dataset = Clf.from_parquet(
+        source, where=where, executor=executor, storage_options=storage_options, progress=progress
+    )
+    return dataset.counts(
+        y_true, y_pred, by=by, margins=margins, labels=labels, weight=weight, count=count,
+        nulls=nulls,
+    )  # fmt: skip

@@ -25,15 +25,15 @@ class Plot:
         return grids.confusion_matrix(self._table)
 
     def report(self, metric: str | None = None) -> Chart:
-        """One metric (by default F1) for slices × classes; without slices, classes × metrics."""
+        """`metric` (by default F1) for slices × classes; without slices, classes × metrics."""
         return grids.report(self._table, metric)
 
     def summary(self, metric: str | None = None) -> Chart:
-        """One metric (by default the first) for each slice, or a line over a date key."""
+        """`metric` (by default the first) for each slice, or a line over a date key."""
         return estimates.summary(self._table, metric)
 
     def curve(self, x: str, y: str) -> Chart:
-        """Any column of a `curve` against another, such as `net_benefit` against `threshold`."""
+        """The column `y` of a `curve` against `x`, such as `net_benefit` against `threshold`."""
         return curves.curve(self._table, x, y)
 
     def roc(self) -> Chart:

@@ -1,4 +1,6 @@
-"""Methods that audit a model."""
+"""Methods that compare: groups, slices, models and times."""
+
+from __future__ import annotations
 
 from typing import Any
 
@@ -6,13 +8,16 @@ import polars as pl
 
 from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.inputs.columns import Model, Roles
-from polars_clfmetrics.methods.compare import compare
+from polars_clfmetrics.methods.compare import Models, compare, leaderboard
 from polars_clfmetrics.methods.disparity import disparity
+from polars_clfmetrics.methods.explain_change import explain_change
 from polars_clfmetrics.methods.fairness import Reference, fairness
+from polars_clfmetrics.methods.monitor import Watch, monitor
 from polars_clfmetrics.methods.require import require
+from polars_clfmetrics.methods.windows import Duration, Time
 from polars_clfmetrics.methods.worst_slices import Settings, worst_slices
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explains_refusals
+from polars_clfmetrics.namespace.base import AnyFrame, Namespace, explained, public
 from polars_clfmetrics.options import (
     Column,
     Columns,
@@ -26,8 +31,8 @@ from polars_clfmetrics.options import (
 from polars_clfmetrics.sources.frames import collected
 
 
-class AuditMethods(Namespace[AnyFrame]):
-    @explains_refusals
+class ComparingMethods(Namespace[AnyFrame]):
+    @public
     def fairness(
         self,
         y_true: Columns | None,
@@ -69,7 +74,7 @@ class AuditMethods(Namespace[AnyFrame]):
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
         return fairness(self._source, roles, reference, min_size, options)
 
-    @explains_refusals
+    @public
     def disparity(
         self,
         y_true: Columns | None,
@@ -106,7 +111,7 @@ class AuditMethods(Namespace[AnyFrame]):
         roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
         return disparity(self._source, roles, min_size, options)
 
-    @explains_refusals
+    @public
     def worst_slices(
         self,
         y_true: Columns,
@@ -143,7 +148,7 @@ class AuditMethods(Namespace[AnyFrame]):
         settings = Settings(depth, min_size, top, alpha)
         return worst_slices(self._source, roles, settings, options)
 
-    @explains_refusals
+    @public
     def compare(
         self,
         y_true: Columns,
@@ -175,6 +180,7 @@ class AuditMethods(Namespace[AnyFrame]):
         options = Options.from_arguments(locals())
         return compare(self._source, y_true, baseline, candidate, options)
 
+    @explained
     def require(
         self, *conditions: pl.Expr | str, where: pl.Expr | str | None = None
     ) -> pl.DataFrame:
@@ -188,3 +194,128 @@ class AuditMethods(Namespace[AnyFrame]):
         2
         """
         return require(collected(self._source.rows()), conditions, where)
+
+    @public
+    def leaderboard(
+        self,
+        y_true: Columns,
+        models: Models,
+        *,
+        by: Columns | None = None,
+        margins: bool = False,
+        metrics: Metrics | None = "accuracy",
+        labels: Labels | None = None,
+        positive: Any = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+        confidence: float = 0.95,
+        cluster: Columns | None = None,
+        method: Inference = "auto",
+    ) -> AnyFrame:
+        """Many models on the same rows, best first, one row for each slice, metric and model.
+
+        Columns: the slice keys, `metric, model, n, value, rank, difference, could_be_best`, with
+        `_low` and `_high` after `value`, `rank` and `difference`. The difference is to the leader.
+        `could_be_best` is false only for a model that another beats by more than chance allows.
+
+        `models` is a list of columns, a selector, or a mapping from a name to whatever `y_pred`
+        takes. With a score metric, the columns are scores, as `y_score` takes them.
+
+        >>> df = pl.DataFrame({"y": [1] * 10, "a": [1] * 9 + [0], "b": 1, "c": [1] + [0] * 9})
+        >>> board = df.clf.leaderboard("y", ["a", "b", "c"])
+        >>> board.select("model", "value", "rank", "could_be_best").rows()
+        [('b', 1.0, 1, True), ('a', 0.9, 2, True), ('c', 0.1, 3, False)]
+        """
+        options = Options.from_arguments(locals())
+        return leaderboard(self._source, y_true, models, options)
+
+    @public
+    def monitor(
+        self,
+        y_true: Columns | None,
+        y_pred: Columns | None = None,
+        *,
+        y_score: Scores | None = None,
+        time: Column,
+        every: Duration,
+        period: Duration | None = None,
+        reference_period: tuple[Time, Time],
+        alpha: float = 0.05,
+        by: Columns | None = None,
+        margins: bool = False,
+        metrics: Metrics | None = None,
+        labels: Labels | None = None,
+        positive: Any = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+        confidence: float = 0.95,
+        cluster: Columns | None = None,
+        method: Inference = "auto",
+    ) -> AnyFrame:
+        """Metrics over time against a reference period, one row for each slice, metric and window.
+
+        Columns: the slice keys, `window, metric, n, value, is_reference, expected, alert`, with
+        `_low` and `_high` after `value` and `expected`. `window` is the window's start.
+
+        `every` and `period` lay windows over `time` as they do in `group_by_dynamic`.
+        `reference_period` is a start and an end, the end left out. `alert` is true where a window
+        is worse than noise and the reference's own variation allow, and `alpha` is the chance of
+        any false alert in the call. A window without rows has a null value and a null alert.
+
+        The metrics are by default accuracy, with precision, recall and selection rate if there is
+        a positive class, and otherwise macro F1. With `y_true=None` it watches the selection rate.
+
+        >>> day = pl.date_range(pl.date(2024, 1, 1), pl.date(2024, 1, 12), eager=True)
+        >>> df = pl.DataFrame({"day": day, "p": [1] * 11 + [0], "y": 1, "n": 500})
+        >>> found = df.clf.monitor(
+        ...     "y", "p", time="day", every="1d", reference_period=("2024-01-01", "2024-01-09"),
+        ...     metrics="accuracy", count="n",
+        ... )
+        >>> found.filter("alert").select("window", "value", "expected").rows()
+        [(datetime.date(2024, 1, 12), 0.0, 1.0)]
+        """
+        options = Options.from_arguments(locals())
+        watch = Watch(time, every, period, reference_period, alpha)
+        return monitor(self._source, y_true, Model.of(y_pred, y_score), watch, options)
+
+    @public
+    def explain_change(
+        self,
+        y_true: Columns | None,
+        y_pred: Columns | None = None,
+        *,
+        y_score: Scores | None = None,
+        after: pl.Expr | str,
+        features: Columns,
+        metric: str | Metric | None = None,
+        by: Columns | None = None,
+        margins: bool = False,
+        labels: Labels | None = None,
+        positive: Any = None,
+        weight: Column | None = None,
+        count: Column | None = None,
+        nulls: Nulls = "raise",
+        confidence: float = 0.95,
+        cluster: Columns | None = None,
+        method: Inference = "auto",
+    ) -> AnyFrame:
+        """Where a change in a metric came from, one row for each slice, feature and value.
+
+        Columns: the slice keys, `feature, value, share_before, share_after, before, after, mix,
+        within, within_low, within_high`. The rows that did the most harm come first.
+
+        `after` is an expression or SQL that selects the later rows. `mix` is the change that comes
+        from the value's share of the rows, and `within` that from the metric among them. For each
+        feature they sum to the whole change. Numbers and dates are cut into ten ranges.
+        `metric` is a proportion or a mean loss, and by default accuracy.
+
+        >>> df = pl.DataFrame({"new": [False, True] * 2, "app": [*"aabb"], "p": [1, 1, 1, 0]})
+        >>> found = df.with_columns(y=1).clf.explain_change("y", "p", after="new", features="app")
+        >>> found.select("value", "mix", "within").rows()
+        [('b', 0.0, -0.5), ('a', 0.0, 0.0)]
+        """
+        options = Options.from_arguments(locals())
+        model = Model.of(y_pred, y_score)
+        return explain_change(self._source, y_true, model, after, as_list(features), options)
