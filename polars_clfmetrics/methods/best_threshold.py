@@ -9,16 +9,17 @@ import polars as pl
 
 from polars_clfmetrics.arrays import DIGITS, Array
 from polars_clfmetrics.errors import Example, refusal
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.expressions import is_constant, is_row_wise
 from polars_clfmetrics.inference.selection import at_chosen_thresholds, threshold_looks
 from polars_clfmetrics.inputs.comparisons import check_expression, reads_no_column
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, check_condition, kept_by
 from polars_clfmetrics.methods.curve import (
-    Points,
     Thresholds,
     beyond_counts,
     curve_metrics,
     from_points,
+    points_table,
 )
 from polars_clfmetrics.metrics import Metric, find_metrics, without_bound
 from polars_clfmetrics.options import Columns, Options, Scores
@@ -90,20 +91,18 @@ def best_threshold(
     bounded -= {*map(without_bound, _limits_read(choice.goal))}
 
     def rows(
-        points: Points, metrics: Sequence[Metric], sample: Sample, tried: Array, own: Options
+        points: Outcomes, metrics: Sequence[Metric], sample: Sample, tried: Array, own: Options
     ) -> pl.DataFrame:
         design = design_of(replace(sample.inputs, options=own))
-        comparisons = tried[points.slice] if own.confidence else 1.0
-        found = at_chosen_thresholds(
-            points.outcomes, beyond_counts(metrics), design, bounded, comparisons
-        )
-        return points.table(found, own)
+        comparisons = tried[points.counts["slice"]] if own.confidence else 1.0
+        found = at_chosen_thresholds(points, beyond_counts(metrics), design, bounded, comparisons)
+        return points_table(points, found, own)
 
-    def table(parts: Iterable[Points], sample: Sample) -> pl.DataFrame:
+    def table(parts: Iterable[Outcomes], sample: Sample) -> pl.DataFrame:
         slices = sample.slices
         looks = np.ones(slices.size)
         if options.confidence:
-            tried = (np.bincount(points.slice, minlength=slices.size) for points in parts)
+            tried = (np.bincount(points.counts["slice"], minlength=slices.size) for points in parts)
             looks = threshold_looks(sum(tried, np.zeros(slices.size)), sample.units.rows())
         chosen = None
         for points in parts:  # they rise, and of equally good thresholds the highest wins
@@ -117,7 +116,7 @@ def best_threshold(
         assert chosen is not None
         return every.join(chosen.drop(_MERIT), on="slice", how="left", maintain_order="left")
 
-    def best_of(points: Points, sample: Sample, looks: Array) -> pl.DataFrame:
+    def best_of(points: Outcomes, sample: Sample, looks: Array) -> pl.DataFrame:
         candidates = rows(points, needed, sample, looks, deciding)
         if options.zero_division is not None:
             candidates = candidates.fill_nan(None)
@@ -130,11 +129,12 @@ def best_threshold(
         if not is_row_wise(merit, candidates.schema):
             merit = merit.over("slice")
         merits = candidates.with_columns(merit)[_MERIT].to_numpy()
-        starts = np.flatnonzero(np.diff(points.slice, prepend=-1))
+        ids = points.counts["slice"]
+        starts = np.flatnonzero(np.diff(ids, prepend=-1))
         peaks = np.repeat(np.fmax.reduceat(merits, starts), np.diff(starts, append=len(merits)))
         winners = np.flatnonzero(merits == peaks)
-        best = winners[np.diff(points.slice[winners], prepend=-1) > 0]
-        best = best[~np.isin(points.slice[best], sample.slices.emptied)]
+        best = winners[np.diff(ids[winners], prepend=-1) > 0]
+        best = best[~np.isin(ids[best], sample.slices.emptied)]
         chosen = rows(points.take(best), shown, sample, looks, options)
         return chosen.with_columns(pl.Series(_MERIT, merits[best]))
 

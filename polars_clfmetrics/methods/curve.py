@@ -1,7 +1,6 @@
 """`curve`: any metric at each threshold."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import TypeAlias
@@ -9,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, Index, sum_by
+from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.errors import Message, check_limit
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.confusion.moments import Moments, curve_moments
@@ -40,32 +39,12 @@ Thresholds: TypeAlias = int | Numbers | None
 MOST_THRESHOLDS = 1_000_000
 
 
-@dataclass(frozen=True)
-class Points:
-    """One class's counts at each threshold, falling within each slice."""
-
-    slice: Array
-    # Their counts begin with the `threshold`.
-    outcomes: Outcomes
-
-    @classmethod
-    def of(
-        cls,
-        sample: Sample,
-        ids: Array,
-        counts: Counts,
-        squares: Counts | None,
-        moments: Sequence[Moments],
-    ) -> "Points":
-        rows = None if squares is None else sample.units.rows()[ids]
-        return cls(ids, Outcomes(counts, squares, sample.options.zero_division, moments, rows))
-
-    def take(self, index: Index) -> "Points":
-        return Points(self.slice[index], self.outcomes.take(index))
-
-    def table(self, found: Mapping[Metric, Estimate], options: Options) -> pl.DataFrame:
-        counts = [pl.Series(name, values) for name, values in self.outcomes.counts.items()]
-        return wide_table(self.slice, *counts, *metric_columns(found, options))
+def points_table(
+    points: Outcomes, by_metric: Mapping[Metric, Estimate], options: Options
+) -> pl.DataFrame:
+    """The points of a curve are one class's counts at each threshold, falling in each slice."""
+    counts = [pl.Series(name, points.counts[name]) for name in ("threshold", *OUTCOMES)]
+    return wide_table(points.counts["slice"], *counts, *metric_columns(by_metric, options))
 
 
 def curve(
@@ -77,10 +56,10 @@ def curve(
 ) -> Out:
     metrics = curve_metrics(options)
 
-    def table(parts: Iterable[Points], sample: Sample) -> pl.DataFrame:
+    def table(parts: Iterable[Outcomes], sample: Sample) -> pl.DataFrame:
         (points,) = parts
-        found = estimates(points.outcomes, beyond_counts(metrics), sample.design)
-        return points.table(found, options)
+        found = estimates(points, beyond_counts(metrics), sample.design)
+        return points_table(points, found, options)
 
     return from_points(
         source, y_true, y_score, thresholds, options, metrics, table, MOST_RESULT_ROWS
@@ -101,7 +80,7 @@ def from_points(
     thresholds: Thresholds,
     options: Options,
     metrics: Sequence[Metric],
-    table: Callable[[Iterable[Points], Sample], pl.DataFrame],
+    table: Callable[[Iterable[Outcomes], Sample], pl.DataFrame],
     most_points: int,
     *,
     in_parts: bool = False,
@@ -149,7 +128,7 @@ def _bin(levels: Array, scored: Scored) -> pl.Expr:
     return scored.score.cast(pl.Float64).bin_intervals(edges, labels=False)
 
 
-def _at_levels(sample: Sample, index: int, levels: Array) -> Points:
+def _at_levels(sample: Sample, index: int, levels: Array) -> Outcomes:
     cells, slices, units = sample.table, sample.slices, sample.units
     edges, place = np.unique(
         sample.inputs.scores[sample.model].scored[index].rounded(levels), return_inverse=True
@@ -172,20 +151,20 @@ def _at_levels(sample: Sample, index: int, levels: Array) -> Points:
         moments = [
             curve_moments(way, cells["truth"].to_numpy(), first, ids) for way in ways_of(units)
         ]
-    table = {"threshold": np.tile(levels, slices.size), **counts(units.weight)}
-    return Points.of(sample, ids, table, squares, moments)
+    table = {"slice": ids, "threshold": np.tile(levels, slices.size), **counts(units.weight)}
+    return _as_points(sample, table, squares, moments)
 
 
-def _at_every_score(sample: Sample, index: int) -> Iterable[Points]:
-    def parts() -> Iterator[Points]:
+def _at_every_score(sample: Sample, index: int) -> Iterable[Outcomes]:
+    def parts() -> Iterator[Outcomes]:
         for ranked, are_right in OneVsRest(sample.scores, index).sorted().whole_curves():
             points = _points(sample, ranked.with_weight())
-            yield points.take(are_right(points.outcomes.counts["threshold"]))
+            yield points.take(are_right(points.counts["threshold"]))
 
     return Reiterable(parts) if sample.reduction.spilled else list(parts())
 
 
-def _points(sample: Sample, ranked: ScoresInMemory) -> Points:
+def _points(sample: Sample, ranked: ScoresInMemory) -> Outcomes:
     squares = None
     if ranked.units.has_squares:
         *_, squares = ranked.weighed_by(np.maximum(ranked.units.squares, 1e-300)).curve()
@@ -193,4 +172,11 @@ def _points(sample: Sample, ranked: ScoresInMemory) -> Points:
     first = np.empty(len(ranked.score), np.int64)
     ids, thresholds, counts = ranked.curve(first if ways else None)
     moments = [curve_moments(way, ranked.truth, first, ids) for way in ways]
-    return Points.of(sample, ids, {"threshold": thresholds, **counts}, squares, moments)
+    return _as_points(sample, {"slice": ids, "threshold": thresholds, **counts}, squares, moments)
+
+
+def _as_points(
+    sample: Sample, counts: Counts, squares: Counts | None, moments: Sequence[Moments]
+) -> Outcomes:
+    rows = None if squares is None else sample.units.rows()[counts["slice"]]
+    return Outcomes(counts, squares, sample.options.zero_division, moments, rows)
