@@ -131,14 +131,9 @@ class InOrder(NamedTuple):
         return places
 
 
-def is_sparse(ids: Array, size: int) -> bool:
-    """Whether to sort them is cheaper than to keep a table of all that they could be."""
-    return size > 4 * len(ids) + 4096
-
-
 def compact(ids: Array, size: int) -> tuple[Array, Array]:
     """The distinct ids in order, and each id's place among them. Ids lie in `range(size)`."""
-    if is_sparse(ids, size):
+    if size > 4 * len(ids) + 4096:  # sorting is then cheaper than a table of all possible ids
         found = InOrder.of(ids, size)
         return found.distinct, found.places()
     present = np.zeros(size, bool)
