@@ -1,11 +1,10 @@
 """Classifier metrics for Polars. Importing this package registers the `.clf` namespace."""
 
 from polars_clfmetrics.errors import ClfError, InputError, RequirementError
-from polars_clfmetrics.methods.best_threshold import Goal
 from polars_clfmetrics.methods.calibration import Strategy
 from polars_clfmetrics.methods.compare import Models
 from polars_clfmetrics.methods.counts import Normalize
-from polars_clfmetrics.methods.curve import Thresholds
+from polars_clfmetrics.methods.curve import Goal, Thresholds
 from polars_clfmetrics.methods.fairness import Reference
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.metric import Average

@@ -13,8 +13,7 @@ import polars as pl
 
 from polars_clfmetrics import InputError
 from polars_clfmetrics.errors import Option, refusal
-from polars_clfmetrics.inputs.comparisons import check_quotes
-from polars_clfmetrics.inputs.conditions import as_condition, kept
+from polars_clfmetrics.inputs.conditions import as_condition, check_quotes, kept
 from polars_clfmetrics.metrics.table import needs_scores
 from polars_clfmetrics.reserved import ROWS
 from polars_clfmetrics.sources.dataset import Dataset, numbered_columns, prune

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_clfmetrics.errors import Message, Option, plural, refusal
 from polars_clfmetrics.expressions import Schema, spans_rows
-from polars_clfmetrics.inputs.comparisons import check_expression, is_bare_text, reads_no_column
+from polars_clfmetrics.inputs.conditions import check_expression, is_bare_text, reads_no_column
 from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.options import Column, Columns, as_list
 from polars_clfmetrics.reserved import KEY

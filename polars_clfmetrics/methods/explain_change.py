@@ -14,11 +14,10 @@ from polars_clfmetrics.inputs.conditions import as_condition, check_condition
 from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.kernels.codes import compact, to_codes
 from polars_clfmetrics.methods.features import check_features, make_feature
-from polars_clfmetrics.methods.groups import check_group_metrics
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Options
 from polars_clfmetrics.pipeline.driver import run
-from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.plans import check_group_metrics, for_metrics
 from polars_clfmetrics.pipeline.sample import Sample
 from polars_clfmetrics.pipeline.tables import wide_table
 from polars_clfmetrics.reserved import KEY

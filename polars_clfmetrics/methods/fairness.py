@@ -1,6 +1,6 @@
-"""`fairness`: each group beside a reference."""
+"""`fairness` and `disparity`: each group beside a reference, and the widest gap between groups."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -8,30 +8,65 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array
-from polars_clfmetrics.errors import Example, Message, check_limit, listing, refusal
-from polars_clfmetrics.evaluation.classes import is_binary
+from polars_clfmetrics.arrays import Array, sum_by
+from polars_clfmetrics.errors import Example, Message, listing, refusal
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.estimate import estimate
-from polars_clfmetrics.inference.selection import against_highest
+from polars_clfmetrics.inference.intervals import Estimate
+from polars_clfmetrics.inference.selection import against_highest, widest_gap
 from polars_clfmetrics.inference.statistic import Statistic
-from polars_clfmetrics.inputs.columns import Inputs, Roles
-from polars_clfmetrics.methods.groups import Groups, check_group_metrics, check_listed_average
+from polars_clfmetrics.inputs.columns import Roles
+from polars_clfmetrics.methods.each_class import EachClass
 from polars_clfmetrics.methods.summary import asked_or
-from polars_clfmetrics.metrics import Metric, find_metrics
-from polars_clfmetrics.options import Options
+from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.options import Options, least_rows
 from polars_clfmetrics.pipeline.driver import run
-from polars_clfmetrics.pipeline.plans import for_metrics
-from polars_clfmetrics.pipeline.sample import Sample
-from polars_clfmetrics.pipeline.tables import bounded, by_slice, long_table, with_holm
+from polars_clfmetrics.pipeline.plans import check_group_metrics, for_metrics
+from polars_clfmetrics.pipeline.sample import Sample, check_listed_average
+from polars_clfmetrics.pipeline.tables import bounded, long_table, with_holm
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.frames import Out, Source
 from polars_clfmetrics.values import exact_value, exact_values
 
 Reference: TypeAlias = Literal["largest", "highest", "overall"] | Mapping[str, Any]
 GROUP_RATES = ("selection_rate", "recall", "fpr", "precision")
-MOST_CLASSES = 2_000
+_ENDS = ("lowest_group", "highest_group")
+# The rates that each criterion wants equal across groups.
+CRITERIA = {
+    "demographic_parity": ["selection_rate"],
+    "equal_opportunity": ["recall"],
+    "equalized_odds": ["recall", "fpr"],
+    "predictive_parity": ["precision"],
+}
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The slices of a sample, seen as groups. `strata.ids` gives each group's stratum."""
+
+    keys: list[pl.Series]
+    strata: Slices
+    rows: Array
+    small: Array
+    # Without a null key. The rows that lack one may belong to any of the other groups.
+    named: Array
+    # Named, and not small or empty, and so fit to be a reference or to set a gap.
+    eligible: Array
+
+    @classmethod
+    def of(cls, sample: Sample, min_size: float) -> "Groups":
+        rows, group_keys = sample.units.rows(), sample.inputs.groups.names
+        table = pl.DataFrame([pl.Series("rows", rows), *sample.slices.keys])
+        strata = Slices.by_keys(
+            table, [name for name in table.columns[1:] if name not in group_keys]
+        )
+        keys = [key for key in sample.slices.keys if key.name in group_keys]
+        small = rows < least_rows(min_size, sum_by(strata.ids, rows, strata.size))[strata.ids]
+        named = np.ones(len(rows), bool)
+        for key in keys:
+            named &= (key.fill_nan(None) if key.dtype.is_float() else key).is_not_null().to_numpy()
+        return cls(keys, strata, rows, small, named, named & ~small & (rows > 0))
 
 
 def fairness(
@@ -130,74 +165,78 @@ def _allowed(groups: Groups, reference: Reference) -> Array:
     return allowed
 
 
-@dataclass(frozen=True)
-class EachClass:
-    inputs: Inputs
-    # The metrics that lack a class, and the others.
-    bare: Sequence[Metric]
-    others: Sequence[Metric]
-    # The classes that are known before any row is read.
-    named: Sequence[Any]
+def disparity(source: Source[Out], roles: Roles, min_size: float, options: Options) -> Out:
+    if options.count is not None and options.cluster is None and options.method == "auto":
+        # Weighted counts without their squares still have gaps, though no intervals.
+        plain = replace(options, confidence=None)
+        stored = source.describe(replace(roles, keeps_squares=True), plain).weights
+        options = options if stored.allows_intervals else plain
+    inputs = source.describe(roles, options)
+    criteria = {"demographic_parity": ["selection_rate"]} if roles.y_true is None else CRITERIA
+    metrics = asked_or(inputs, sorted({name for names in criteria.values() for name in names}))
+    if options.metrics is not None or not inputs.labels.predictions:
+        criteria = {metric.name: [metric.name] for metric in metrics}
+    check_group_metrics(metrics, inputs, "disparity")
+    tail = None if options.confidence is None else options.tail
 
-    @classmethod
-    def of(cls, metrics: Sequence[Metric], inputs: Inputs) -> "EachClass":
-        given = inputs.given("y_pred")
-        has_positive = (inputs.options.positive is not None) or (
-            given.scores and not given.class_scores
+    def table(sample: Sample) -> pl.DataFrame:
+        check_listed_average(metrics, sample)
+        groups = Groups.of(sample, min_size)
+        statistics = {m.name: sample.statistic(m) for m in metrics}
+        columns = {
+            criterion: _widest_gaps(groups, [statistics[name] for name in names], tail)
+            for criterion, names in criteria.items()
+        }
+        rows, names = long_table("criterion", columns), _group_names(groups)
+        rows = rows.with_columns(
+            *(names[rows[end].cast(pl.UInt32)].alias(end) for end in _ENDS),
+            # A stratum's keys are those of its first group.
+            slice=np.searchsorted(groups.strata.ids, rows["slice"]),
         )
-        bare = [m for m in metrics if m.is_for_one_class and not m.takes_whole_rows(given.scores)]
-        bare = [] if has_positive else bare
-        named = inputs.options.labels or []
-        if given.class_scores:
-            named = inputs.scores["y_pred"].reported_classes()
-        return cls(inputs, bare, [metric for metric in metrics if metric not in bare], named)
+        return rows if groups.keys else rows.clear()
 
-    @property
-    def is_certain(self) -> bool:
-        """Whether the schema shows that no class is the obvious positive one."""
-        return bool(self.bare) and not is_binary(self.inputs.labels.dtype, self.named)
+    return run(source, inputs, partial(for_metrics, metrics), table, across_groups=True)
 
-    def is_needed(self, sample: Sample, *, is_lazy: bool) -> bool:
-        if self.is_certain or not self.bare or self.inputs.scores or sample.classes is None:
-            return self.is_certain
-        seen = exact_values(sample.classes.values)
-        is_needed = not is_binary(self.inputs.labels.dtype, seen)
-        if is_needed and is_lazy:  # a plan's columns are fixed before it runs
-            raise refusal(
-                "the classes are {}, which a lazy call has to know beforehand to give each its "
-                "rows; list them in {labels}, or name one with {positive}",
-                listing(seen),
-            )
-        return is_needed
 
-    def planned(self) -> list[Metric]:
-        """The metrics that the rows have to be reduced for."""
-        if not (self.is_certain and self.inputs.scores):
-            return [*self.bare, *self.others]
-        return [*(m.of_class(label) for m in self.bare for label in self.named), *self.others]
+def _widest_gaps(
+    groups: Groups, rates: Sequence[Statistic], tail: float | None
+) -> dict[str, Array]:
+    """The widest difference and the smallest ratio over the rates. Null if any gap is unknown."""
+    strata = groups.strata
+    usable = [groups.eligible & ~np.isnan(rate.value) for rate in rates]
+    gaps = [widest_gap(r, strata, u, tail, len(rates)) for r, u in zip(rates, usable, strict=True)]
+    # Each is shaped (value or limit, rate, stratum).
+    differences = np.stack([gap.difference for gap in gaps], axis=1)
+    ratios = np.stack([gap.ratio for gap in gaps], axis=1)
+    difference = Estimate(*differences.max(axis=1))
+    # A rate that is zero in every group has no ratio, and no gap either.
+    least = np.where(np.isnan(ratios[0]), np.inf, ratios).min(axis=1)
+    ratio = Estimate(*np.where(np.isnan(difference) | np.isinf(least), np.nan, least))
 
-    def table(
-        self, rows: Callable[[Sequence[Metric]], pl.DataFrame], pooled: Sample, strata: Slices
-    ) -> pl.DataFrame:
-        """The bare metrics for each class that a stratum shows, then the others with no label."""
-        stratum_ids, codes, classes = replace(pooled, has_every_class=True).shown_classes()
-        shown, labels = np.unique(codes), exact_values(classes)
-        way_out = Message("pass fewer {labels}, or name one class with {positive}")
-        check_limit(len(shown), MOST_CLASSES, "classes audited", way_out)
+    def of_widest(values: Sequence[Array]) -> Array:
+        picked = np.array(values)[differences[0].argmax(axis=0), np.arange(strata.size)]
+        return np.where(np.isnan(difference.value), np.nan, picked)
 
-        def labelled(table: pl.DataFrame, label: pl.Series) -> pl.DataFrame:
-            return table.insert_column(1, label.new_from_index(0, table.height).alias("label"))
+    pairs = list(zip(rates, gaps, strict=True))
+    used = sum_by(strata.ids, np.all(usable, axis=0).astype(np.int64), strata.size)
+    return {
+        "difference": difference.value,
+        "ratio": ratio.value,
+        "lowest": of_widest([rate.value[gap.lowest] for rate, gap in pairs]),
+        "highest": of_widest([rate.value[gap.highest] for rate, gap in pairs]),
+        "groups_used": used,
+        "groups_left_out": strata.sizes() - used,
+        "lowest_group": of_widest([gap.lowest for gap in gaps]),
+        "highest_group": of_widest([gap.highest for gap in gaps]),
+        "difference_low": difference.low,
+        "difference_high": difference.high,
+        "ratio_low": ratio.low,
+        "ratio_high": ratio.high,
+    }
 
-        # Any metric shows the columns, though no class may be left to show.
-        any_metric = find_metrics("roc_auc_macro" if pooled.classes is None else "accuracy")
-        parts = [] if len(shown) else [labelled(rows(any_metric).clear(), classes.clear(1))]
-        for code in shown:
-            # A class that is predicted, but never true, can lack a score.
-            known = [m for m in self.bare if not m.reads_scores or labels[code] in self.named]
-            if known:
-                table = rows([metric.of_class(labels[code]) for metric in known])
-                has_class = np.isin(strata.ids, stratum_ids[codes == code])
-                parts.append(labelled(table.filter(has_class[table["slice"]]), classes[[code]]))
-        if self.others:
-            parts.append(labelled(rows(self.others), classes.clear(1)))
-        return by_slice(parts)
+
+def _group_names(groups: Groups) -> pl.Series:
+    """As text, such as `Asian & Female`, since `margins` mixes groups of different columns."""
+    values = [exact_values(key) for key in groups.keys]
+    names = [" & ".join(str(key[place]) for key in values) for place in range(len(groups.rows))]
+    return pl.Series(names, dtype=pl.String)

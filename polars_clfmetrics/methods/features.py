@@ -11,7 +11,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.inputs.columns import Inputs
-from polars_clfmetrics.inputs.comparisons import differs_from_utc
+from polars_clfmetrics.inputs.conditions import differs_from_utc
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.values import is_text

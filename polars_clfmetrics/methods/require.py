@@ -19,8 +19,7 @@ from polars_clfmetrics.expressions import (
     steps,
     with_tests,
 )
-from polars_clfmetrics.inputs.comparisons import reads_no_column
-from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, kept_by
+from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, kept_by, reads_no_column
 from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.methods.require_scope import ROW_NAMES, absence, selects, subjects
 from polars_clfmetrics.metrics import is_metric, without_bound

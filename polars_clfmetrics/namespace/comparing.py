@@ -9,9 +9,8 @@ import polars as pl
 from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.compare import Models, compare, leaderboard
-from polars_clfmetrics.methods.disparity import disparity
 from polars_clfmetrics.methods.explain_change import explain_change
-from polars_clfmetrics.methods.fairness import Reference, fairness
+from polars_clfmetrics.methods.fairness import Reference, disparity, fairness
 from polars_clfmetrics.methods.monitor import Watch, monitor
 from polars_clfmetrics.methods.require import require
 from polars_clfmetrics.methods.windows import Duration, Time

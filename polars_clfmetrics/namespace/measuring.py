@@ -8,13 +8,11 @@ import polars as pl
 
 from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.inputs.columns import Model
-from polars_clfmetrics.methods.best_threshold import Choice, Goal, best_threshold
 from polars_clfmetrics.methods.calibration import Strategy, calibration
 from polars_clfmetrics.methods.counts import Normalize, confusion_matrix, counts
-from polars_clfmetrics.methods.curve import Thresholds, curve
-from polars_clfmetrics.methods.report import report, score_report
+from polars_clfmetrics.methods.curve import Choice, Goal, Thresholds, best_threshold, curve
+from polars_clfmetrics.methods.report import report, score_report, text_report
 from polars_clfmetrics.methods.summary import score_summary, summary
-from polars_clfmetrics.methods.text_report import text_report
 from polars_clfmetrics.namespace.base import AnyFrame, Namespace, public
 from polars_clfmetrics.options import (
     Column,

@@ -143,3 +143,12 @@ def design_of(inputs: Inputs) -> Design:
         options.weight is not None,
     )
     return Design(tail, options.method, is_weighted, len(inputs.cluster), inputs.labels.multilabel)
+
+
+def check_listed_average(metrics: Sequence[Metric], sample: Sample) -> None:
+    """An average over `labels` can differ only if they leave a class out, which the rows show."""
+    classes = sample.classes
+    lists_all = classes and len(sample.table) and classes.listed == len(classes.values)
+    if lists_all and not sample.inputs.labels.multilabel:
+        for metric in metrics:
+            metric.check_can_differ()

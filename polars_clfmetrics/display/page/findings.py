@@ -13,8 +13,7 @@ from polars_clfmetrics.evaluation.classes import is_binary
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.fields import Binder, as_expr, each_column
 from polars_clfmetrics.methods.counts import confusion_matrix, counts
-from polars_clfmetrics.methods.disparity import disparity
-from polars_clfmetrics.methods.fairness import GROUP_RATES, fairness
+from polars_clfmetrics.methods.fairness import GROUP_RATES, disparity, fairness
 from polars_clfmetrics.methods.report import report
 from polars_clfmetrics.methods.summary import HEADLINE, summary
 from polars_clfmetrics.metrics import find_metrics

@@ -12,7 +12,7 @@ from polars_clfmetrics.arrays import grouped
 from polars_clfmetrics.errors import InputError
 from polars_clfmetrics.expressions import bounds_of, is_made_by, operands
 from polars_clfmetrics.inputs.checks import check_stored_counts
-from polars_clfmetrics.inputs.comparisons import is_bare_text, reads_no_column
+from polars_clfmetrics.inputs.conditions import is_bare_text, reads_no_column
 from polars_clfmetrics.sources.dataset import check_columns
 
 # Folded names, each with the fields that are read of it, or None if it is read whole.
