@@ -22,7 +22,7 @@ from polars_clfmetrics.evaluation.classes import choose_positive
 from polars_clfmetrics.expressions import spelled
 from polars_clfmetrics.inputs.fields import Binder, as_expr
 from polars_clfmetrics.methods.compare import Models
-from polars_clfmetrics.metrics.table import needs_scores
+from polars_clfmetrics.metrics.lookup import needs_scores
 from polars_clfmetrics.namespace.frame import Clf
 from polars_clfmetrics.options import as_list
 from polars_clfmetrics.sources.parse import find_parser, parse

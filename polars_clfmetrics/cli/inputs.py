@@ -14,11 +14,11 @@ import polars as pl
 from polars_clfmetrics import InputError
 from polars_clfmetrics.errors import Option, refusal
 from polars_clfmetrics.inputs.conditions import as_condition, check_quotes, kept
-from polars_clfmetrics.metrics.table import needs_scores
+from polars_clfmetrics.metrics.lookup import needs_scores
 from polars_clfmetrics.reserved import ROWS
 from polars_clfmetrics.sources.dataset import Dataset, numbered_columns, prune
 from polars_clfmetrics.sources.files import PARQUET_ENDINGS, File, Table
-from polars_clfmetrics.sources.text.delimited import Dialect, open_text
+from polars_clfmetrics.sources.text.delimited import Dialect, ending, open_text
 from polars_clfmetrics.sources.text.names import (
     beside_numbers,
     columns_for,
@@ -27,11 +27,9 @@ from polars_clfmetrics.sources.text.names import (
     only_folded,
     read_as_sql,
 )
-from polars_clfmetrics.sources.text.rows import read_texts
-from polars_clfmetrics.sources.text.streams import ending
 from polars_clfmetrics.sources.text.times import check_date_format, in_zone, refuse_dates_as_text
 from polars_clfmetrics.sources.text.typed import parsed, plain_json_lines, scan_typed
-from polars_clfmetrics.sources.text.types import Typing
+from polars_clfmetrics.sources.text.types import Typing, read_texts
 
 _LABELS = ("y_true", "y_pred", "baseline", "candidate", "models")
 _KEYS = ("by", "groups", "cluster", "time")

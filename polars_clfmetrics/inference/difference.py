@@ -1,23 +1,35 @@
-"""The difference between two statistics, whether or not they are of the same rows."""
+"""The difference between two statistics, and its form for groups. That for models is `Paired`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, beyond_rounding, divide
-from polars_clfmetrics.inference.design import Variance
+from polars_clfmetrics.arrays import Array, beyond_rounding, divide, sum_by
+from polars_clfmetrics.evaluation.clusters import Clusters
+from polars_clfmetrics.inference import citations
+from polars_clfmetrics.inference.citations import Citation
+from polars_clfmetrics.inference.design import Design, Variance, welch
+from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import (
+    Binomial,
     Estimate,
     Limits,
     Spread,
     Tail,
     around,
+    mover_difference,
+    mover_ratio,
+    on_log_scale,
     quantile,
     wald,
 )
+from polars_clfmetrics.inference.significance import fisher
 from polars_clfmetrics.inference.statistic import Statistic
+from polars_clfmetrics.kernels.codes import positions
+from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.threads import cached_property
 
 Figure: TypeAlias = Callable[[Statistic], Array]
@@ -148,3 +160,176 @@ class Difference(ABC):
         own = np.maximum(*self.sides(lambda side: side.clustered.clustering.design_effect))
         design_effect = np.where(seen > 0, divide(variance + unseen, seen + unseen), own)
         return spread.widened(design_effect, np.minimum(clustered.df, spread.df))
+
+
+@dataclass(frozen=True)
+class Contrast(Difference):
+    """Some slices of `a`, each against a slice of `b` that has other rows, or that includes it."""
+
+    a: Statistic
+    mine: Array
+    b: Statistic
+    theirs: Array
+    is_part: bool = False
+
+    @property
+    def first(self) -> Statistic:
+        return self.a
+
+    @property
+    def value(self) -> Array:
+        return self._gaps[0]
+
+    @cached_property
+    def _gaps(self) -> tuple[Array, Array]:
+        return self.a.gap(self.mine, self.b, self.theirs)
+
+    def sides(self, figure: Figure) -> tuple[Array, Array]:
+        return figure(self.a)[self.mine], figure(self.b)[self.theirs]
+
+    @cached_property
+    def by_rows(self) -> Variance:
+        shared = np.zeros(len(self.mine))
+        if self.is_part:
+            own, overall = self.a.influence.finest, self.b.influence.finest
+            shared = own.covariance(overall)[self.mine] * np.sqrt(
+                np.multiply(*self.sides(lambda side: side.bessel))
+            )
+        return Variance(Sums(*self._seen, shared).of_difference, np.full(len(self.mine), np.inf))
+
+    @cached_property
+    def _seen(self) -> tuple[Array, Array]:
+        """The variance that each side's influences show, were the rows independent."""
+        return self.sides(lambda side: (side.independent.variance - side.unseen).clip(min=0))
+
+    def by_clusters(self, way: int) -> Variance:
+        a, b = self.a.clustered, self.b.clustered
+        contrast, own, other = _shared(a.clusters(way), self.mine, b.clusters(way), self.theirs)
+
+        def sums(first: Array, second: Array) -> Sums:
+            """From a value by cluster for each side."""
+            return Sums(
+                a.clusters(way).in_slices(first**2)[self.mine],
+                b.clusters(way).in_slices(second**2)[self.theirs],
+                sum_by(contrast, first[own] * second[other], len(self.mine)),
+            )
+
+        df = self.sides(lambda side: side.clustered.corrections[way].df)
+        variance = sums(a.totals(way), b.totals(way)).of_difference
+        if self.is_part or self.a.design.is_wald:
+            return Variance(variance, np.minimum(*df))
+        # Bell and McCaffrey's df are Welch's, with a term for the clusters that both sides have.
+        sizes = sums(a.clusters(way).totals(a.counted), b.clusters(way).totals(b.counted))
+        size, other_size = self.sides(lambda side: side.size)
+        share = divide(other_size, size + other_size)
+        return Variance(variance, welch(share, *df, sizes.correlation))
+
+    @property
+    def steps(self) -> tuple[Array, Array]:
+        down, up = self.sides(lambda s: s.independent.down), self.sides(lambda s: s.independent.up)
+        return np.maximum(down[0], up[1]), np.maximum(up[0], down[1])
+
+    def needs_allowance(self, spread: Spread) -> Array:
+        """A small group often has few errors, or none."""
+        is_uneven = np.logical_or(*self.sides(lambda side: side.is_uneven))
+        needs: Array = is_uneven | spread.is_sparse.any(axis=0)
+        return needs
+
+    @cached_property
+    def has_counts(self) -> Array:
+        """Where equal rates make equal odds of a row's being a success, as exact methods need."""
+        if not self.may_count:
+            return np.zeros(len(self.mine), bool)
+        own, other = self._shares
+        scale = 1 if self.is_part else own.failure / other.failure
+        weights = [own.success, own.failure], [other.success * scale, other.failure * scale]
+        return np.array(np.isclose(weights[0], weights[1], rtol=1e-9, atol=0).all(axis=0))
+
+    def estimate(self, tail: Tail) -> Estimate:
+        if self.may_count and not self.is_part:  # MOVER takes weighted intervals too
+            return around(self.value, *self.limits_of_counts(tail), (-1, 1))
+        return super().estimate(tail)
+
+    def limits_of_counts(self, tail: Tail) -> Limits:
+        """Part − whole is a share of part − rest."""
+        low, high = mover_difference(*(side.wilson(quantile(tail)) for side in self._shares))
+        return (low * self._outside, high * self._outside) if self.is_part else (low, high)
+
+    def p_of_counts(self) -> Array:
+        own, other = self._shares
+        return fisher(*np.rint([*own.counts(), *other.counts()]))
+
+    def ratio(self, tail: Tail) -> Estimate:
+        times = self._gaps[1]
+        if self.a.design.is_wald:
+            return around(times, *self._wald_ratio(tail), (0, np.inf))
+        if self.may_count:
+            own, other = (side.binomial.take(at).wilson(quantile(tail)) for side, at in self._both)
+        else:
+            own, other = (estimate(side, tail, at) for side, at in self._both)
+        low, high = mover_ratio(own, other, self._correlation)
+        if self.is_part or self.a.design.is_clustered:
+            # Sides that move together can cancel too well, so it holds 1 if the difference holds 0.
+            _, below, above = self.estimate(tail)
+            low = np.minimum(low, np.where(below < 0, 1 + divide(below, other.high), np.inf))
+            high = np.maximum(high, np.where(above > 0, 1 + divide(above, other.high), 0))
+        if self.is_part and self.may_count:
+            # part / whole follows from rest / part, which needs a part above zero.
+            rest, outside = self._shares[1].wilson(quantile(tail)), self._outside
+            inverse = 1 - outside + outside * np.array(mover_ratio(rest, own, np.zeros(1)))
+            exact = divide(np.ones(1), inverse[::-1])
+            low, high = np.where(self.has_counts & (own.value > 0), exact, [low, high])
+        return around(times, low, high, (0, np.inf))
+
+    def _wald_ratio(self, tail: Tail) -> Limits:
+        a, b = self.sides(lambda side: divide(np.sqrt(side.spread.variance), side.value))
+        with np.errstate(invalid="ignore"):
+            variance = Sums(a**2, b**2, self._correlation * a * b).of_difference
+            return on_log_scale(self._gaps[1], variance * self._gaps[1] ** 2, quantile(tail))
+
+    @property
+    def _both(self) -> list[tuple[Statistic, Array]]:
+        return [(self.a, self.mine), (self.b, self.theirs)]
+
+    @cached_property
+    def _shares(self) -> tuple[Binomial, Binomial]:
+        """The two sides of a proportion. A part is set against the other rows of its whole."""
+        own, other = self.a.binomial.take(self.mine), self.b.binomial.take(self.theirs)
+        return own, other.without(own) if self.is_part else other
+
+    @property
+    def _outside(self) -> Array:
+        """The rest's share of the whole."""
+        own, rest = self._shares
+        return divide(rest.whole, rest.whole + own.whole)
+
+    @cached_property
+    def _correlation(self) -> Array:
+        if not (self.is_part or self.a.design.is_clustered):
+            return np.zeros(1)
+        if self.a.design.is_clustered:
+            a, b = self.sides(lambda side: side.clustered.variance.value)
+        else:
+            a, b = self._seen
+        return Sums(a, b, (a + b - self.variance.value) / 2).correlation
+
+
+def cited_for_gaps(metric: Metric, design: Design) -> list[Citation]:
+    """The methods that a `Contrast` uses."""
+    if design.is_wald:
+        return [citations.WALD]
+    if metric.as_proportion is None or design.is_clustered:
+        return [citations.GROUPS, citations.MOVER_RATIO]
+    test = citations.GROUPS if design.is_weighted else citations.FISHER
+    return [citations.NEWCOMBE, test, citations.MOVER_RATIO]
+
+
+def _shared(a: Clusters, mine: Array, b: Clusters, theirs: Array) -> tuple[Array, Array, Array]:
+    """For each cluster that has rows on both sides of a contrast: that, and its index in each."""
+    starts, stops = (np.searchsorted(a.keys, (mine + step) * a.stride) for step in (0, 1))
+    sizes = stops - starts
+    contrast = np.repeat(np.arange(len(mine)), sizes)
+    own = np.arange(len(contrast)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    other = positions(b.keys, theirs[contrast] * b.stride + a.keys[own] % a.stride)
+    is_shared = other < len(b.keys)
+    return contrast[is_shared], own[is_shared], other[is_shared]

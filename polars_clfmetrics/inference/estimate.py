@@ -9,10 +9,9 @@ from polars_clfmetrics.arrays import Array, Index, beyond_rounding, relative
 from polars_clfmetrics.errors import Option, check_choice, refusal
 from polars_clfmetrics.evaluation.formulas import OUTCOMES
 from polars_clfmetrics.inference import citations, intervals
-from polars_clfmetrics.inference.binomial import Binomial
 from polars_clfmetrics.inference.citations import Citation
 from polars_clfmetrics.inference.design import Design, Sampling
-from polars_clfmetrics.inference.intervals import Estimate, Limits, Tail, around, quantile
+from polars_clfmetrics.inference.intervals import Binomial, Estimate, Limits, Tail, around, quantile
 from polars_clfmetrics.inference.statistic import Statistic, statistic_of
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.metrics.label_kinds import OfTwoRates

@@ -17,8 +17,8 @@ from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.rows import unit_means
 from polars_clfmetrics.evaluation.scores import BINS
 from polars_clfmetrics.evaluation.units import Slices, Units
-from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.difference import Contrast
 from polars_clfmetrics.inference.significance import log_g_test, log_permutation_tail, log_tail
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.kernels.codes import compact

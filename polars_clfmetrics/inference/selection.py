@@ -9,8 +9,8 @@ import numpy as np
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, sum_by
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.units import Slices
-from polars_clfmetrics.inference.contrast import Contrast
 from polars_clfmetrics.inference.design import Design
+from polars_clfmetrics.inference.difference import Contrast
 from polars_clfmetrics.inference.estimate import estimate, estimates
 from polars_clfmetrics.inference.intervals import Estimate, Tail, around
 from polars_clfmetrics.inference.paired import Paired

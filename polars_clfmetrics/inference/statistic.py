@@ -9,9 +9,8 @@ from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.scores import ScoreTable
 from polars_clfmetrics.evaluation.units import Units
-from polars_clfmetrics.inference.binomial import Binomial
 from polars_clfmetrics.inference.design import Clustered, Design
-from polars_clfmetrics.inference.intervals import Spread
+from polars_clfmetrics.inference.intervals import Binomial, Spread
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.metric import Evidence, Family
 from polars_clfmetrics.threads import cached_property

@@ -11,8 +11,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, blocks, divide, nullable
 from polars_clfmetrics.errors import Message, check_choice, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
-from polars_clfmetrics.evaluation.confusion.moments import bin_moments
-from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
+from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes, bin_moments
 from polars_clfmetrics.evaluation.formulas import Counts
 from polars_clfmetrics.evaluation.scores import OneVsRest, bin_of
 from polars_clfmetrics.evaluation.sorted_scores.in_memory import ScoresInMemory

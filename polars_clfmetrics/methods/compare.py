@@ -15,7 +15,7 @@ from polars_clfmetrics.inference.paired import Paired
 from polars_clfmetrics.inference.selection import standings
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.metrics.table import needs_scores
+from polars_clfmetrics.metrics.lookup import needs_scores
 from polars_clfmetrics.options import Columns, Options, Scores, as_list
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_metrics

@@ -12,8 +12,7 @@ import polars as pl
 from polars_clfmetrics.arrays import DIGITS, Array, sum_by
 from polars_clfmetrics.errors import Example, Message, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
-from polars_clfmetrics.evaluation.confusion.moments import Moments, curve_moments
-from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
+from polars_clfmetrics.evaluation.confusion.outcomes import Moments, Outcomes, curve_moments
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.evaluation.scores import OneVsRest
 from polars_clfmetrics.evaluation.sorted_scores.in_memory import Reiterable, ScoresInMemory
@@ -32,8 +31,8 @@ from polars_clfmetrics.inputs.conditions import (
 )
 from polars_clfmetrics.inputs.scores import Scored
 from polars_clfmetrics.metrics import Metric, find_metrics, without_bound
+from polars_clfmetrics.metrics.lookup import is_from_table
 from polars_clfmetrics.metrics.score_kinds import score_span
-from polars_clfmetrics.metrics.table import is_from_table
 from polars_clfmetrics.options import Columns, Numbers, Options, Scores, as_numbers, check_whole
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_bins, for_ranking

@@ -8,7 +8,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, divide, nullable, sum_by
 from polars_clfmetrics.errors import Example, refusal
 from polars_clfmetrics.evaluation.units import Slices
-from polars_clfmetrics.inference.contrast import Contrast
+from polars_clfmetrics.inference.difference import Contrast
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.conditions import as_condition, check_condition
 from polars_clfmetrics.inputs.fields import as_expr

@@ -11,7 +11,7 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.errors import Example, Message, listing, refusal
 from polars_clfmetrics.evaluation.units import Slices
-from polars_clfmetrics.inference.contrast import Contrast
+from polars_clfmetrics.inference.difference import Contrast
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.selection import against_highest, widest_gap

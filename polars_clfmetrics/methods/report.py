@@ -18,9 +18,9 @@ from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.methods.summary import HEADLINE, SCORE_HEADLINE
 from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.metrics.lookup import is_from_table
 from polars_clfmetrics.metrics.metric import values_of
 from polars_clfmetrics.metrics.score_kinds import reading_scores
-from polars_clfmetrics.metrics.table import is_from_table
 from polars_clfmetrics.options import Columns, Options, Scores, check_whole
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_metrics

@@ -1,6 +1,7 @@
-"""What each metric is. Every method, expression and command, and the docs, read the table."""
+"""What each metric is, and how its value and its influences follow from the evidence."""
 
+from polars_clfmetrics.metrics.lookup import find_metrics, is_metric, without_bound
 from polars_clfmetrics.metrics.metric import Metric
-from polars_clfmetrics.metrics.table import TABLE, find_metrics, is_metric, without_bound
+from polars_clfmetrics.metrics.records import TABLE
 
 __all__ = ["TABLE", "Metric", "find_metrics", "is_metric", "without_bound"]

@@ -1,9 +1,12 @@
-"""Tables of other libraries. A column is converted when a call first reads it."""
+"""Arrow tables as Polars ones. A column is converted when a call first reads it.
+
+Polars panics at some of Arrow's types, even in a column that is not read.
+"""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self, TypeAlias
 
 import polars as pl
@@ -14,7 +17,6 @@ from polars_clfmetrics.expressions import Schema, columns_read
 from polars_clfmetrics.inputs.columns import Inputs, Roles
 from polars_clfmetrics.inputs.fields import as_expr
 from polars_clfmetrics.options import Column, Options
-from polars_clfmetrics.sources.arrow import refuse_unreadable
 from polars_clfmetrics.sources.frames import FrameSource
 
 # A column's name, and the way to get it as an Arrow table of that one column.
@@ -126,3 +128,48 @@ def _from_pandas(name: str, values: Any) -> Any:
     if isinstance(categories, pandas.IntervalIndex | pandas.PeriodIndex):  # as from `pandas.cut`
         values = values.cat.rename_categories(str)
     return pa.table({name: pa.array(values, from_pandas=True)})
+
+
+def unreadable(schema: Any) -> dict[str, Any]:
+    """The type of each column that Polars cannot hold."""
+    return {field.name: field.type for field in schema if not _suits_polars(field.type)}
+
+
+def refuse_unreadable(schema: Any, columns: Collection[str], where: str) -> None:
+    for name, dtype in unreadable(schema).items():
+        if name in columns:
+            raise InputError(
+                f"Polars lacks the type or the time zone of {name!r} in {where}, {dtype}; "
+                "write it as another"
+            )
+
+
+def polars_schema(schema: Any) -> pl.Schema:
+    """With Null in place of each type that Polars cannot hold."""
+    odd = unreadable(schema)
+    fields = [pa.field(f.name, pa.null()) if f.name in odd else f for f in schema]
+    return pl.DataFrame(pa.schema(fields).empty_table()).schema
+
+
+def _suits_polars(dtype: Any) -> bool:
+    if isinstance(dtype, pa.BaseExtensionType):
+        return _suits_polars(dtype.storage_type)
+    if pa.types.is_dictionary(dtype):
+        return _suits_polars(dtype.value_type)
+    if pa.types.is_timestamp(dtype):
+        return dtype.tz is None or is_known_zone(dtype.tz)
+    is_interval = pa.types.is_interval(dtype) or dtype == pa.binary(12)  # as Parquet stores one
+    kinds = (pa.UnionType, pa.Decimal256Type, pa.RunEndEncodedType, pa.ListViewType)
+    if is_interval or isinstance(dtype, (*kinds, pa.LargeListViewType)):
+        return False
+    return all(_suits_polars(dtype.field(i).type) for i in range(dtype.num_fields))
+
+
+@cache
+def is_known_zone(zone: str) -> bool:
+    """Polars knows the named zones and offsets of whole hours, but not +05:30."""
+    try:
+        pl.Series(dtype=pl.Datetime).dt.convert_time_zone(zone)
+    except pl.exceptions.ComputeError:
+        return False
+    return True

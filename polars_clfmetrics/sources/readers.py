@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from polars_clfmetrics.arrays import BLOCK
 from polars_clfmetrics.errors import InputError
-from polars_clfmetrics.sources.arrow import polars_schema, refuse_unreadable, unreadable
 from polars_clfmetrics.sources.files import File
+from polars_clfmetrics.sources.foreign import polars_schema, refuse_unreadable, unreadable
 
 # What a damaged file makes Polars raise.
 DAMAGE = (OSError, pl.exceptions.ComputeError, pl.exceptions.PanicException)

@@ -10,7 +10,7 @@ from polars_clfmetrics.display.page.request import Findings
 from polars_clfmetrics.display.page.words import series, spoken
 from polars_clfmetrics.inference import citations
 from polars_clfmetrics.inference.citations import Citation
-from polars_clfmetrics.inference.contrast import cited_for_gaps
+from polars_clfmetrics.inference.difference import cited_for_gaps
 from polars_clfmetrics.inference.estimate import method_for
 from polars_clfmetrics.metrics import find_metrics, is_metric
 

@@ -12,9 +12,8 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.errors import InputError, listing, notes
-from polars_clfmetrics.sources.parse import MISSING
+from polars_clfmetrics.sources.parse import MISSING, as_number
 from polars_clfmetrics.sources.text.delimited import Text
-from polars_clfmetrics.sources.text.values import as_number
 from polars_clfmetrics.threads import cached_property
 
 _UNIT = r"^([-–%]|\(.*\)|\[.*\])$"

@@ -11,7 +11,7 @@ import polars as pl
 from polars_clfmetrics.errors import InputError, listing, plural
 from polars_clfmetrics.expressions import Schema, constants_beside
 from polars_clfmetrics.reserved import ROWS
-from polars_clfmetrics.sources.arrow import is_known_zone
+from polars_clfmetrics.sources.foreign import is_known_zone
 from polars_clfmetrics.sources.parse import Parser, find_parser, parse
 from polars_clfmetrics.sources.text.names import fold
 from polars_clfmetrics.values import is_text, is_zoned, leaves

@@ -14,7 +14,6 @@ import polars as pl
 import pyarrow as pa
 
 from polars_clfmetrics.errors import InputError, listing, notes
-from polars_clfmetrics.sources.arrow import refuse_unreadable, unreadable
 from polars_clfmetrics.sources.dataset import (
     Found,
     conform,
@@ -24,11 +23,11 @@ from polars_clfmetrics.sources.dataset import (
     unify,
 )
 from polars_clfmetrics.sources.files import File
+from polars_clfmetrics.sources.foreign import refuse_unreadable, unreadable
 from polars_clfmetrics.sources.readers import reading
+from polars_clfmetrics.sources.text.delimited import decoded, ending
 from polars_clfmetrics.sources.text.names import Fields, columns_for, fields_read, fold, has_word
-from polars_clfmetrics.sources.text.rows import grouped_rows
-from polars_clfmetrics.sources.text.streams import decoded, ending
-from polars_clfmetrics.sources.text.types import Typing, parsers_for_typed
+from polars_clfmetrics.sources.text.types import Typing, grouped_rows, parsers_for_typed
 from polars_clfmetrics.values import is_text
 
 _STREAM_HINT = "; if it is in Arrow's stream format, end its name in .arrows"

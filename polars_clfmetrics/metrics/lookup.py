@@ -1,27 +1,13 @@
-"""The metric table, and finding a metric in it by a name that may hold an average or a number."""
+"""Finding a metric by its name, which may hold an average or a number."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from polars_clfmetrics.errors import InputError, listing, refusal
-from polars_clfmetrics.metrics import label_records, score_records
 from polars_clfmetrics.metrics.metric import Metric
+from polars_clfmetrics.metrics.records import NUMBERED, TABLE
 
-TABLE = (*label_records.RECORDS, *score_records.RECORDS)
-
-_WHOLE, _SHARE = r"([1-9]\d*)", r"(0\.\d*[1-9]\d*|1(?:\.0+)?|[1-9](?:\.\d+)?e-0*[1-9]\d?)"
-# A pattern for the names, and the record for the number in one. The table has one of each.
-FAMILIES: dict[str, Callable[[float], Metric]] = {
-    r"f(\d+(?:\.\d+)?)": label_records.f_beta,
-    f"top{_WHOLE}_accuracy": score_records.top_k,
-    f"roc_auc_fpr{_SHARE}": score_records.partial_auc,
-    f"recall_at_fpr{_SHARE}": score_records.recall_at_fpr,
-    r"recall_at_fpr(0(?:\.0+)?)": score_records.recall_at_fpr,
-    f"recall_at_precision{_SHARE}": score_records.recall_at_precision,
-    f"precision_at_{_WHOLE}": score_records.precision_at,
-    f"recall_at_{_WHOLE}": score_records.recall_at,
-}
 _BY_NAME = {name: metric for metric in TABLE for name in (metric.name, *metric.aliases)}
 
 
@@ -58,7 +44,7 @@ def _find(name: str) -> Metric:
 def _parse(name: str) -> Metric | None:
     if name in _BY_NAME:
         return _BY_NAME[name]
-    for pattern, record in FAMILIES.items():
+    for pattern, record in NUMBERED.items():
         if number := re.fullmatch(pattern, name):
             return record(float(number[1]))
     stem, _, suffix = name.rpartition("_")
