@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable
+from importlib.util import find_spec
 from itertools import islice
 from string import Formatter
 from typing import NamedTuple, TypeAlias
@@ -142,3 +143,15 @@ def check_limit(size: int, limit: int, what: str, way_out: str | Message) -> Non
     if size > limit:
         needs = f"this needs {size:,} {what}, past the limit of {limit:,}"
         raise refusal("{}; {}", needs, way_out)
+
+
+class MissingExtraError(ClfError, ImportError):
+    """A package of an optional extra is not installed."""
+
+
+def need(*modules: str) -> None:
+    if absent := [module for module in modules if find_spec(module) is None]:
+        raise MissingExtraError(
+            f"drawing needs {', '.join(absent)}; install the plot extra, "
+            'as with pip install ".[plot]" in the project\'s folder'
+        )

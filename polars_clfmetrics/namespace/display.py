@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_clfmetrics.errors import InputError, refusal
+from polars_clfmetrics.errors import InputError, need, refusal
 from polars_clfmetrics.inference.estimate import Inference
 from polars_clfmetrics.methods.fairness import Reference
 from polars_clfmetrics.methods.monitor import Watch
@@ -25,8 +25,6 @@ class DisplayMethods(Namespace[AnyFrame]):
     @property
     def plot(self) -> Plot:
         """Altair charts of a result table, as in `table.clf.plot.report()`. Collects."""
-        from polars_clfmetrics.display.extra import need
-
         need("altair")
         from polars_clfmetrics.display.charts.plot import Plot
 
@@ -77,9 +75,8 @@ class DisplayMethods(Namespace[AnyFrame]):
         True
         """
         options = Options.from_arguments(locals())
-        from polars_clfmetrics.display.page.html import html_report
-        from polars_clfmetrics.display.page.request import Request
-        from polars_clfmetrics.display.page.requirements import Requirements
+        from polars_clfmetrics.display.page.findings import html_report
+        from polars_clfmetrics.display.page.request import Request, Requirements
 
         if require_where is not None and not as_list(require):
             raise InputError("`require_where` chooses the rows for `require`, which is empty")

@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.display.charts import marks, over_time
-from polars_clfmetrics.display.charts.marks import Axis
-from polars_clfmetrics.display.charts.style import (
+from polars_clfmetrics.display.charts import lines, marks
+from polars_clfmetrics.display.charts.marks import (
     BLUE,
     GREY,
     MOST_PANELS,
     MOST_ROWS,
     ORANGE,
+    Axis,
     Chart,
     Heading,
 )
@@ -35,7 +35,7 @@ def summary(table: pl.DataFrame, metric: str | None) -> Chart:
     metric = metric or result.metrics()[0]
     for key in result.keys:
         if table.schema[key] in (pl.Date, pl.Datetime) and table[key].count():
-            return over_time.by_date(result, key, metric)
+            return lines.by_date(result, key, metric)
     data = table.select("n", _SIZE, name=result.names(), **result.estimates(metric))
     data, notes = keep(data, "name", MOST_ROWS, weakness(metric).min(), "weakest slices")
     ordered = data.sort(weakness(metric), nulls_last=True) if notes else data

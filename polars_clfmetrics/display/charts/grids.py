@@ -5,7 +5,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array
 from polars_clfmetrics.display.charts import marks
-from polars_clfmetrics.display.charts.style import MOST_PANELS, MOST_ROWS, Chart, Heading
+from polars_clfmetrics.display.charts.marks import MOST_PANELS, MOST_ROWS, Chart, Heading
 from polars_clfmetrics.display.results import Result, keep, weakness
 from polars_clfmetrics.display.text import figure, texts
 from polars_clfmetrics.methods.counts import MISSING, OTHER

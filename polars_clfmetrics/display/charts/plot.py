@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from polars_clfmetrics.display.charts import curves, estimates, grids, over_time
-from polars_clfmetrics.display.charts.style import Chart
+from polars_clfmetrics.display.charts import estimates, grids, lines
+from polars_clfmetrics.display.charts.marks import Chart
 
 
 class Plot:
@@ -34,19 +34,19 @@ class Plot:
 
     def curve(self, x: str, y: str) -> Chart:
         """The column `y` of a `curve` against `x`, such as `net_benefit` against `threshold`."""
-        return curves.curve(self._table, x, y)
+        return lines.curve(self._table, x, y)
 
     def roc(self) -> Chart:
         """Recall against the false positive rate, from `curve`."""
-        return curves.roc(self._table)
+        return lines.roc(self._table)
 
     def precision_recall(self) -> Chart:
         """Precision against recall, from `curve`."""
-        return curves.precision_recall(self._table)
+        return lines.precision_recall(self._table)
 
     def calibration(self) -> Chart:
         """The observed rate against the mean score of each bin."""
-        return curves.calibration(self._table)
+        return lines.calibration(self._table)
 
     def fairness(self) -> Chart:
         """Each group's ratio to the reference, a panel for each metric, between 0.8 and 1.25."""
@@ -66,7 +66,7 @@ class Plot:
 
     def monitor(self) -> Chart:
         """Each metric over time, with its expected range and its alerts."""
-        return over_time.monitor(self._table)
+        return lines.monitor(self._table)
 
     def explain_change(self, metric: str | None = None) -> Chart:
         """The largest parts of a change. `metric` names what changed."""

@@ -1,14 +1,17 @@
-"""The tables of labels behind the page. Each is the result of a public method, unaltered."""
+"""`html_report`, and the tables of labels behind it. Each is a public method's own result."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from polars_clfmetrics.display.files import PAGE_FORMATS, format_of, write_atomically
 from polars_clfmetrics.display.page.request import Findings, Request
 from polars_clfmetrics.display.page.row_findings import add_scores, add_search, add_time
-from polars_clfmetrics.errors import InputError, Option, refusal
+from polars_clfmetrics.errors import InputError, Option, need, refusal
 from polars_clfmetrics.evaluation.classes import is_binary
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.inputs.fields import Binder, as_expr, each_column
@@ -25,6 +28,30 @@ from polars_clfmetrics.values import exact_values
 
 MOST_MATRIX_CLASSES = 12
 _STORED = "y_true", Model("y_pred")
+
+
+class Page(str):
+    """The page's HTML. The command line also needs its findings, for the exit code."""
+
+    findings: Findings
+
+
+def html_report(
+    source: Source[pl.DataFrame],
+    request: Request,
+    path: str | os.PathLike[str] | None,
+) -> Page:
+    need("altair", "jinja2", "vl_convert")
+    from polars_clfmetrics.display.page.render import render
+
+    target = None if path is None else Path(path).expanduser()
+    format_of(target, PAGE_FORMATS)
+    findings = gather(source, request)
+    page = Page(render(findings))
+    page.findings = findings
+    if target is not None:
+        write_atomically(target, page.encode())
+    return page
 
 
 def gather(source: Source[pl.DataFrame], request: Request) -> Findings:

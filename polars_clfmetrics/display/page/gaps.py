@@ -5,7 +5,7 @@ import polars as pl
 from polars_clfmetrics.display.page import tables
 from polars_clfmetrics.display.page.request import Findings
 from polars_clfmetrics.display.page.tables import Table
-from polars_clfmetrics.display.page.words import (
+from polars_clfmetrics.display.text import (
     counted,
     meaning,
     shown,

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_clfmetrics.display.page import gaps
-from polars_clfmetrics.display.page.classes import confused
 from polars_clfmetrics.display.page.request import Findings
-from polars_clfmetrics.display.page.words import (
+from polars_clfmetrics.display.page.slices import confused
+from polars_clfmetrics.display.text import (
     counted,
     meaning,
     series,
@@ -16,9 +16,9 @@ from polars_clfmetrics.display.page.words import (
     shown,
     shown_beside_value,
     spoken,
+    texts,
     title,
 )
-from polars_clfmetrics.display.text import texts
 from polars_clfmetrics.errors import plural
 from polars_clfmetrics.inference.alerts import FEW_STEPS
 

@@ -14,18 +14,17 @@ import jinja2
 import polars as pl
 import vl_convert
 
+from polars_clfmetrics.display.charts.marks import Chart
 from polars_clfmetrics.display.charts.plot import Plot
-from polars_clfmetrics.display.charts.style import Chart
 from polars_clfmetrics.display.page import audited, gaps, slices, tables
-from polars_clfmetrics.display.page.cited import cited
+from polars_clfmetrics.display.page.audited import cited
 from polars_clfmetrics.display.page.findings import MOST_MATRIX_CLASSES
 from polars_clfmetrics.display.page.leads import leads
 from polars_clfmetrics.display.page.request import Findings
 from polars_clfmetrics.display.page.row_findings import MOST_SLICES_DRAWN
 from polars_clfmetrics.display.page.verdicts import told
-from polars_clfmetrics.display.page.words import meaning, shares_note, shown, title
 from polars_clfmetrics.display.results import Result
-from polars_clfmetrics.display.text import as_text, texts
+from polars_clfmetrics.display.text import as_text, meaning, shares_note, shown, texts, title
 from polars_clfmetrics.threads import in_threads
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import polars as pl
 from markupsafe import Markup
 
-from polars_clfmetrics.display.page.words import shown, title
 from polars_clfmetrics.display.results import left_out
-from polars_clfmetrics.display.text import UNDEFINED
+from polars_clfmetrics.display.text import UNDEFINED, shown, title
 
 MOST_ROWS = 5000
 SMALL = 30

@@ -6,10 +6,8 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.display.page import gaps, tables
-from polars_clfmetrics.display.page.request import Findings
-from polars_clfmetrics.display.page.requirements import Checked
-from polars_clfmetrics.display.page.words import counted, series, shown, spoken, spoken_in
-from polars_clfmetrics.display.text import texts
+from polars_clfmetrics.display.page.request import Checked, Findings
+from polars_clfmetrics.display.text import counted, series, shown, spoken, spoken_in, texts
 from polars_clfmetrics.errors import plural
 from polars_clfmetrics.expressions import bounds_of, is_row_wise
 from polars_clfmetrics.inputs.conditions import as_condition

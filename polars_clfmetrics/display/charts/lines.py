@@ -1,15 +1,18 @@
-"""Charts of scores: curves over the thresholds, and calibration."""
+"""Charts that are lines: curves over the thresholds, calibration, and a metric over time."""
 
 import polars as pl
 
 from polars_clfmetrics.display.charts import marks
-from polars_clfmetrics.display.charts.marks import Axis
-from polars_clfmetrics.display.charts.style import MOST_LINES, Chart, Heading
+from polars_clfmetrics.display.charts.marks import MOST_LINES, MOST_PANELS, Axis, Chart, Heading
 from polars_clfmetrics.display.results import Result, keep
+from polars_clfmetrics.display.text import texts
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, fn, fp, tn, tp
 from polars_clfmetrics.metrics import find_metrics
 
 _UNIT = [0, 1]
+# Altair takes 5,000 rows at most.
+_MOST_POINTS = 4000
+_FEW_POINTS = 120
 
 
 def curve(table: pl.DataFrame, x: str, y: str) -> Chart:
@@ -89,3 +92,39 @@ def _thinned(data: pl.DataFrame) -> pl.DataFrame:
     stretch = (length / length.last() * most).fill_nan(0).floor()
     is_last = pl.int_range(pl.len()) == pl.len() - 1
     return data.filter((stretch.is_first_distinct() | is_last | (pl.len() <= most)).over("name"))
+
+
+def by_date(result: Result, key: str, metric: str) -> Chart:
+    others = Result(result.table, [name for name in result.keys if name != key])
+    columns = {"name": others.names(), "x": result.table[key], **result.estimates(metric)}
+    data = result.table.select("n", **columns).drop_nulls("x")
+    data, notes = keep(data, "name", MOST_LINES, -pl.col("n").sum(), "largest slices")
+    data, more = _latest(data, data["name"].n_unique())
+    heading = Heading(f"{metric} by {key}", notes + more)
+    return marks.lines(data, heading, Axis(None), Axis(metric), points=data.height <= _FEW_POINTS)
+
+
+def monitor(table: pl.DataFrame) -> Chart:
+    result, metrics = Result.of(table, "monitor"), texts(table["metric"])
+    data = table.select(
+        *("n", "is_reference", "expected", "expected_low", "expected_high", "alert"),
+        panel=metrics + ", " + result.names() if result.keys else metrics,
+        name=pl.lit(""),
+        x="window",
+        **result.estimates("value"),
+    )
+    data, notes = keep(
+        data, "panel", MOST_PANELS, -pl.col("alert").sum().cast(pl.Int64), "charts with most alerts"
+    )
+    data, more = _latest(data, data["panel"].n_unique())
+    about = "The grey band is the range expected from the reference period. A diamond is an alert."
+    name = data["panel"][0] if data["panel"].n_unique() == 1 else None
+    heading = Heading(f"{name or 'Metrics'} over time", [about, *notes, *more])
+    is_few = data["x"].n_unique() <= _FEW_POINTS / 3
+    return marks.lines(data, heading, Axis(None), Axis(metrics[0] if name else None), points=is_few)
+
+
+def _latest(data: pl.DataFrame, lines: int) -> tuple[pl.DataFrame, list[str]]:
+    latest = -pl.col("x").to_physical().cast(pl.Int64).max()
+    data, notes = keep(data, "x", _MOST_POINTS // max(lines, 1), latest, "latest times")
+    return data.sort("x", maintain_order=True), notes
