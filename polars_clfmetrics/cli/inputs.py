@@ -136,7 +136,7 @@ def read_input(
         raise refusal("{} is for CSV and TSV, and {!r} is neither", option, files[0].name)
 
     if "Parquet" in formats:
-        dataset = Dataset.of(files)
+        dataset = Dataset.from_files(files)
         schema = dataset.schema(file := dataset.typical)
         needed = list(columns_for(words, optional, list(schema), file.name, exact=True))
         # Other partitions may be dates as text, which are still to be read and checked.

@@ -36,7 +36,7 @@ def run_command(
 
     with ExitStack() as stack:
         table = scan_table(sources[0]) if len(sources) == 1 else None
-        files = stack.enter_context(Listing.of(sources).steady()) if table is None else []
+        files = stack.enter_context(Listing.from_paths(sources).steady()) if table is None else []
         tables = [] if table is None else sources
         destination = output.Destination.check(flags.pop("output", None), files, tables)
         form = flags.pop("format", None) or format_of(destination.path, formats)
@@ -61,7 +61,7 @@ def run_command(
             content, checks = page.encode(), [each.verdict for each in page.findings.checks]
         else:
             result = getattr(Clf(rows), method)(**given)
-            checks = [Verdict.of(result, condition, among) for condition in conditions]
+            checks = [Verdict.from_table(result, condition, among) for condition in conditions]
             if result.is_empty():
                 notes.info("the result has no rows")
             content = output.render(result, form, destination)

@@ -144,4 +144,4 @@ class Clusters:
     def _in_order(self) -> InOrder:
         slices = self.units.slices
         keys = self.ids if slices.size == 1 else slices.ids * self.stride + self.ids
-        return InOrder.of(keys, slices.size * self.stride)
+        return InOrder.by_id(keys, slices.size * self.stride)

@@ -46,7 +46,7 @@ class Readings(NamedTuple):
     mates: Array
 
     @classmethod
-    def of(cls, statistic: Statistic) -> "Readings":
+    def from_statistic(cls, statistic: Statistic) -> "Readings":
         """For a proportion, the steps are those of a failure and a success, at their longest."""
         if statistic.design.is_wald:  # that is for a window's own interval, and has no steps
             statistic = replace(statistic, design=replace(statistic.design, method="auto"))

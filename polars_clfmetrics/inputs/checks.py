@@ -92,7 +92,7 @@ class Weights:
     subject: Subject | None
 
     @classmethod
-    def of(cls, binder: Binder, options: Options, *, keeps_squares: bool) -> "Weights":
+    def bind(cls, binder: Binder, options: Options, *, keeps_squares: bool) -> "Weights":
         """Squared weights are read for intervals, and with `keeps_squares` wherever they exist."""
         columns: dict[str, pl.Expr] = {}
         checks = []

@@ -31,19 +31,21 @@ class Model(NamedTuple):
     predicts_top_class: bool = False
 
     @classmethod
-    def of(cls, y_pred: Columns | None, y_score: Scores | None, role: str | None = None) -> "Model":
+    def from_either(
+        cls, y_pred: Columns | None, y_score: Scores | None, role: str | None = None
+    ) -> "Model":
         if y_pred is None and y_score is None:
             raise refusal("pass {y_pred}, {y_score} or both")
         return cls(y_pred, y_score, role, predicts_top_class=y_pred is None)
 
     @classmethod
-    def of_labels(cls, y_pred: Columns | None, role: str | None = None) -> "Model":
+    def from_labels(cls, y_pred: Columns | None, role: str | None = None) -> "Model":
         if y_pred is None:
             raise refusal("{} names no column", Option(role or "y_pred"))
-        return cls.of(y_pred, None, role)
+        return cls.from_either(y_pred, None, role)
 
     @classmethod
-    def of_scores(cls, y_score: Scores | None, role: str | None = None) -> "Model":
+    def from_scores(cls, y_score: Scores | None, role: str | None = None) -> "Model":
         if y_score is None:
             raise refusal("{} names no column", Option(role or "y_score"))
         return cls(None, y_score, role)
@@ -106,7 +108,7 @@ class Inputs:
     scores: Mapping[str, ScoreColumns]
 
     @classmethod
-    def of(cls, source: pl.LazyFrame, roles: Roles, options: Options) -> "Inputs":
+    def bind(cls, source: pl.LazyFrame, roles: Roles, options: Options) -> "Inputs":
         _refuse_periods(source, roles, options)
         by = Binder(source).keys("by", options.by)
         binder = Binder(source, by.exprs, is_rolled_up=options.margins and roles.groups is None)
@@ -119,7 +121,7 @@ class Inputs:
         if options.margins:
             rolled_up = groups.names or by.names
             check_limit(len(rolled_up), MOST_MARGIN_KEYS, "keys rolled up", "pass fewer keys")
-        weights = Weights.of(binder, options, keeps_squares=roles.keeps_squares)
+        weights = Weights.bind(binder, options, keeps_squares=roles.keeps_squares)
         labels, scores = _models(binder, roles, options)
         cluster = _cluster(binder, options.cluster)
         when = [] if roles.when is None else [_present(binder, *roles.when, name=roles.when[0])]
@@ -196,9 +198,9 @@ def _models(
     if y_true is None and first.y_pred is None:
         y_true = pl.lit(any_class(binder, first.y_score, options))  # only to give classes a dtype
     scored = {m.score_role: m.y_score for m in roles.models if m.y_score is not None}
-    labels = LabelColumns.of(binder, y_true, predicted, scored, options)
+    labels = LabelColumns.bind(binder, y_true, predicted, scored, options)
     scores = {
-        model.name: ScoreColumns.of(binder, model.score_role, model.y_score, labels)
+        model.name: ScoreColumns.bind(binder, model.score_role, model.y_score, labels)
         for model in roles.models
         if model.y_score is not None
     }

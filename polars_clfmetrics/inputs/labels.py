@@ -55,7 +55,7 @@ class LabelColumns:
     has_scores: bool
 
     @classmethod
-    def of(
+    def bind(
         cls,
         binder: Binder,
         y_true: Columns | None,

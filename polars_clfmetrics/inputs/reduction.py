@@ -65,7 +65,7 @@ class Reduction:
             *inputs.when,
         ]
 
-    def of(self, frame: Frame) -> Frame:
+    def apply(self, frame: Frame) -> Frame:
         if self.keeps_rows:
             return self._read(frame)
         if isinstance(frame, pl.LazyFrame) or self.spread:

@@ -88,7 +88,9 @@ class ScoreColumns(ScoredClasses):
     shared: Sequence[pl.Expr]
 
     @classmethod
-    def of(cls, binder: Binder, role: str, y_score: Scores, labels: LabelColumns) -> "ScoreColumns":
+    def bind(
+        cls, binder: Binder, role: str, y_score: Scores, labels: LabelColumns
+    ) -> "ScoreColumns":
         options, dtype = labels.options, labels.dtype
         names, matrix, scores = _scores(binder, role, y_score, labels)
         if labels.may_hold_flags and isinstance((options.labels or [0])[0], str):

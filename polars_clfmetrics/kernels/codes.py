@@ -97,7 +97,7 @@ class InOrder(NamedTuple):
     edges: Array
 
     @classmethod
-    def of(cls, ids: Array, size: int) -> "InOrder":
+    def by_id(cls, ids: Array, size: int) -> "InOrder":
         """Ids lie in `range(size)`."""
         bits = len(ids).bit_length()
         if size.bit_length() + bits > 63:
@@ -134,7 +134,7 @@ class InOrder(NamedTuple):
 def compact(ids: Array, size: int) -> tuple[Array, Array]:
     """The distinct ids in order, and each id's place among them. Ids lie in `range(size)`."""
     if size > 4 * len(ids) + 4096:  # sorting is then cheaper than a table of all possible ids
-        found = InOrder.of(ids, size)
+        found = InOrder.by_id(ids, size)
         return found.distinct, found.places()
     present = np.zeros(size, bool)
     present[ids] = True

@@ -47,7 +47,7 @@ def calibration(
     check_choice("strategy", strategy, ["uniform", "quantile"])
     edges = _edges(bins, strategy)
     span = float(edges[0]), float(edges[-1])
-    inputs = source.describe(Roles(y_true, [Model.of_scores(y_score)]), options)
+    inputs = source.describe(Roles(y_true, [Model.from_scores(y_score)]), options)
 
     def in_bins(sample: Sample, _: int) -> pl.DataFrame:
         limits = np.broadcast_to(edges.round(15), (sample.slices.size, len(edges)))

@@ -71,8 +71,8 @@ def rivals(
         own, is_single = dtypes(role, columns), not is_several(dtypes("y_true", y_true))
         is_vector = is_single and is_several(own) and inner_dtype(own[0]).is_float()
         if is_vector or isinstance(columns, Mapping) or needs_scores(metrics):
-            return Model.of_scores(columns, role)._replace(predicts_top_class=True)
-        return Model.of_labels(columns, role)
+            return Model.from_scores(columns, role)._replace(predicts_top_class=True)
+        return Model.from_labels(columns, role)
 
     return [model(role, columns) for role, columns in given.items()]
 

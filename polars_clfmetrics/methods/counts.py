@@ -36,7 +36,7 @@ def counts(
     *,
     needs_truth: bool = True,
 ) -> Out:
-    models = [Model.of_labels(y_pred)]
+    models = [Model.from_labels(y_pred)]
     roles = Roles(y_true, models, groups, keeps_squares=True, needs_truth=needs_truth)
     return run(source, source.describe(roles, options), Reduction, _cells_table)
 
@@ -65,7 +65,7 @@ def confusion_matrix(
     options: Options,
 ) -> pl.DataFrame:
     check_choice("normalize", normalize, [None, "true", "pred", "all"])
-    inputs = source.describe(Roles(y_true, [Model.of_labels(y_pred)]), options)
+    inputs = source.describe(Roles(y_true, [Model.from_labels(y_pred)]), options)
     if inputs.labels.multilabel:
         raise InputError(
             "a confusion matrix needs one label a row, and these are multilabel; "

@@ -100,7 +100,7 @@ def from_points(
     in_parts: bool = False,
 ) -> Out:
     """`table` gets all the points at once, unless it can take them `in_parts`."""
-    inputs = source.describe(Roles(y_true, [Model.of_scores(y_score)]), options)
+    inputs = source.describe(Roles(y_true, [Model.from_scores(y_score)]), options)
     levels = None if thresholds is None else _levels(thresholds)
     width = 0 if levels is None else len(levels) * len(inputs.scores["y_pred"].reported())
     way_out = Message("pass fewer {thresholds}")
@@ -205,7 +205,7 @@ class Choice:
     own: Sequence[Metric]
 
     @classmethod
-    def of(
+    def from_arguments(
         cls, maximize: Goal | None, minimize: Goal | None, where: pl.Expr | str | None
     ) -> "Choice":
         if maximize is not None and minimize is not None:

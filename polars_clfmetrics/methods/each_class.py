@@ -29,7 +29,7 @@ class EachClass:
     named: Sequence[Any]
 
     @classmethod
-    def of(cls, metrics: Sequence[Metric], inputs: Inputs) -> "EachClass":
+    def from_metrics(cls, metrics: Sequence[Metric], inputs: Inputs) -> "EachClass":
         given = inputs.given("y_pred")
         has_positive = (inputs.options.positive is not None) or (
             given.scores and not given.class_scores

@@ -44,7 +44,7 @@ def aggregation(y_true: pl.Expr, y_pred: Column, metric: Metric, options: Option
         is_flat = not any(field.dtype.is_nested() for field in fields.values())
         if is_flat and metric.is_summed(len(options.labels or ())):
             roles = Roles(y_true, [model_for(metric, y_pred)])
-            return from_sums(Inputs.of(source, roles, options), every_row, metric, dtype)
+            return from_sums(Inputs.bind(source, roles, options), every_row, metric, dtype)
         if every_row is not None:
             exprs["y_true"] = pl.when(every_row).then(exprs["y_true"])
         # Pairs of single labels repeat, so a window need not keep a copy of its rows.

@@ -55,7 +55,7 @@ class Groups:
     eligible: Array
 
     @classmethod
-    def of(cls, sample: Sample, min_size: float) -> "Groups":
+    def from_sample(cls, sample: Sample, min_size: float) -> "Groups":
         rows, group_keys = sample.units.rows(), sample.inputs.groups.names
         table = pl.DataFrame([pl.Series("rows", rows), *sample.slices.keys])
         strata = Slices.by_keys(
@@ -76,11 +76,11 @@ def fairness(
     metrics = asked_or(inputs, ["selection_rate"] if roles.y_true is None else GROUP_RATES)
     check_group_metrics(metrics, inputs, "fairness")
     _check_reference(reference, [key.removeprefix(KEY) for key in inputs.groups.names])
-    each_class = EachClass.of(metrics, inputs)
+    each_class = EachClass.from_metrics(metrics, inputs)
 
     def table(sample: Sample) -> pl.DataFrame:
         check_listed_average(metrics, sample)
-        groups = Groups.of(sample, min_size)
+        groups = Groups.from_sample(sample, min_size)
         pooled = sample.over(Slices(groups.strata.ids[sample.slices.ids], groups.strata.size))
         allowed = _allowed(groups, reference)
 
@@ -181,7 +181,7 @@ def disparity(source: Source[Out], roles: Roles, min_size: float, options: Optio
 
     def table(sample: Sample) -> pl.DataFrame:
         check_listed_average(metrics, sample)
-        groups = Groups.of(sample, min_size)
+        groups = Groups.from_sample(sample, min_size)
         statistics = {m.name: sample.statistic(m) for m in metrics}
         columns = {
             criterion: _widest_gaps(groups, [statistics[name] for name in names], tail)

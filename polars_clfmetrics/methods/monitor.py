@@ -50,7 +50,7 @@ def monitor(
     source: Source[Out], y_true: Columns | None, model: Model, watch: Watch, options: Options
 ) -> Out:
     check_fraction("alpha", watch.alpha, 0.05)
-    calendar = Calendar.of(source.field("time", watch.time), watch.every, watch.period)
+    calendar = Calendar.from_column(source.field("time", watch.time), watch.every, watch.period)
     span = calendar.span(watch.reference_period)
     roles = Roles(y_true, [model], when=("time", calendar.grain), needs_truth=False)
     inputs = source.describe(roles, options)
@@ -152,7 +152,7 @@ def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> 
     for places, part in _laid_over(sample, windows):
         for own, n, metric in zip(figures, rows, metrics, strict=True):
             statistic = part.statistic(metric)
-            found = [*estimate(statistic, sample.options.tail), *Readings.of(statistic)]
+            found = [*estimate(statistic, sample.options.tail), *Readings.from_statistic(statistic)]
             own[:, :, places] = np.reshape(found, (len(found), shape[0], len(places)))
             n[:, places] = part.denominator(metric).reshape(shape[0], len(places))
     pairs = zip(rows, figures, strict=True)

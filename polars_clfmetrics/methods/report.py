@@ -76,7 +76,7 @@ def report(source: Source[Out], y_true: Columns, model: Model, options: Options)
 
 def score_report(source: Source[Out], y_true: Columns, y_score: Scores, options: Options) -> Out:
     metrics = _for_classes(options, SCORE_HEADLINE, "score_summary")
-    inputs = source.describe(Roles(y_true, [Model.of_scores(y_score)]), options)
+    inputs = source.describe(Roles(y_true, [Model.from_scores(y_score)]), options)
     return _of_scores(source, inputs, metrics)
 
 
@@ -125,7 +125,7 @@ def text_report(
 ) -> str:
     check_whole("digits", digits, least=0, most=20)
     options = replace(options, zero_division=options.zero_division or 0)
-    inputs = source.describe(Roles(y_true, [Model.of_labels(y_pred)]), options)
+    inputs = source.describe(Roles(y_true, [Model.from_labels(y_pred)]), options)
     table = run(source.eager(), inputs, Reduction, with_every_class(partial(_blocks, digits)))
     blocks = []
     for row in table.iter_rows(named=True):

@@ -41,7 +41,9 @@ class Verdict:
     absence: str | None = None
 
     @classmethod
-    def of(cls, table: pl.DataFrame, condition: Condition, where: Condition | None) -> "Verdict":
+    def from_table(
+        cls, table: pl.DataFrame, condition: Condition, where: Condition | None
+    ) -> "Verdict":
         if is_constant(expr := as_condition(condition)):
             raise reads_no_column(expr)
         if any(not names for names in selections(expr, table.lazy())):
@@ -91,7 +93,7 @@ def require(
 ) -> pl.DataFrame:
     if not conditions:
         raise InputError("require needs a condition, such as 'recall >= 0.8'")
-    raise_failures([Verdict.of(table, condition, where) for condition in conditions])
+    raise_failures([Verdict.from_table(table, condition, where) for condition in conditions])
     return table
 
 

@@ -57,15 +57,15 @@ class _Term(NamedTuple):
     negated: bool
 
     @classmethod
-    def of(cls, expr: pl.Expr, *, negated: bool = False) -> "_Term":
+    def unwrapped(cls, expr: pl.Expr, *, negated: bool = False) -> "_Term":
         if is_made_by(expr, *NOT):
-            return cls.of(operands(expr)[0], negated=not negated)
+            return cls.unwrapped(operands(expr)[0], negated=not negated)
         if is_made_by(expr, operator.ne, pl.Expr.ne_missing):
-            return cls.of(operator.eq(*operands(expr)), negated=not negated)
+            return cls.unwrapped(operator.eq(*operands(expr)), negated=not negated)
         if is_made_by(expr, pl.Expr.all, lambda inner: inner.cast(pl.Boolean)):
-            return cls.of(operands(expr)[0], negated=negated)
+            return cls.unwrapped(operands(expr)[0], negated=negated)
         if is_made_by(expr, lambda inner, _: inner.eq(False)) and operands(operands(expr)[0]):
-            return cls.of(operands(expr)[0], negated=not negated)
+            return cls.unwrapped(operands(expr)[0], negated=not negated)
         return cls(expr, negated)
 
     def joined(self, *, by_or: bool) -> list["_Term"]:
@@ -73,27 +73,31 @@ class _Term(NamedTuple):
         builders = OR if by_or != self.negated else AND
         if not is_made_by(self.test, *builders):
             return [self]
-        parts = (_Term.of(part, negated=self.negated) for part in terms(self.test, *builders))
+        parts = (
+            _Term.unwrapped(part, negated=self.negated) for part in terms(self.test, *builders)
+        )
         return [term for part in parts for term in part.joined(by_or=by_or)]
 
     def atoms(self) -> list["_Term"]:
         """The terms that it joins by either, however deep."""
         if not is_logic(self.test):
             return [self]
-        parts = (_Term.of(part, negated=self.negated) for part in terms(self.test, *AND, *OR))
+        parts = (
+            _Term.unwrapped(part, negated=self.negated) for part in terms(self.test, *AND, *OR)
+        )
         return [atom for part in parts for atom in part.atoms()]
 
 
 def subjects(condition: pl.Expr, table: pl.DataFrame) -> Iterator[pl.Expr]:
     """Filters on the table's keys, each for rows that the condition holds to a higher bar."""
-    yield from _subjects(_Term.of(condition.meta.undo_aliases()), table)
+    yield from _subjects(_Term.unwrapped(condition.meta.undo_aliases()), table)
 
 
 def selects(selector: pl.Expr, table: pl.DataFrame) -> pl.Expr:
     """The filter, with a null key as a value that meets no test: `<>` selects it, `=` does not."""
 
     def holds(part: pl.Expr) -> pl.Expr:
-        test, negated = _Term.of(part)
+        test, negated = _Term.unwrapped(part)
         if is_logic(test):
             test = with_tests(test, holds)
         else:
@@ -116,7 +120,7 @@ def _is_null_key(name: str, table: pl.DataFrame) -> pl.Expr:
 
 def absence(selector: pl.Expr, table: pl.DataFrame) -> str | None:
     """What the filter asks for and the table lacks, in words; None if it is all there."""
-    for test, negated in _Term.of(selector).atoms():
+    for test, negated in _Term.unwrapped(selector).atoms():
         if not negated and (found := _equality(test)):
             existing = table.select(found[0]).unique(maintain_order=True)
             for value in found[1]:
@@ -152,8 +156,8 @@ def _options(term: _Term) -> list[_Term]:
         then, otherwise, when = operands(term.test)
         for excused, other, negated in ((then, otherwise, False), (otherwise, then, True)):
             if excused.meta.eq(pl.lit(True)):
-                rest = _options(_Term.of(other))
-                return [*_Term.of(when, negated=negated).joined(by_or=True), *rest]
+                rest = _options(_Term.unwrapped(other))
+                return [*_Term.unwrapped(when, negated=negated).joined(by_or=True), *rest]
     return term.joined(by_or=True)
 
 
@@ -176,7 +180,7 @@ def _narrows(option: _Term, table: pl.DataFrame) -> bool:
 def _selectors_inside(expr: pl.Expr, table: pl.DataFrame, *, negated: bool) -> Iterator[pl.Expr]:
     """Tests on keys that choose a bound or filter a column, as in a CASE."""
     for part in () if not negated and _eases_a_bound(expr, table) else operands(expr):
-        atoms = _Term.of(part).atoms() if dtype_of(part, table.lazy()) == pl.Boolean else []
+        atoms = _Term.unwrapped(part).atoms() if dtype_of(part, table.lazy()) == pl.Boolean else []
         if selectors := [test for test, _ in atoms if _picks_rows(test, table)]:
             yield from selectors
         else:
@@ -189,7 +193,7 @@ def _eases_a_bound(test: pl.Expr, table: pl.DataFrame) -> bool:
     if len(parts) != 2 or not (parts[0].meta.is_column() and is_made_by(parts[1], choice)):
         return False
     then, otherwise, when = operands(parts[1])
-    special = otherwise if _Term.of(when).negated else then
+    special = otherwise if _Term.unwrapped(when).negated else then
     if not (is_constant(special) and dtype_of(test, table.lazy()) == pl.Boolean):
         return False
     # A value at the special bound would not do in the other rows.

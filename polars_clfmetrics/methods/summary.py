@@ -34,7 +34,7 @@ def summary(source: Source[Out], y_true: Columns, model: Model, options: Options
 
 
 def score_summary(source: Source[Out], y_true: Columns, y_score: Scores, options: Options) -> Out:
-    inputs = source.describe(Roles(y_true, [Model.of_scores(y_score)]), options)
+    inputs = source.describe(Roles(y_true, [Model.from_scores(y_score)]), options)
     return _summarise(source, inputs, options.metrics_or(*for_slices(inputs, SCORE_HEADLINE)))
 
 

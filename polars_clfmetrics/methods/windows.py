@@ -65,7 +65,7 @@ class Calendar:
     ticks: int | None
 
     @classmethod
-    def of(cls, time: Field, every: Duration, period: Duration | None) -> "Calendar":
+    def from_column(cls, time: Field, every: Duration, period: Duration | None) -> "Calendar":
         dtype = time.dtype
         if not (dtype.is_integer() or dtype in (pl.Date, pl.Datetime)):
             way_out = Example("parse it, as with str.to_datetime", "pass --date-format")

@@ -71,7 +71,9 @@ class Rows:
     mates: Sequence[Sequence[tuple[Array, Array]]] = ()
 
     @classmethod
-    def of(cls, features: Sequence[Feature], harm: Harm, whole: Statistic, units: Units) -> "Rows":
+    def from_features(
+        cls, features: Sequence[Feature], harm: Harm, whole: Statistic, units: Units
+    ) -> "Rows":
         if not units.clusters:
             return cls(features, harm.level, harm.levels, units.measures)
         weight, shared, mates = units.weight * (harm.level < harm.levels), [], []
@@ -295,7 +297,7 @@ def _findings(whole: Sample, metric: Metric, settings: Settings) -> Iterator[dic
         split = whole.over(Slices(mask.astype(np.int64), 2))
         return split if is_worse(split.statistic(metric), settings.alpha) else None
 
-    rows = Rows.of(features, harm, overall, whole.units)
+    rows = Rows.from_features(features, harm, overall, whole.units)
     search = Search(rows, harm.test, confirmed, least, settings.alpha)
     for predicate, split, p in search.findings(settings.depth):
         sides = estimate(split.statistic(metric), whole.options.tail)

@@ -70,7 +70,9 @@ class ComparingMethods(Namespace[AnyFrame]):
         [('a', 0.6, 0.8), ('b', 0.75, 1.0)]
         """
         options = Options.from_arguments(locals())
-        roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
+        roles = Roles(
+            y_true, [Model.from_either(y_pred, y_score)], as_list(groups), needs_truth=False
+        )
         return fairness(self._source, roles, reference, min_size, options)
 
     @public
@@ -107,7 +109,9 @@ class ComparingMethods(Namespace[AnyFrame]):
         ('equal_opportunity', 0.5)
         """
         options = Options.from_arguments(locals())
-        roles = Roles(y_true, [Model.of(y_pred, y_score)], as_list(groups), needs_truth=False)
+        roles = Roles(
+            y_true, [Model.from_either(y_pred, y_score)], as_list(groups), needs_truth=False
+        )
         return disparity(self._source, roles, min_size, options)
 
     @public
@@ -143,7 +147,7 @@ class ComparingMethods(Namespace[AnyFrame]):
         [('"city" = \\'Lima\\'', 0.0)]
         """
         options = Options.from_arguments(locals())
-        roles = Roles(y_true, [Model.of(y_pred, y_score)], features=as_list(features))
+        roles = Roles(y_true, [Model.from_either(y_pred, y_score)], features=as_list(features))
         settings = Settings(depth, min_size, top, alpha)
         return worst_slices(self._source, roles, settings, options)
 
@@ -277,7 +281,7 @@ class ComparingMethods(Namespace[AnyFrame]):
         """
         options = Options.from_arguments(locals())
         watch = Watch(time, every, period, reference_period, alpha)
-        return monitor(self._source, y_true, Model.of(y_pred, y_score), watch, options)
+        return monitor(self._source, y_true, Model.from_either(y_pred, y_score), watch, options)
 
     @public
     def explain_change(
@@ -316,5 +320,5 @@ class ComparingMethods(Namespace[AnyFrame]):
         [('b', 0.0, -0.5), ('a', 0.0, 0.0)]
         """
         options = Options.from_arguments(locals())
-        model = Model.of(y_pred, y_score)
+        model = Model.from_either(y_pred, y_score)
         return explain_change(self._source, y_true, model, after, as_list(features), options)

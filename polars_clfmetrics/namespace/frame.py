@@ -67,7 +67,7 @@ class Clf(
         """
         from polars_clfmetrics.sources.parquet import Parquet  # pyarrow is slow to import
 
-        return Clf(Parquet.of(source, where, executor, storage_options, progress))
+        return Clf(Parquet.from_paths(source, where, executor, storage_options, progress))
 
 
 pl.api.register_dataframe_namespace("clf")(Clf)

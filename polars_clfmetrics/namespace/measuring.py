@@ -57,7 +57,7 @@ class MeasuringMethods(Namespace[AnyFrame]):
         [(0, 0.5, 1, 1), (1, 1.0, 2, 3)]
         """
         options = Options.from_arguments(locals())
-        return report(self._source, y_true, Model.of(y_pred, y_score), options)
+        return report(self._source, y_true, Model.from_either(y_pred, y_score), options)
 
     @public
     def summary(
@@ -89,7 +89,7 @@ class MeasuringMethods(Namespace[AnyFrame]):
         [('a', 2, 0.5, 0.0), ('b', 2, 1.0, 1.0)]
         """
         options = Options.from_arguments(locals())
-        return summary(self._source, y_true, Model.of(y_pred, y_score), options)
+        return summary(self._source, y_true, Model.from_either(y_pred, y_score), options)
 
     @public
     def counts(
@@ -295,7 +295,7 @@ class MeasuringMethods(Namespace[AnyFrame]):
         0.5
         """
         options = Options.from_arguments(locals())
-        choice = Choice.of(maximize, minimize, where)
+        choice = Choice.from_arguments(maximize, minimize, where)
         return best_threshold(self._source, y_true, y_score, choice, thresholds, options)
 
     @public

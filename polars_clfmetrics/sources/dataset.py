@@ -48,7 +48,7 @@ class Dataset:
     partition_schema: Mapping[str, pl.DataType]
 
     @classmethod
-    def of(cls, files: Sequence[File]) -> "Dataset":
+    def from_files(cls, files: Sequence[File]) -> "Dataset":
         stored = cls([], {}).schema(files[0])
         table = partitions(files).drop(stored, strict=False)
         rows = table.to_dicts() if table.width else [{}] * len(files)

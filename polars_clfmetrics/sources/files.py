@@ -71,7 +71,9 @@ class Listing:
     stores: Mapping[str, tuple[Store, str]]
 
     @classmethod
-    def of(cls, source: Paths, storage_options: Mapping[str, Any] | None = None) -> "Listing":
+    def from_paths(
+        cls, source: Paths, storage_options: Mapping[str, Any] | None = None
+    ) -> "Listing":
         items = [source] if isinstance(source, str | os.PathLike) else source
         names = [os.fspath(item) for item in items]
         if not names:
@@ -127,7 +129,7 @@ def _unquoted(name: str) -> str:
 def _stores(names: Sequence[str], options: Mapping[str, Any]) -> dict[str, tuple[Store, str]]:
     """For each name, its store and its path. The names of one bucket share a store."""
     shared: dict[Store, Store] = {}
-    places = {name: Store.of(name, options) for name in names}
+    places = {name: Store.locate(name, options) for name in names}
     return {name: (shared.setdefault(store, store), path) for name, (store, path) in places.items()}
 
 

@@ -46,7 +46,7 @@ class ForeignTable(FrameSource[pl.DataFrame]):
         return self.frame.schema
 
     def describe(self, roles: Roles, options: Options) -> Inputs:
-        return Inputs.of(self.columns_for(roles, options), roles, options)
+        return Inputs.bind(self.columns_for(roles, options), roles, options)
 
     def columns_for(self, roles: Roles, options: Options) -> pl.LazyFrame:
         exprs = [expr for _, expr in roles.named(options)]

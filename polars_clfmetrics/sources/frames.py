@@ -59,7 +59,7 @@ class Source(ABC, Generic[Out]):
 
     def describe(self, roles: Roles, options: Options) -> Inputs:
         """The call's columns, bound to the source's schema."""
-        return Inputs.of(self.rows().lazy(), roles, options)
+        return Inputs.bind(self.rows().lazy(), roles, options)
 
     @abstractmethod
     def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> Out:
@@ -95,7 +95,7 @@ class FrameSource(Source[Frame]):
 
     def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> Frame:
         reduction = plan(inputs)
-        cells, finish = reduction.of(self.frame), partial(derive, reduction)
+        cells, finish = reduction.apply(self.frame), partial(derive, reduction)
         if isinstance(cells, pl.DataFrame):
             return finish(cells)
         # A dry run on no rows gives the schema, and raises at the call what the schema shows.
@@ -118,8 +118,8 @@ class Collected(Source[pl.DataFrame]):
     def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> pl.DataFrame:
         reduction, frame = plan(inputs), self.frame
         if isinstance(frame, pl.DataFrame):
-            return derive(reduction, reduction.of(frame))
-        return derive(reduction, collect(reduction.of(frame)))
+            return derive(reduction, reduction.apply(frame))
+        return derive(reduction, collect(reduction.apply(frame)))
 
     def eager(self) -> Self:
         return self

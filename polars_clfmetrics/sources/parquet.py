@@ -103,9 +103,9 @@ class Job:
     def merge(self, parts: Sequence[pl.DataFrame], found: Found) -> tuple[Reduction, pl.DataFrame]:
         empty = pl.LazyFrame(schema=self.dtypes or unify(found))
         reduction = self._reduction(empty)
-        schema = reduction.of(empty).collect_schema()
+        schema = reduction.apply(empty).collect_schema()
         tables = [conform(part.lazy(), schema) for part in parts]
-        return reduction, reduction.merge(tables or [reduction.of(empty)])
+        return reduction, reduction.merge(tables or [reduction.apply(empty)])
 
     def _read(
         self, shard: Dataset, finish: Callable[[Reduction, pl.DataFrame], _Part]
@@ -116,7 +116,7 @@ class Job:
         frame = kept(frame if self.dtypes is None else conform(frame, self.dtypes), self.where)
         reduction = self._reduction(frame)
         try:
-            table = collect(reduction.of(frame))
+            table = collect(reduction.apply(frame))
         except DAMAGE:
             for piece in shard.pieces:  # find the damaged file, to name it
                 with reading(piece.file):
@@ -126,7 +126,7 @@ class Job:
         return [finish(reduction, table)] if table.height else [], found
 
     def _reduction(self, frame: pl.LazyFrame) -> Reduction:
-        return self.plan(Inputs.of(frame, self.roles, self.options))
+        return self.plan(Inputs.bind(frame, self.roles, self.options))
 
     def _counting(self, shard: Dataset) -> Counting:
         given: dict[str, pl.Expr] = {}
@@ -149,7 +149,7 @@ class Job:
             bound = self._reduction(pl.LazyFrame(schema=schema)).columns()
             where = None if self.where is None else kept_by(self.where, schema)
         exprs = {name: bound[name] for name in computed}
-        return Counting.of(bare, weight, exprs, where, schema, shard.partition_schema)
+        return Counting.from_exprs(bare, weight, exprs, where, schema, shard.partition_schema)
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class Parquet(Source[pl.DataFrame]):
     origin: Origin = field(default_factory=Origin)
 
     @classmethod
-    def of(
+    def from_paths(
         cls,
         source: Paths,
         where: pl.Expr | str | None,
@@ -172,9 +172,9 @@ class Parquet(Source[pl.DataFrame]):
         progress: bool | None,
     ) -> "Parquet":
         condition = None if where is None else as_condition(where)
-        listing = Listing.of(source, storage_options)
+        listing = Listing.from_paths(source, storage_options)
         origin = Origin([*listing.stores], [] if where is None else [where])
-        dataset = Dataset.of(listing.files)
+        dataset = Dataset.from_files(listing.files)
         dataset, condition = prune(dataset, condition, dataset.partition_schema)
         return cls(dataset, condition, executor, progress, listing.steady, origin)
 
@@ -201,12 +201,12 @@ class Parquet(Source[pl.DataFrame]):
         def bound(files: int | None) -> Inputs:
             rows, _ = replace(self.dataset, pieces=self.dataset.pieces[:files]).scan(columns)
             common = {**schema, **rows.collect_schema()}
-            return Inputs.of(pl.LazyFrame(schema=common), roles, options)
+            return Inputs.bind(pl.LazyFrame(schema=common), roles, options)
 
         if any(model.y_score is not None for model in roles.models):
             return bound(None)  # scores are met in their own precision, which all files settle
         try:
-            return Inputs.of(pl.LazyFrame(schema=schema), roles, options)
+            return Inputs.bind(pl.LazyFrame(schema=schema), roles, options)
         except InputError:  # the first file may be the odd one out
             return bound(MOST_SHARD_FILES)
 
@@ -242,7 +242,7 @@ class Parquet(Source[pl.DataFrame]):
                     parts, found = self._gather(job, cut, progress)
                 if found:
                     return derive(*job.merge(parts, found))
-        return derive(reduction, reduction.of(inputs.source).collect())  # no rows anywhere
+        return derive(reduction, reduction.apply(inputs.source).collect())  # no rows anywhere
 
     def eager(self) -> Self:
         return self

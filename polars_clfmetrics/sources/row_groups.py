@@ -39,7 +39,7 @@ class Counting:
     dtypes: Schema = field(default_factory=dict)
 
     @classmethod
-    def of(
+    def from_exprs(
         cls,
         bare: Mapping[str, str],
         weight: str | None,

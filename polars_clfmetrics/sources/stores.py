@@ -51,7 +51,7 @@ class Store:
     options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def of(cls, name: str, options: Mapping[str, Any]) -> tuple["Store", str]:
+    def locate(cls, name: str, options: Mapping[str, Any]) -> tuple["Store", str]:
         """The store that a path or URL is in, and the path there."""
         scheme, separator, path = name.partition("://")
         if separator and scheme != "file":

@@ -103,8 +103,8 @@ def _checked(frame: pl.LazyFrame, roles: Roles, request: Request) -> Inputs:
     for name, given in {"y_score": request.y_score, "features": request.features}.items():
         if given is not None and request.y_true is None:
             raise refusal("{} needs {y_true}", Option(name))
-    labels = Roles(request.y_true, [Model.of_labels(request.y_pred)], needs_truth=False)
-    inputs = Inputs.of(frame, labels, request.options)
+    labels = Roles(request.y_true, [Model.from_labels(request.y_pred)], needs_truth=False)
+    inputs = Inputs.bind(frame, labels, request.options)
     binder = Binder(frame, inputs.by.exprs, is_rolled_up=True)
     for role, column in roles.named(replace(request.options, by=None)):
         binder.guarded(role, column)

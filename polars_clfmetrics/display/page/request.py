@@ -68,7 +68,10 @@ class Requirements:
             if name not in (*of_groups, "monitor"):
                 tables = tables[:1]  # but a gap or an alert counts in the whole as well
             if tables:
-                return [Checked(Verdict.of(t, condition, self.where), name, s) for t, s in tables]
+                return [
+                    Checked(Verdict.from_table(t, condition, self.where), name, s)
+                    for t, s in tables
+                ]
         raise refusal(
             "no table of the report has all of the columns {}; a requirement can "
             "read metrics, `n`, with {groups} the columns of fairness, such as ratio, and with "

@@ -29,7 +29,9 @@ MOST_SLICES_DRAWN = 100
 def add_search(found: Findings, source: Source[pl.DataFrame]) -> None:
     request = found.request
     if request.features is not None:
-        roles = Roles(request.y_true, [Model.of_labels(request.y_pred)], features=request.features)
+        roles = Roles(
+            request.y_true, [Model.from_labels(request.y_pred)], features=request.features
+        )
         settings, whole = Settings(2, 30, 10, 0.05), replace(request.options, by=None)
         found.overall["worst_slices"] = worst_slices(source, roles, settings, whole)
 
@@ -39,8 +41,8 @@ def add_scores(found: Findings, source: Source[pl.DataFrame]) -> None:
     if request.y_score is None or request.y_true is None:
         return
     options, columns = _for_scores(request.options), (request.y_true, request.y_score)
-    roles = Roles(request.y_true, [Model.of_scores(request.y_score)])
-    inputs = Inputs.of(frame := source.columns_for(roles, options), roles, options)
+    roles = Roles(request.y_true, [Model.from_scores(request.y_score)])
+    inputs = Inputs.bind(frame := source.columns_for(roles, options), roles, options)
     scores = inputs.scores["y_pred"]
     thresholds, are_chances = _thresholds(frame, [each.score for each in scores.scored])
     names = [*for_slices(inputs, SCORE_HEADLINE), *request.requirements.columns(scores=True)]

@@ -61,7 +61,7 @@ class Plain:
     copy: int | None
 
     @classmethod
-    def of(cls, file: File, encoding: str | None, copies: ExitStack) -> "Plain":
+    def from_file(cls, file: File, encoding: str | None, copies: ExitStack) -> "Plain":
         if not encoding and _codec(file) in _POLARS_READS:
             return cls(file, None)
         copy = copies.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
@@ -221,7 +221,7 @@ class Text:
 def open_text(
     file: File, words: Sequence[str], optional: Sequence[str], dialect: Dialect, copies: ExitStack
 ) -> Text:
-    plain = Plain.of(file, dialect.encoding, copies)
+    plain = Plain.from_file(file, dialect.encoding, copies)
     with plain.text() as stream:
         head = list(islice(iter(lambda: stream.readline(1 << 20), ""), 2 * _MOST_HEADER_LINE))
     if not any(line.strip() for line in head):
