@@ -70,14 +70,14 @@ def is_logic(expr: pl.Expr) -> bool:
 
 def terms(expr: pl.Expr, *builders: Builder) -> list[pl.Expr]:
     """What a chain of these steps joins, however long it is: a, b and c in `a + b + c`."""
-    found, waiting = [], [expr]
+    joined, waiting = [], [expr]
     while waiting:
         part = waiting.pop()
         if is_made_by(part, *builders):
             waiting += operands(part)[::-1]
         else:
-            found.append(part)
-    return found
+            joined.append(part)
+    return joined
 
 
 def with_tests(condition: pl.Expr, replace: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
@@ -116,11 +116,11 @@ def is_constant(expr: pl.Expr) -> bool:
 def constants_beside(column: str, expr: pl.Expr) -> list[Any]:
     """The values that the expression sets this column beside, as in `g = 'a'` or `g IN ('a')`."""
     parts = operands(expr)
-    found = [value for part in parts for value in constants_beside(column, part)]
+    constants = [value for part in parts for value in constants_beside(column, part)]
     if any(part.meta.eq(pl.col(column)) for part in parts):
         for constant in (pl.select(part).to_series() for part in parts if is_constant(part)):
-            found.extend(constant.explode() if constant.dtype == pl.List else constant)
-    return found
+            constants.extend(constant.explode() if constant.dtype == pl.List else constant)
+    return constants
 
 
 def bounds_of(column: str, expr: pl.Expr) -> list[float]:

@@ -33,24 +33,24 @@ from polars_clfmetrics.values import exact_values, is_number, is_text
 
 def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str, Any]:
     takes = inspect.signature(getattr(Clf, method)).parameters
-    given: dict[str, Any] = {"y_true": None, **flags}
+    arguments: dict[str, Any] = {"y_true": None, **flags}
     for role in flags.keys() & COLUMN_ROLES - {*score_roles(flags), "models"}:
         words = flags[role]
         exprs = [*map(source.expr, [words] if isinstance(words, str) else words)]
-        given[role] = exprs if role in ("by", "groups") or len(exprs) > 1 else exprs[0]
+        arguments[role] = exprs if role in ("by", "groups") or len(exprs) > 1 else exprs[0]
     if (word := constant_truth(flags)) and word not in source.schema:
-        given["y_true"] = pl.lit(int(word), pl.Int64)
-    if "time" in flags and is_text(source.dtype(given["time"])):
-        given["time"] = as_times(given["time"].cast(pl.String), source.rows())
+        arguments["y_true"] = pl.lit(int(word), pl.Int64)
+    if "time" in flags and is_text(source.dtype(arguments["time"])):
+        arguments["time"] = as_times(arguments["time"].cast(pl.String), source.rows())
     if "after" in flags:
-        refuse_dates_as_text(source.scan, source.schema, given["after"], "--after")
+        refuse_dates_as_text(source.scan, source.schema, arguments["after"], "--after")
     if "reference_period" in flags:
-        given["reference_period"] = split_list([flags["reference_period"]])
+        arguments["reference_period"] = split_list([flags["reference_period"]])
     if source.count is not None:
-        given["count"] = source.count
+        arguments["count"] = source.count
 
     def label(word: str) -> Any:
-        column = given["y_true"] if "y_true" in flags else given.get("y_pred")
+        column = arguments["y_true"] if "y_true" in flags else arguments.get("y_pred")
         if not isinstance(column, list):
             return _value(word, source.dtype(column))
         # The classes of indicator columns are their names, unless `labels` lists their positions.
@@ -59,40 +59,40 @@ def for_method(method: str, flags: Mapping[str, Any], source: Input) -> dict[str
         return int(word) if are_positions and word in listed else word
 
     if "labels" in flags:
-        given["labels"] = [label(word) for word in split_list(flags["labels"])]
+        arguments["labels"] = [label(word) for word in split_list(flags["labels"])]
     if "positive" in flags:
-        given["positive"] = label(flags["positive"])
+        arguments["positive"] = label(flags["positive"])
     for role in score_roles(flags):
         pairs = [split_score(word) for word in flags[role]]
         columns = [source.expr(column) for _, column in pairs]
         # A model's bare columns are in the order of --labels. Those of --score name their class.
         if any(name for name, _ in pairs) or (role == "y_score" and len(pairs) > 1):
             names = [label(name or column) for name, column in pairs]
-            given[role] = _each_once(role, zip(names, columns, strict=True))
+            arguments[role] = _each_once(role, zip(names, columns, strict=True))
         else:
-            given[role] = columns if len(columns) > 1 else columns[0]
+            arguments[role] = columns if len(columns) > 1 else columns[0]
     if "models" in flags:
-        given["models"] = _models(flags["models"], source, label)
-    _refuse_one_column_twice(given, source)
+        arguments["models"] = _models(flags["models"], source, label)
+    _refuse_one_column_twice(arguments, source)
     if "metrics" in flags:
-        given["metrics"] = split_list(flags["metrics"])
+        arguments["metrics"] = split_list(flags["metrics"])
     if "reference" in flags:
-        given["reference"] = _reference(flags["reference"], source)
+        arguments["reference"] = _reference(flags["reference"], source)
     if "min_size" in flags and flags["min_size"].is_integer():
-        given["min_size"] = int(flags["min_size"])
+        arguments["min_size"] = int(flags["min_size"])
     for name in flags.keys() & {"thresholds", "bins"}:
-        given[name] = _count_or_list(name, split_list(flags[name]))
+        arguments[name] = _count_or_list(name, split_list(flags[name]))
     if "y_pred" in takes:
         # `report` takes `positive` only to say which class a score is for.
-        _predict(given, source, takes, has_positive="positive" in takes and method != "report")
-    return given
+        _predict(arguments, source, takes, has_positive="positive" in takes and method != "report")
+    return arguments
 
 
-def _refuse_one_column_twice(given: Mapping[str, Any], source: Input) -> None:
+def _refuse_one_column_twice(arguments: Mapping[str, Any], source: Input) -> None:
     """With the truth in one file and the predictions in another, both are often one name."""
 
     def columns(role: str) -> list[pl.Expr]:
-        parts = (part for each in as_list(given.get(role)) for part in as_list(each))
+        parts = (part for model in as_list(arguments.get(role)) for part in as_list(model))
         return [as_expr(role, part).meta.undo_aliases() for part in parts]
 
     def is_same(a: pl.Expr, b: pl.Expr) -> bool:
@@ -117,17 +117,17 @@ def _refuse_one_column_twice(given: Mapping[str, Any], source: Input) -> None:
 
 
 def _predict(
-    given: dict[str, Any],
+    arguments: dict[str, Any],
     source: Input,
     takes: Mapping[str, inspect.Parameter],
     *,
     has_positive: bool,
 ) -> None:
     """Put the labels that --score and --threshold predict in place of --pred."""
-    threshold = given.pop("threshold", None)
-    score, takes_scores = given.get("y_score"), "y_score" in takes
+    threshold = arguments.pop("threshold", None)
+    score, takes_scores = arguments.get("y_score"), "y_score" in takes
     needs_pred = takes["y_pred"].default is inspect.Parameter.empty
-    has_pred, has_score = "y_pred" in given, score is not None
+    has_pred, has_score = "y_pred" in arguments, score is not None
     is_whole = has_pred or (has_score and not needs_pred)
     if threshold is None and is_whole and (takes_scores or not has_score):
         return
@@ -135,35 +135,35 @@ def _predict(
         alone = "" if needs_pred else "; for score metrics, give --score alone or beside --pred"
         raise InputError(f"give either --pred, or one --score with --threshold{alone}")
     # The page draws the scores. A table reads them only for a score metric.
-    names = given.get("metrics") or [given.get("metric", "accuracy")]
+    names = arguments.get("metrics") or [arguments.get("metric", "accuracy")]
     if not (takes_scores and (needs_pred or needs_scores(names))):
-        del given["y_score"]
+        del arguments["y_score"]
     if threshold != threshold:
         raise InputError("--threshold must be a number, got nan")
     binder = Binder(source.empty())
     selected = binder.number("y_score", score).expr >= threshold
-    if isinstance(given["y_true"], list):
+    if isinstance(arguments["y_true"], list):
         raise InputError("--threshold predicts one class, so give one --true")
-    if given["y_true"] is None:
-        given["y_pred"] = selected
-        given.pop("y_score", None)
+    if arguments["y_true"] is None:
+        arguments["y_pred"] = selected
+        arguments.pop("y_score", None)
         return
-    true_class = binder.field("y_true", given["y_true"]).expr
+    true_class = binder.field("y_true", arguments["y_true"]).expr
     truth = source.rows().select(true_class.unique()).collect().to_series()
     seen = (truth.fill_nan(None) if truth.dtype.is_float() else truth).drop_nulls().sort().to_list()
-    asked = given.get("positive")
-    if "y_score" not in given and not has_positive:
-        given.pop("positive", None)
-    positive = choose_positive(asked, seen, given.get("labels", []), truth.dtype)
+    asked = arguments.get("positive")
+    if "y_score" not in arguments and not has_positive:
+        arguments.pop("positive", None)
+    positive = choose_positive(asked, seen, arguments.get("labels", []), truth.dtype)
     others = [
-        label for label in dict.fromkeys([*seen, *given.get("labels", [])]) if label != positive
+        label for label in dict.fromkeys([*seen, *arguments.get("labels", [])]) if label != positive
     ]
     if len(others) > 1:
         raise InputError(f"--threshold separates two classes, but --true has {listing(seen)}")
     negative = (
         others[0] if others else int(not positive) if is_number(truth.dtype) else f"not {positive}"
     )
-    given["y_pred"] = (
+    arguments["y_pred"] = (
         pl.when(selected).then(pl.lit(positive)).when(~selected).then(pl.lit(negative))
     ).alias(score.meta.output_name())
 
@@ -184,12 +184,12 @@ def _models(words: Sequence[str], source: Input, label: Callable[[str], Any]) ->
 
 def _each_once(role: str, pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     """From `NAME=VALUE` words, where a second value would silently replace the first."""
-    found = {}
+    by_name = {}
     for name, value in pairs:
-        if name in found:
+        if name in by_name:
             raise refusal("{} is given twice for {!r}; give it once", Option(role), name)
-        found[name] = value
-    return found
+        by_name[name] = value
+    return by_name
 
 
 def _value(word: str, dtype: pl.DataType) -> Any:

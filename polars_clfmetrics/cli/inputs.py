@@ -119,8 +119,8 @@ def read_input(
         return opened(parsed(frame, typing, is_json=False) if is_reread else frame)
     formats = {_format(file): file for file in files}
     if len(formats) > 1:
-        found = " and ".join(f"{file.name!r} is {kind}" for kind, file in formats.items())
-        raise InputError(f"{found}; give files of one format")
+        mixture = " and ".join(f"{file.name!r} is {kind}" for kind, file in formats.items())
+        raise InputError(f"{mixture}; give files of one format")
 
     # Where labels and keys are all there is, one pass groups the rows, and only cells are typed.
     plain = {*typing.labels, *typing.keys}
@@ -167,8 +167,8 @@ def split_score(word: str) -> tuple[str | None, str]:
 
 def split_model(word: str) -> tuple[str | None, str | None, str]:
     """`MODEL:CLASS=COL`, or a column alone."""
-    found = re.fullmatch(r"([\w.-]+):([^:=]+)=(.+)", word)
-    return (found[1], found[2], found[3]) if found else (None, None, word)
+    match = re.fullmatch(r"([\w.-]+):([^:=]+)=(.+)", word)
+    return (match[1], match[2], match[3]) if match else (None, None, word)
 
 
 def score_roles(flags: Mapping[str, Any]) -> list[str]:

@@ -64,12 +64,12 @@ def common_dtype(columns: Sequence[tuple[object, pl.DataType]]) -> pl.DataType:
         ]
         empties = [pl.DataFrame(schema={"label": dtype}) for dtype in whole]
         return pl.concat(empties, how="vertical_relaxed").dtypes[0]
-    found = contrasted("{} is {}", [(subject, _kind(dtype)) for subject, dtype in columns])
+    mismatch = contrasted("{} is {}", [(subject, _kind(dtype)) for subject, dtype in columns])
     way_out: str | Message = "cast one to the other's type"
     if pl.Boolean in known and any(map(is_text, known)):  # as text, true would match no class
         example = Example("pl.col('y') == 'spam'", "--true \"y = 'spam'\", or use --threshold")
         way_out = Message("make both true or false, as with {}", example)
-    raise refusal("{}, so no row could match; {}", found, way_out)
+    raise refusal("{}, so no row could match; {}", mismatch, way_out)
 
 
 def find_classes(
@@ -78,15 +78,15 @@ def find_classes(
     """The classes in these columns, and each column's codes."""
     dtype = common_dtype([(column.name, column.dtype) for column in columns])
     parts = [cast_labels(column, dtype) for column in columns]
-    codes, found = encode(pl.concat(parts))
-    values = seen = found[:-1] if found.has_nulls() else found
+    codes, distinct = encode(pl.concat(parts))
+    values = seen = distinct[:-1] if distinct.has_nulls() else distinct
 
     listed = as_classes("labels", labels or [], dtype)
     order = [] if isinstance(dtype, pl.Enum) else _enum_order([c.dtype for c in columns])
     if listed or order:
         known = dict.fromkeys([*listed, *order, *exact_values(seen), None])
-        place = {value: code for code, value in enumerate(known)}
-        codes = np.array([place[value] for value in exact_values(found)], np.int64)[codes]
+        code_of = {value: code for code, value in enumerate(known)}
+        codes = np.array([code_of[value] for value in exact_values(distinct)], np.int64)[codes]
         values = as_series(list(known)[:-1], dtype)
     # Two classes are one step apart, whichever comes first.
     is_natural = len(seen) <= 2 or dtype not in (pl.String, pl.Categorical, pl.Binary)
@@ -99,13 +99,13 @@ def find_classes(
 
 def is_binary(dtype: pl.DataType, classes: Iterable[Any]) -> bool:
     """Boolean, 0/1 or -1/1 labels, whose positive class goes without saying."""
-    return is_number(dtype) and ((found := {*classes}) <= {0, 1} or found <= {-1, 1})
+    return is_number(dtype) and ((distinct := {*classes}) <= {0, 1} or distinct <= {-1, 1})
 
 
 def choose_positive(
-    given: Any, seen: Sequence[Any], listed: Sequence[Any], dtype: pl.DataType
+    asked: Any, seen: Sequence[Any], listed: Sequence[Any], dtype: pl.DataType
 ) -> Any:
-    if given is None:
+    if asked is None:
         if is_binary(dtype, [*seen, *listed]):
             return as_classes("positive", [1], dtype)[0]
         classes = f"the classes are {listing(seen)}" if seen else f"the labels are {_kind(dtype)}"
@@ -114,9 +114,9 @@ def choose_positive(
             "or ask for an average such as 'f1_macro' or 'roc_auc_macro'",
             classes,
         )
-    (positive,) = as_classes("positive", [given], dtype)
+    (positive,) = as_classes("positive", [asked], dtype)
     if len(seen) >= 2 and positive not in seen and positive not in listed:
-        raise refusal("{positive} is {!r}, which is not among the classes {}", given, listing(seen))
+        raise refusal("{positive} is {!r}, which is not among the classes {}", asked, listing(seen))
     return positive
 
 

@@ -101,9 +101,9 @@ class Clusters:
     @cached_property
     def df(self) -> Array:
         """Bell and McCaffrey's degrees of freedom in each slice: clusters − 1, if all are equal."""
-        pull = np.square(self.leverage * self.adjustment)
-        crossed = self.in_slices(pull) ** 2 - self.in_slices(np.square(pull, out=pull))
-        return divide(np.ones(1), self.in_slices(np.square(self.leverage, out=pull)) + crossed)
+        scaled = np.square(self.leverage * self.adjustment)
+        crossed = self.in_slices(scaled) ** 2 - self.in_slices(np.square(scaled, out=scaled))
+        return divide(np.ones(1), self.in_slices(np.square(self.leverage, out=scaled)) + crossed)
 
     @cached_property
     def cell_weights(self) -> Any:

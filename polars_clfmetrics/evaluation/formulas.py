@@ -51,14 +51,14 @@ def count_of(counts: Counts, formula: pl.Expr) -> Array:
 
 
 def summands(
-    values: Array, zero_division: float | None, members: Array | int = 1
+    values: Array, zero_division: float | None, copies: Array | int = 1
 ) -> tuple[Array, Array]:
     """The terms of a mean's numerator and denominator, where each value has so many `members`.
 
     As in scikit-learn, an undefined member counts as 0, or as `zero_division`; NaN leaves it out.
     """
     is_defined, filler = ~np.isnan(values), zero_division or 0.0
-    counted = (members * (is_defined | (not math.isnan(filler)))).astype(float)
+    counted = (copies * (is_defined | (not math.isnan(filler)))).astype(float)
     return np.where(is_defined, values, np.nan_to_num(filler)) * counted, counted
 
 
@@ -67,15 +67,15 @@ def average(
     ids: Array,
     size: int,
     zero_division: float | None,
-    members: Array | int,
+    copies: Array | int,
     weight: Array | None,
 ) -> Array:
     """The mean in each slice. If nothing has weight, it is the unweighted one."""
-    terms = summands(values, zero_division, members)
-    mean = divide(*(sum_by(ids, each, size) for each in terms))
+    terms = summands(values, zero_division, copies)
+    mean = divide(*(sum_by(ids, term, size) for term in terms))
     if weight is not None:
-        weighted = divide(*(sum_by(ids, each * weight, size) for each in terms))
+        weighted = divide(*(sum_by(ids, term * weight, size) for term in terms))
         mean = np.where(np.isnan(weighted), mean, weighted)
     if zero_division is not None:
         return mean
-    return np.where(sum_by(ids, members * ~np.isnan(values), size) > 0, mean, np.nan)
+    return np.where(sum_by(ids, copies * ~np.isnan(values), size) > 0, mean, np.nan)

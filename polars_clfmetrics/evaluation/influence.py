@@ -60,9 +60,9 @@ class Influence(NamedTuple):
 
     def is_noise(self, variance: Array) -> Array:
         """Whether a variance is only the rounding in effects that are truly zero."""
-        step = np.fmin(np.fmax(self.down, self.up), 1)
-        found: Array = variance <= np.maximum(ROUNDING * step**2, ROUNDING**2)
-        return found
+        move = np.fmin(np.fmax(self.down, self.up), 1)
+        is_noise: Array = variance <= np.maximum(ROUNDING * move**2, ROUNDING**2)
+        return is_noise
 
 
 def mean_influence(units: Units, terms: PerRow, mean: Array, low: Array, high: Array) -> Influence:
@@ -75,14 +75,14 @@ def mean_influence(units: Units, terms: PerRow, mean: Array, low: Array, high: A
 
 def variance_of(units: Units, effects: PerRow) -> Array:
     """In each slice, were the rows independent."""
-    return reduce_rows(lambda rows, own: rows.total(own**2 * rows.squares), units, effects)
+    return reduce_rows(lambda rows, values: rows.total(values**2 * rows.squares), units, effects)
 
 
 def largest(values: Array, ids: Array, size: int) -> Array:
     """The largest value in each slice that is not NaN, and at least 0."""
-    found = np.zeros(size)
-    np.maximum.at(found, ids, np.where(values > 0, values, 0))
-    return found
+    maxima = np.zeros(size)
+    np.maximum.at(maxima, ids, np.where(values > 0, values, 0))
+    return maxima
 
 
 def slopes_of(formula: Callable[[Counts], Array], sums: Counts) -> Counts:

@@ -84,7 +84,7 @@ class LossSums:
         (mean, total), (other_mean, other_total) = self._of_units(), other._of_units()
         product, totals = self._column(_product(self.name, other.name)), total * other_total
         centred = product - mean * other.first - other_mean * (self.first - mean * units.squares)
-        sums = (units.total(divide(each, totals)) for each in (centred, product))
+        sums = (units.total(divide(terms, totals)) for terms in (centred, product))
         return beyond_rounding(*sums)
 
     def _of_units(self) -> tuple[Array, Array]:

@@ -27,9 +27,9 @@ class SpilledCells:
     cells: Array
 
     def per_cell(self, values: Array, otherwise: int = 0) -> Array:
-        found = np.full(self.rows.cells.height, otherwise, values.dtype)
-        found[self.cells] = values
-        return found
+        by_cell = np.full(self.rows.cells.height, otherwise, values.dtype)
+        by_cell[self.cells] = values
+        return by_cell
 
     @cached_property
     def _unit_of_cell(self) -> Array:
@@ -66,11 +66,14 @@ def map_rows(work: Callable[..., Array], *operands: PerRow) -> PerRow:
     """`work` treats each row by itself."""
     if (spilled := _spilled_among(operands)) is None:
         return work(*operands)
-    own = [each if isinstance(each, RowValues) else spilled.per_cell(each) for each in operands]
+    sources = [
+        operand if isinstance(operand, RowValues) else spilled.per_cell(operand)
+        for operand in operands
+    ]
 
     def term(batch: int, cell: Array) -> Array:
         values = (
-            x.in_batch(batch, cell) if isinstance(x, RowValues) else x.take(cell) for x in own
+            x.in_batch(batch, cell) if isinstance(x, RowValues) else x.take(cell) for x in sources
         )
         with np.errstate(all="ignore"):  # dropped rows may hold anything
             return work(*values)
@@ -114,12 +117,12 @@ def reduce_rows(
     def of_batch(batch: int) -> Array:
         stored = spilled.rows.batches[batch]
         rows = {name: stored[name].read() for name in (CELL, *MEASURES) if name in stored}
-        kept, unit, own = spilled.select(units, rows)
+        kept, unit, row_units = spilled.select(units, rows)
         values = (
             x.in_batch(batch, rows[CELL])[kept] if isinstance(x, RowValues) else x[unit]
             for x in operands
         )
-        return work(own, *values)
+        return work(row_units, *values)
 
     batches = spilled.rows.track(range(len(spilled.rows.batches)), "Summing")
     return reduce(join, map(of_batch, batches))
@@ -131,9 +134,9 @@ def unit_means(units: Units, values: PerRow) -> Array:
         return values
     size = len(units.slices.ids)
     apart = replace(units, slices=Slices(np.arange(size), size), clusters=())
-    sums = reduce_rows(lambda rows, own: rows.total(own * rows.weight), apart, values)
+    sums = reduce_rows(lambda rows, in_rows: rows.total(in_rows * rows.weight), apart, values)
     return relative(sums, units.weight)
 
 
 def _spilled_among(operands: tuple[PerRow, ...]) -> SpilledCells | None:
-    return next((each.spilled for each in operands if isinstance(each, RowValues)), None)
+    return next((operand.spilled for operand in operands if isinstance(operand, RowValues)), None)

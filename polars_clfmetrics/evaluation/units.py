@@ -143,7 +143,9 @@ class Units:
         return values if self.finer is None else np.asarray(values).take(self.finer[1].ids)
 
     def take(self, index: Array) -> "Units":
-        return self.standing_for(index, {name: each[index] for name, each in self.measures.items()})
+        return self.standing_for(
+            index, {name: values[index] for name, values in self.measures.items()}
+        )
 
     def standing_for(self, index: Array, measures: Mapping[str, Array]) -> "Units":
         """Units with these measures, each in the slice and cluster of one of its own."""

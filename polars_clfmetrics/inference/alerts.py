@@ -27,7 +27,7 @@ _ONE_IN = 10
 _INCIDENT_TAIL = 1e-6
 # A window's own correlation counts as that of a reference with so many mates to a row would. So it
 # matters only where the reference has next to no clusters.
-_OWN_MATES = 0.1
+_WINDOW_WEIGHT = 0.1
 
 
 class Readings(NamedTuple):
@@ -43,7 +43,7 @@ class Readings(NamedTuple):
     bias: Array
     # How many times larger clusters make the variance, and how many others share a row's cluster.
     design_effect: Array
-    mates: Array
+    others: Array
 
     @classmethod
     def from_statistic(cls, statistic: Statistic) -> "Readings":
@@ -55,14 +55,14 @@ class Readings(NamedTuple):
         if statistic.design.is_clustered:
             # A window that is one cluster shows nothing by itself, and the reference has to.
             design_effect = np.nan_to_num(statistic.clustered.clustering.design_effect, nan=1)
-            mates = np.nan_to_num(statistic.clustered.cluster_size - 1).clip(min=0)
-            clusters = design_effect, mates
+            others = np.nan_to_num(statistic.clustered.cluster_size - 1).clip(min=0)
+            clusters = design_effect, others
         if statistic.metric.as_proportion is not None:
             share, nothing = statistic.binomial, np.zeros(len(value))
-            steps = divide(share.failure, size), divide(share.success, size)
-            return cls(value, size, *steps, nothing, nothing, *clusters)
-        own = statistic.independent
-        return cls(value, size, own.down, own.up, own.variance, own.bias, *clusters)
+            moves = divide(share.failure, size), divide(share.success, size)
+            return cls(value, size, *moves, nothing, nothing, *clusters)
+        spread = statistic.independent
+        return cls(value, size, spread.down, spread.up, spread.variance, spread.bias, *clusters)
 
 
 def expected_range(
@@ -91,8 +91,8 @@ def expected_range(
 def _incidents(metric: Metric, steps: Readings) -> Array:
     """The steps that lie far outside the range of the others. One would blind every alert."""
     distance = np.abs(steps.value - _mean(steps.value, _shares(steps, np.ones(1, bool))))
-    place = np.argsort(np.argsort(-np.nan_to_num(distance, nan=-1), axis=1, kind="stable"), axis=1)
-    is_suspect = place < np.count_nonzero(distance >= 0, axis=1, keepdims=True) // _ONE_IN
+    rank = np.argsort(np.argsort(-np.nan_to_num(distance, nan=-1), axis=1, kind="stable"), axis=1)
+    is_suspect = rank < np.count_nonzero(distance >= 0, axis=1, keepdims=True) // _ONE_IN
     others = _shares(steps, ~is_suspect)
     level = _mean(steps.value, others)
     _, low, high = _range(metric, steps, others, level, np.ones(1), steps, others, _INCIDENT_TAIL)
@@ -124,17 +124,17 @@ def _range(
     df = np.where(enough, np.maximum(divide(1 - crowding, crowding), 1), np.nan)
 
     # The expected value is itself uncertain, in both ways.
-    own = _noise(metric, _as_clustered_as(windows, of_windows), expected, of_windows)
+    by_rows = _noise(metric, _as_clustered_as(windows, of_windows), expected, of_windows)
     drift = between * _kept_share(lengths) * (1 + np.minimum(lengths * crowding, 1))
-    variance = own.variance + _mean(noise * of_steps, of_steps) + drift
+    variance = by_rows.variance + _mean(noise * of_steps, of_steps) + drift
     # Rates drift by factors, as their odds do, and so go further away from the nearer end.
     ones, (lowest, highest) = np.ones(variance.shape), metric.bounds
     below, above = (
         np.where(d > 1e-12, divide(drift, d), 0) for d in (expected - lowest, highest - expected)
     )
-    lean = _SKEW * (below - above)
-    down, up = own.down - lean.clip(max=0), own.up + lean.clip(min=0)
-    spread = own._replace(variance=variance, down=down, up=up)
+    skew = _SKEW * (below - above)
+    down, up = by_rows.down - skew.clip(max=0), by_rows.up + skew.clip(min=0)
+    spread = by_rows._replace(variance=variance, down=down, up=up)
     spread = spread.widened(ones, df * ones)
     centre = np.where(enough, expected, np.nan) * ones
     low, high = np.where(np.isnan(windows.value), np.nan, spread.limits(tail))
@@ -157,10 +157,12 @@ def _as_clustered_as(windows: Readings, shares: Array) -> Readings:
 
     When a few clusters break, a window's own correlation soars, and would excuse its fall.
     """
-    excess, mates = (_mean(each, shares) for each in (windows.design_effect - 1, windows.mates))
-    own = relative(windows.design_effect - 1, np.maximum(windows.mates, 1e-9))
-    correlation = (excess + _OWN_MATES * own) / (mates + _OWN_MATES)
-    return windows._replace(design_effect=1 + correlation * windows.mates)
+    excess, others = (
+        _mean(figure, shares) for figure in (windows.design_effect - 1, windows.others)
+    )
+    in_window = relative(windows.design_effect - 1, np.maximum(windows.others, 1e-9))
+    correlation = (excess + _WINDOW_WEIGHT * in_window) / (others + _WINDOW_WEIGHT)
+    return windows._replace(design_effect=1 + correlation * windows.others)
 
 
 def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> Spread:

@@ -157,8 +157,8 @@ class Difference(ABC):
         # Clusters that all differ alike show no variance, and then that of the rows stands.
         variance = np.where(beyond_rounding(clustered.value, seen) == 0, seen, clustered.value)
         # Where the rows have not differed either, each side's own clusters are all there is.
-        own = np.maximum(*self.sides(lambda side: side.clustered.clustering.design_effect))
-        design_effect = np.where(seen > 0, divide(variance + unseen, seen + unseen), own)
+        of_sides = np.maximum(*self.sides(lambda side: side.clustered.clustering.design_effect))
+        design_effect = np.where(seen > 0, divide(variance + unseen, seen + unseen), of_sides)
         return spread.widened(design_effect, np.minimum(clustered.df, spread.df))
 
 
@@ -191,8 +191,8 @@ class Contrast(Difference):
     def by_rows(self) -> Variance:
         shared = np.zeros(len(self.mine))
         if self.is_part:
-            own, overall = self.a.influence.finest, self.b.influence.finest
-            shared = own.covariance(overall)[self.mine] * np.sqrt(
+            part, overall = self.a.influence.finest, self.b.influence.finest
+            shared = part.covariance(overall)[self.mine] * np.sqrt(
                 np.multiply(*self.sides(lambda side: side.bessel))
             )
         return Variance(Sums(*self._seen, shared).of_difference, np.full(len(self.mine), np.inf))
@@ -204,14 +204,14 @@ class Contrast(Difference):
 
     def by_clusters(self, way: int) -> Variance:
         a, b = self.a.clustered, self.b.clustered
-        contrast, own, other = _shared(a.clusters(way), self.mine, b.clusters(way), self.theirs)
+        contrast, in_a, in_b = _shared(a.clusters(way), self.mine, b.clusters(way), self.theirs)
 
         def sums(first: Array, second: Array) -> Sums:
             """From a value by cluster for each side."""
             return Sums(
                 a.clusters(way).in_slices(first**2)[self.mine],
                 b.clusters(way).in_slices(second**2)[self.theirs],
-                sum_by(contrast, first[own] * second[other], len(self.mine)),
+                sum_by(contrast, first[in_a] * second[in_b], len(self.mine)),
             )
 
         df = self.sides(lambda side: side.clustered.corrections[way].df)
@@ -240,9 +240,9 @@ class Contrast(Difference):
         """Where equal rates make equal odds of a row's being a success, as exact methods need."""
         if not self.may_count:
             return np.zeros(len(self.mine), bool)
-        own, other = self._shares
-        scale = 1 if self.is_part else own.failure / other.failure
-        weights = [own.success, own.failure], [other.success * scale, other.failure * scale]
+        a, b = self._shares
+        scale = 1 if self.is_part else a.failure / b.failure
+        weights = [a.success, a.failure], [b.success * scale, b.failure * scale]
         return np.array(np.isclose(weights[0], weights[1], rtol=1e-9, atol=0).all(axis=0))
 
     def estimate(self, tail: Tail) -> Estimate:
@@ -256,29 +256,29 @@ class Contrast(Difference):
         return (low * self._outside, high * self._outside) if self.is_part else (low, high)
 
     def p_of_counts(self) -> Array:
-        own, other = self._shares
-        return fisher(*np.rint([*own.counts(), *other.counts()]))
+        a, b = self._shares
+        return fisher(*np.rint([*a.counts(), *b.counts()]))
 
     def ratio(self, tail: Tail) -> Estimate:
         times = self._gaps[1]
         if self.a.design.is_wald:
             return around(times, *self._wald_ratio(tail), (0, np.inf))
         if self.may_count:
-            own, other = (side.binomial.take(at).wilson(quantile(tail)) for side, at in self._both)
+            a, b = (side.binomial.take(at).wilson(quantile(tail)) for side, at in self._both)
         else:
-            own, other = (estimate(side, tail, at) for side, at in self._both)
-        low, high = mover_ratio(own, other, self._correlation)
+            a, b = (estimate(side, tail, at) for side, at in self._both)
+        low, high = mover_ratio(a, b, self._correlation)
         if self.is_part or self.a.design.is_clustered:
             # Sides that move together can cancel too well, so it holds 1 if the difference holds 0.
             _, below, above = self.estimate(tail)
-            low = np.minimum(low, np.where(below < 0, 1 + divide(below, other.high), np.inf))
-            high = np.maximum(high, np.where(above > 0, 1 + divide(above, other.high), 0))
+            low = np.minimum(low, np.where(below < 0, 1 + divide(below, b.high), np.inf))
+            high = np.maximum(high, np.where(above > 0, 1 + divide(above, b.high), 0))
         if self.is_part and self.may_count:
             # part / whole follows from rest / part, which needs a part above zero.
             rest, outside = self._shares[1].wilson(quantile(tail)), self._outside
-            inverse = 1 - outside + outside * np.array(mover_ratio(rest, own, np.zeros(1)))
+            inverse = 1 - outside + outside * np.array(mover_ratio(rest, a, np.zeros(1)))
             exact = divide(np.ones(1), inverse[::-1])
-            low, high = np.where(self.has_counts & (own.value > 0), exact, [low, high])
+            low, high = np.where(self.has_counts & (a.value > 0), exact, [low, high])
         return around(times, low, high, (0, np.inf))
 
     def _wald_ratio(self, tail: Tail) -> Limits:
@@ -294,14 +294,14 @@ class Contrast(Difference):
     @cached_property
     def _shares(self) -> tuple[Binomial, Binomial]:
         """The two sides of a proportion. A part is set against the other rows of its whole."""
-        own, other = self.a.binomial.take(self.mine), self.b.binomial.take(self.theirs)
-        return own, other.without(own) if self.is_part else other
+        a, b = self.a.binomial.take(self.mine), self.b.binomial.take(self.theirs)
+        return a, b.without(a) if self.is_part else b
 
     @property
     def _outside(self) -> Array:
         """The rest's share of the whole."""
-        own, rest = self._shares
-        return divide(rest.whole, rest.whole + own.whole)
+        part, rest = self._shares
+        return divide(rest.whole, rest.whole + part.whole)
 
     @cached_property
     def _correlation(self) -> Array:
@@ -326,10 +326,10 @@ def cited_for_gaps(metric: Metric, design: Design) -> list[Citation]:
 
 def _shared(a: Clusters, mine: Array, b: Clusters, theirs: Array) -> tuple[Array, Array, Array]:
     """For each cluster that has rows on both sides of a contrast: that, and its index in each."""
-    starts, stops = (np.searchsorted(a.keys, (mine + step) * a.stride) for step in (0, 1))
+    starts, stops = (np.searchsorted(a.keys, (mine + offset) * a.stride) for offset in (0, 1))
     sizes = stops - starts
     contrast = np.repeat(np.arange(len(mine)), sizes)
-    own = np.arange(len(contrast)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-    other = positions(b.keys, theirs[contrast] * b.stride + a.keys[own] % a.stride)
-    is_shared = other < len(b.keys)
-    return contrast[is_shared], own[is_shared], other[is_shared]
+    in_a = np.arange(len(contrast)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    in_b = positions(b.keys, theirs[contrast] * b.stride + a.keys[in_a] % a.stride)
+    is_shared = in_b < len(b.keys)
+    return contrast[is_shared], in_a[is_shared], in_b[is_shared]

@@ -144,8 +144,8 @@ def _on_cells(whole: Statistic, harms: Array, useful_p: float, inner: Array, out
         # The squared weights have the clusters in them already.
         design = replace(whole.design, ways=0)
         worse = _log_p_worse(Statistic(sides, whole.metric, design))
-        own = np.maximum(log_differs[sets], worse)
-        log_p[sets] = np.minimum(log_p[sets], own)
+        differs_and_worse = np.maximum(log_differs[sets], worse)
+        log_p[sets] = np.minimum(log_p[sets], differs_and_worse)
     either: Array = np.minimum(log_p + np.log(2), 0)
     return either
 
@@ -173,23 +173,26 @@ def _either_way(design: Design, errors: Array, inner: Array, outer: Array) -> Ar
         in_bins = (weights * errors).reshape(-1, BINS, 2).sum(axis=2)
         return divide(in_bins, weights.sum(axis=1, keepdims=True))
 
-    own, rest = gaps(inner), gaps(outer - inner)
-    directions = np.sign(np.nan_to_num(own))
+    inside, rest = gaps(inner), gaps(outer - inner)
+    directions = np.sign(np.nan_to_num(inside))
     log_p = _permutation(design, errors * np.repeat(directions, 2, axis=1), inner, outer)
     # Corrected for every choice of directions that could have been made.
     log_p += np.log(2) * np.count_nonzero(directions, axis=1)
-    return np.where(np.abs(own).sum(axis=1) > np.abs(rest).sum(axis=1), np.minimum(log_p, 0), 0)
+    return np.where(np.abs(inside).sum(axis=1) > np.abs(rest).sum(axis=1), np.minimum(log_p, 0), 0)
 
 
 def _permutation(design: Design, harms: Array, inner: Array, outer: Array) -> Array:
     """Sets that are plainly not significant are spared it."""
-    own, rest, harms = _effective(inner, outer, harms)
-    both = own + rest
-    share = relative(own.sum(axis=1), both.sum(axis=1))
-    excess, spread = (own * harms).sum(axis=1), (both * harms**2).sum(axis=1) * share * (1 - share)
+    inside, rest, harms = _effective(inner, outer, harms)
+    both = inside + rest
+    share = relative(inside.sum(axis=1), both.sum(axis=1))
+    excess, spread = (
+        (inside * harms).sum(axis=1),
+        (both * harms**2).sum(axis=1) * share * (1 - share),
+    )
     likely = np.flatnonzero((excess > 0) & (excess**2 > spread / 4))
-    log_p = np.zeros(len(own))
-    bound, saddlepoint = log_permutation_tail(own[likely], both[likely], harms[likely])
+    log_p = np.zeros(len(inside))
+    bound, saddlepoint = log_permutation_tail(inside[likely], both[likely], harms[likely])
     # What clusters add is itself an estimate, which leaves no room for the sharper figure.
     log_p[likely] = bound if design.is_clustered else saddlepoint
     return log_p
@@ -212,7 +215,9 @@ def _effective(inner: Array, outer: Array, harms: Array) -> tuple[Array, Array, 
 
     def rows(sums: Array) -> Array:
         _, weight, squares = sums
-        variance, usual = ((each * harms**2).sum(axis=1) for each in (squares, weight * typical))
+        variance, usual = (
+            (totals * harms**2).sum(axis=1) for totals in (squares, weight * typical)
+        )
         return np.nan_to_num(divide(weight, typical * divide(variance, usual)[:, None]), posinf=0)
 
     return rows(inner), rows(rest), harms * typical
@@ -230,7 +235,7 @@ def shared_variance(units: Units, cluster: Array, weight: Array, design_effect: 
     return shared
 
 
-def mates_inside(
+def cluster_share_inside(
     units: Units, cluster: Array, weight: Array, bins: Array, members: Array
 ) -> tuple[Array, Array]:
     """The share of a row's cluster that lies in each set of bins: if the row does, and at all."""

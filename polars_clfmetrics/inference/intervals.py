@@ -75,8 +75,8 @@ class Spread(NamedTuple):
         """They span the interval both around the value, and around the value less its bias."""
         z = quantile(tail, self.df)
 
-        def reach(step: Array) -> Array:
-            half = z**2 * STEP * step / 2
+        def reach(move: Array) -> Array:
+            half = z**2 * STEP * move / 2
             distance: Array = half + np.sqrt(half**2 + z**2 * self.variance)
             return distance
 
@@ -157,11 +157,11 @@ def on_logit_scale(value: Array, variance: Array, z: Array, bounds: tuple[float,
 
 def wilson(successes: Array, trials: Array, z: Array) -> Limits:
     """Each limit is z standard errors from the share, by the variance that it would itself have."""
-    share, pull = divide(successes, trials), divide(z**2, trials)
+    share, shrinkage = divide(successes, trials), divide(z**2, trials)
     with np.errstate(invalid="ignore"):
-        slope, seen = pull * (0.5 - share), pull * share * (1 - share)
-        reach = np.sqrt(slope * slope + (1 + pull) * seen)
-        return share + (slope - reach) / (1 + pull), share + (slope + reach) / (1 + pull)
+        slope, seen = shrinkage * (0.5 - share), shrinkage * share * (1 - share)
+        reach = np.sqrt(slope * slope + (1 + shrinkage) * seen)
+        return share + (slope - reach) / (1 + shrinkage), share + (slope + reach) / (1 + shrinkage)
 
 
 def clopper_pearson(successes: Array, trials: Array, tail: Tail) -> Limits:
@@ -180,10 +180,10 @@ def _beta_quantile(a: Array, b: Array, tail: Tail) -> Array:
         w = z * np.sqrt(h + bend) / h - (second - first) * (bend + 5 / 6 - 2 / (3 * h))
         point: Array = a / (a + b * np.exp(2 * w))
     small = np.flatnonzero(~(np.minimum(a, b) > _LARGE_COUNT))
-    given = np.array([a[small], b[small], np.broadcast_to(tail, a.shape)[small]])
+    arguments = np.array([a[small], b[small], np.broadcast_to(tail, a.shape)[small]])
     # Along a curve, the same counts come many times in a row.
-    is_new = (np.diff(given, prepend=np.nan) != 0).any(axis=0)
-    point[small] = betaincinv(*given[:, is_new])[np.cumsum(is_new) - 1]
+    is_new = (np.diff(arguments, prepend=np.nan) != 0).any(axis=0)
+    point[small] = betaincinv(*arguments[:, is_new])[np.cumsum(is_new) - 1]
     return point
 
 
@@ -206,9 +206,9 @@ def _least_ratio(x: Array, m: Array, y: Array, n: Array, z: Array) -> Array:
         k = np.fmin(first, (bar + np.sqrt(bar**2 + 4 * b * y * bar)) / (2 * b))
         has_failures = a > ROUNDING
         for _ in range(_MOST_ITERATIONS):
-            own, other = a / (x - k), b / (y + k)
-            slope = 2 * k * (own + other) + k**2 * (own / (x - k) - other / (y + k))
-            step = np.where(has_failures, (k**2 * (own + other) - bar) / slope, 0)
+            top, bottom = a / (x - k), b / (y + k)
+            slope = 2 * k * (top + bottom) + k**2 * (top / (x - k) - bottom / (y + k))
+            step = np.where(has_failures, (k**2 * (top + bottom) - bar) / slope, 0)
             k = k - step
             if not (step > 1e-9 * k).any():
                 break
@@ -221,13 +221,13 @@ def _least_ratio(x: Array, m: Array, y: Array, n: Array, z: Array) -> Array:
 def newcombe_auc(auc: Array, positives: Array, negatives: Array, z: Array) -> Limits:
     """Each limit is z standard errors from the AUC, by the variance that it would itself have."""
     others = np.maximum((positives + negatives) / 2 - 1, 0)
-    pull = divide(z**2, positives * negatives)
+    shrinkage = divide(z**2, positives * negatives)
     # The variance is a(1 − a) over a number of trials that changes only slowly with a. So Wilson's
     # formula, repeated with the trials at its last limit, soon settles.
     limits = np.array([auc, auc])
     for _ in range(_MOST_ITERATIONS):
         growth = 1 + others * ((1 - limits) / (2 - limits) + limits / (1 + limits))
-        trials = divide(np.ones(1), pull * growth)
+        trials = divide(np.ones(1), shrinkage * growth)
         low, high = wilson(auc * trials, trials, np.ones(1))
         limits, last = np.array([low[0], high[1]]), limits
         if not (np.abs(limits - last) > 1e-10).any():

@@ -81,13 +81,13 @@ class Paired(Difference):
 
     @property
     def steps(self) -> tuple[Array, Array]:
-        step, is_uneven = self._step, self.first.is_uneven[:, None, None]
+        move, is_uneven = self._step, self.first.is_uneven[:, None, None]
         if is_uneven.any() and self.first.influence.is_graded:
             # Scores differ a little in every row: as much as their influences are unlike.
-            step = step * np.where(self._unlike > 0, np.sqrt(self._unlike), 1)
+            move = move * np.where(self._unlike > 0, np.sqrt(self._unlike), 1)
         elif is_uneven.any():
-            step = np.fmax(step, self._weighted_step() * is_uneven)
-        return step, step
+            move = np.fmax(move, self._weighted_step() * is_uneven)
+        return move, move
 
     def needs_allowance(self, spread: Spread) -> Array:
         """One heavy row could undo all the others, and labels may differ in only a few."""
@@ -154,40 +154,40 @@ class Paired(Difference):
         influences = [model.influence for model in self.models]
         first, last = influences[0].sums, influences[-1].sums
         if first is None or last is None or not first.has_products_with(last):
-            return _sums(self._products([each.effects for each in influences], _squares))
+            return _sums(self._products([influence.effects for influence in influences], _squares))
         shared = [[mine.covariance(theirs) for theirs in influences] for mine in influences]
         return _sums(np.array(shared).transpose(2, 0, 1))
 
     @cached_property
     def _step(self) -> Array:
         """The furthest that one row could move either model's value."""
-        steps = self.sides(lambda model: np.maximum(model.influence.down, model.influence.up))
-        step: Array = np.maximum(*steps)
-        return step
+        moves = self.sides(lambda model: np.maximum(model.influence.down, model.influence.up))
+        move: Array = np.maximum(*moves)
+        return move
 
     def _weighted_step(self) -> Array:
         """The rows on which two models differ may be heavier than the others."""
         effects = [model.influence.effects for model in self.models]
         by_weight = _sums(self._products(effects, lambda rows: rows.weight)).of_difference
         typical = self.first.influence.units.typical()[:, None, None]
-        step: Array = self._step * relative(relative(self.by_rows.value, by_weight), typical)
+        move: Array = self._step * relative(relative(self.by_rows.value, by_weight), typical)
         if self.first.metric.as_proportion is None:
-            return step
+            return move
         # Among uneven weights, one heavy row that was not seen can outweigh all those that were.
         units, is_counted = self._counted
         rows, *weights = (
             units.total(x * is_counted) for x in (units.n, units.weight, units.squares)
         )
         uneven = 1 / effective(*weights).clip(1) - divide(np.ones(1), rows)
-        longer: Array = np.fmax(step, 2 * uneven[:, None, None])
+        longer: Array = np.fmax(move, 2 * uneven[:, None, None])
         return longer
 
     def _products(self, columns: Sequence[PerRow], weight: Callable[[Units], Array]) -> Array:
         """From a column for each model, with a value for each of its cells or rows."""
 
-        def summed(rows: Units, *own: Array) -> Array:
+        def summed(rows: Units, *values: Array) -> Array:
             weights = weight(rows) if rows.measures else None
-            return _cross_products(rows.slices.ids, rows.slices.size, own, weights)
+            return _cross_products(rows.slices.ids, rows.slices.size, values, weights)
 
         units = [model.units for model in self.models]
         return reduce_rows(summed, units[0].finest, *map(Units.for_finest, units, columns))
@@ -212,11 +212,11 @@ def _cross_products(
         rows = block if order is None else order[block]
         left = np.array([column[rows] for column in columns], float)
         right = left if weight is None else left * weight[rows]
-        own = ids[rows]
-        starts = np.flatnonzero(np.append(True, own[1:] != own[:-1]))
+        block_ids = ids[rows]
+        starts = np.flatnonzero(np.append(True, block_ids[1:] != block_ids[:-1]))
         if len(starts) * _CALL > len(columns) * left.size:
-            sums[own[starts]] += np.add.reduceat(left[:, None] * right, starts, axis=2).T
+            sums[block_ids[starts]] += np.add.reduceat(left[:, None] * right, starts, axis=2).T
             continue
-        for start, stop in zip(starts, [*starts[1:], len(own)], strict=True):
-            sums[own[start]] += left[:, start:stop] @ right[:, start:stop].T
+        for start, stop in zip(starts, [*starts[1:], len(block_ids)], strict=True):
+            sums[block_ids[start]] += left[:, start:stop] @ right[:, start:stop].T
     return sums

@@ -34,14 +34,14 @@ def pairs_among(groups: Array) -> Array:
     return pairs
 
 
-def threshold_looks(thresholds: Array, rows: Array) -> Array:
+def threshold_comparisons(thresholds: Array, rows: Array) -> Array:
     """How many separate chances a search over these thresholds has to meet a bound by luck.
 
     Thresholds that select nearly the same rows succeed or fail together. A new chance comes with
     about each doubling of the rows selected.
     """
-    looks: Array = np.minimum(thresholds, np.log2(np.maximum(rows, 2))).clip(min=1)
-    return looks
+    comparisons: Array = np.minimum(thresholds, np.log2(np.maximum(rows, 2))).clip(min=1)
+    return comparisons
 
 
 def at_chosen_thresholds(
@@ -58,27 +58,27 @@ def at_chosen_thresholds(
     """
     in_order = [m for m in metrics if m.name in bounded and m.is_monotone]
     is_plain = design.method == "auto" and not (design.is_weighted or design.is_clustered)
-    found = estimates(points, in_order, replace(design, method="exact") if is_plain else design)
-    found |= estimates(points, [m for m in metrics if m not in found], design, comparisons)
-    return {metric: found[metric] for metric in metrics}
+    by_metric = estimates(points, in_order, replace(design, method="exact") if is_plain else design)
+    by_metric |= estimates(points, [m for m in metrics if m not in by_metric], design, comparisons)
+    return {metric: by_metric[metric] for metric in metrics}
 
 
 def against_highest(
-    found: Contrast, strata: Slices, allowed: Array, tail: float
+    contrast: Contrast, strata: Slices, allowed: Array, tail: float
 ) -> tuple[Estimate, Estimate, Array]:
     """The difference, the ratio and the p-value, where the reference was picked for being high."""
-    is_rival = allowed & ~np.isnan(found.a.value)
+    is_rival = allowed & ~np.isnan(contrast.a.value)
     groups = sum_by(strata.ids, is_rival.astype(np.int64), strata.size)[strata.ids] + ~is_rival
     # The pick makes every group look low, so only the upper limits need to be wider.
     strict = tail / pairs_among(groups)
-    difference = found.estimate(tail)._replace(high=found.estimate(strict).high)
-    ratio = found.ratio(tail)._replace(high=found.ratio(strict).high)
+    difference = contrast.estimate(tail)._replace(high=contrast.estimate(strict).high)
+    ratio = contrast.ratio(tail)._replace(high=contrast.ratio(strict).high)
     # Correcting over the other groups' rows, as Holm does later, makes this all the pairs.
-    return difference, ratio, np.minimum(found.p_value() * np.maximum(groups / 2, 1), 1)
+    return difference, ratio, np.minimum(contrast.p_value() * np.maximum(groups / 2, 1), 1)
 
 
 def widest_gap(
-    statistic: Statistic, strata: Slices, usable: Array, tail: float | None, looks: int = 1
+    statistic: Statistic, strata: Slices, usable: Array, tail: float | None, comparisons: int = 1
 ) -> Gap:
     """Among the `usable` groups of each stratum. It may itself be the widest of so many `looks`."""
     groups = sum_by(strata.ids, usable.astype(np.int64), strata.size)
@@ -92,14 +92,14 @@ def widest_gap(
         bottoms, tops = np.array([lowest, lowest, bottom, bottom]), np.array([highest, top] * 2)
         is_same = bottoms == tops
         bottoms, tops = np.where(is_same, lowest, bottoms), np.where(is_same, highest, tops)
-        found = Contrast(statistic, bottoms.ravel(), statistic, tops.ravel())
+        contrast = Contrast(statistic, bottoms.ravel(), statistic, tops.ravel())
         tails = np.tile(tails, 4)
-        both = np.reshape([found.estimate(tails), found.ratio(tails)], (2, 3, 4, strata.size))
+        both = np.reshape([contrast.estimate(tails), contrast.ratio(tails)], (2, 3, 4, strata.size))
         return Estimate(*both[0]), Estimate(*both[1])
 
     if tail is not None:
         # The gap is at least any pair's, so that limit has to hold for all the pairs at once.
-        strict = tail / (pairs_among(groups) * looks)
+        strict = tail / (pairs_among(groups) * comparisons)
         _, low, high = estimate(statistic, strict[strata.ids])
         least, closest = likely_ends(strict, high, low)
         # It is at most that of the one true pair, so there the usual level will do.
@@ -172,9 +172,9 @@ def _least_correlation(variances: Array, models: Array) -> Array:
 
     To take them all for as low as this errs on the safe side (Slepian).
     """
-    own = variances[np.arange(len(models)), models]
-    own = np.where(own > 0, own, np.nan)
-    first, second = own[:, :, None], own[:, None, :]
+    to_others = variances[np.arange(len(models)), models]
+    to_others = np.where(to_others > 0, to_others, np.nan)
+    first, second = to_others[:, :, None], to_others[:, None, :]
     correlations = (first + second - variances) / (2 * np.sqrt(first * second))
     least: Array = np.fmin.reduce(correlations, axis=(1, 2), initial=1)
     return least.clip(min=0)

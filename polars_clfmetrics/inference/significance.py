@@ -41,17 +41,17 @@ def log_tail(hits: Array, marked: Array, trials: Array, total: Array) -> Array:
     possible = hits <= np.minimum(marked, trials)
 
     # Sum the terms relative to the first, a run at a time, until they stop mattering.
-    sums, term, done, run = np.ones(len(hits)), np.ones(len(hits)), 0, 16
+    sums, term, done, length = np.ones(len(hits)), np.ones(len(hits)), 0, 16
     active = np.flatnonzero(possible & ~large)
     while len(active):
-        k = hits[active, None] + done + np.arange(run)
+        k = hits[active, None] + done + np.arange(length)
         m, n, t = marked[active, None], trials[active, None], total[active, None]
-        steps = np.maximum(m - k, 0) * np.maximum(n - k, 0) / ((k + 1) * (t - m - n + k + 1))
-        terms = term[active, None] * np.cumprod(steps, axis=1)
+        ratios = np.maximum(m - k, 0) * np.maximum(n - k, 0) / ((k + 1) * (t - m - n + k + 1))
+        terms = term[active, None] * np.cumprod(ratios, axis=1)
         sums[active] += terms.sum(axis=1)
         term[active] = terms[:, -1]
-        active, done = active[term[active] > 1e-17 * sums[active]], done + run
-        run = max(16, min(2 * run, 2**22 // max(len(active), 1)))
+        active, done = active[term[active] > 1e-17 * sums[active]], done + length
+        length = max(16, min(2 * length, 2**22 // max(len(active), 1)))
 
     exact = _log_mass(np.minimum(hits, np.minimum(marked, trials)), marked, trials, total) + np.log(
         sums
@@ -140,7 +140,7 @@ def dunnett(p: Array, tests: Array, correlation: Array) -> Array:
     """The chance that any of so many equally correlated one-sided tests has a p-value this low."""
     from scipy.special import log_ndtr, ndtri
 
-    # Given what the tests share, they are independent. That is integrated out on a fine grid.
+    # Available what the tests share, they are independent. That is integrated out on a fine grid.
     shared = np.linspace(-8, 8, 161)[:, None]
     density, correlation = np.exp(-(shared**2) / 2), np.minimum(correlation, 0.99)
     bar = (-ndtri(p) - shared * np.sqrt(correlation)) / np.sqrt(1 - correlation)

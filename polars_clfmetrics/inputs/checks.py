@@ -30,8 +30,8 @@ class Check(NamedTuple):
 
     def refuse_faulty(self, rows: int) -> None:
         if rows:
-            found = plural(rows, "row")
-            raise refusal("{} has {} in {}; {}", self.subject, self.fault, found, self.way_out)
+            extent = plural(rows, "row")
+            raise refusal("{} has {} in {}; {}", self.subject, self.fault, extent, self.way_out)
 
     def refuse_missing(self, rows: int) -> None:
         if rows:
@@ -42,7 +42,7 @@ class Check(NamedTuple):
 
 def apply_checks(cells: pl.DataFrame, checks: Sequence[Check], nulls: Nulls) -> pl.DataFrame:
     """Raise for bad values, apply `nulls`, and drop the columns that were only flags."""
-    given, incomplete = cells, []
+    before, incomplete = cells, []
     for check in checks:
         column = cells[check.column]
         if check.fault and not column.all():
@@ -56,7 +56,7 @@ def apply_checks(cells: pl.DataFrame, checks: Sequence[Check], nulls: Nulls) -> 
             incomplete.append(str(check.subject))
     if incomplete:
         cause = " or ".join(dict.fromkeys(incomplete))
-        dropped, total = plural(rows_in(given) - rows_in(cells), "row"), f"{rows_in(given):,}"
+        dropped, total = plural(rows_in(before) - rows_in(cells), "row"), f"{rows_in(before):,}"
         notes.info("dropped %s of %s, where %s is null or NaN", dropped, total, cause)
     return cells.drop(check.column for check in checks if check.fault)
 

@@ -60,7 +60,7 @@ def scored_classes(
 ) -> list[Any]:
     """The same for a score column for each class. A column `"2"` is named after the class 2."""
     names, by_name = own_names(binder, role, columns), {str(label): label for label in labels}
-    are_named = _are_distinct(names) and all(_is_named(as_expr(role, each)) for each in columns)
+    are_named = _are_distinct(names) and all(_is_named(as_expr(role, column)) for column in columns)
     if are_named and by_name.keys() <= {*names}:
         return [by_name.get(name, name) for name in names]
     _check_in_place(names, labels)
@@ -81,8 +81,8 @@ def _check_in_place(names: Names, others: Sequence[Any]) -> None:
     """Pairing by position must not contradict the names."""
     if not (_are_distinct(names) and _are_distinct(others)):
         return
-    own, theirs = ([str(name).casefold() for name in each] for each in (names, others))
-    if any(a != b and (a in theirs or b in own) for a, b in zip(own, theirs, strict=False)):
+    mine, theirs = ([str(name).casefold() for name in side] for side in (names, others))
+    if any(a != b and (a in theirs or b in mine) for a, b in zip(mine, theirs, strict=False)):
         raise refusal(
             "the columns {} would pair by position with {}, which has some of their names in "
             "other places; put them in one order, or name each after its class",
@@ -105,10 +105,13 @@ def indicator_array(
 
 def checked_indicators(role: str, flags: Field, size: int) -> tuple[Field, Check]:
     """An Array as Booleans. A row with a missing indicator is missing."""
-    each, flag = flags.expr.arr.eval, pl.element().cast(pl.Float32).fill_nan(None)
-    whole, binary = ~each(flag.is_null()).arr.any(), each(is_flag(flag)).arr.all().fill_null(True)
+    for_each, flag = flags.expr.arr.eval, pl.element().cast(pl.Float32).fill_nan(None)
+    whole, binary = (
+        ~for_each(flag.is_null()).arr.any(),
+        for_each(is_flag(flag)).arr.all().fill_null(True),
+    )
     check = Check(f"{OK}{role} flags", binary, flags.subject, "an indicator other than 0 or 1")
-    booleans = pl.when(whole).then(each(flag == 1)).cast(pl.Array(pl.Boolean, size))
+    booleans = pl.when(whole).then(for_each(flag == 1)).cast(pl.Array(pl.Boolean, size))
     return flags._replace(expr=booleans), check
 
 

@@ -13,7 +13,7 @@ from polars_clfmetrics.inputs.checks import Check, Weights
 from polars_clfmetrics.inputs.fields import Binder, Keys, as_expr, each_column
 from polars_clfmetrics.inputs.labels import LabelColumns
 from polars_clfmetrics.inputs.scores import ScoreColumns, any_class
-from polars_clfmetrics.metrics.metric import Given
+from polars_clfmetrics.metrics.metric import Available
 from polars_clfmetrics.options import Column, Columns, Options, Scores, as_list
 from polars_clfmetrics.reserved import CLUSTER, KEY
 
@@ -75,17 +75,17 @@ class Roles:
 
     def named(self, options: Options) -> list[tuple[str, pl.Expr]]:
         """Every column that the user named, beside its role."""
-        given: list[tuple[str, Scores | None]] = [("y_true", self.y_true)]
+        by_role: list[tuple[str, Scores | None]] = [("y_true", self.y_true)]
         for model in self.models:
-            given += [(model.name, model.y_pred), (model.score_role, model.y_score)]
-        given += [("by", options.by), ("groups", self.groups), ("features", self.features)]
-        given += [] if self.when is None else [self.when]
-        given += [
+            by_role += [(model.name, model.y_pred), (model.score_role, model.y_score)]
+        by_role += [("by", options.by), ("groups", self.groups), ("features", self.features)]
+        by_role += [] if self.when is None else [self.when]
+        by_role += [
             ("weight", options.weight),
             ("count", options.count),
             ("cluster", options.cluster),
         ]
-        return [(role, as_expr(role, c)) for role, columns in given for c in as_list(columns)]
+        return [(role, as_expr(role, c)) for role, columns in by_role for c in as_list(columns)]
 
 
 @dataclass(frozen=True)
@@ -133,8 +133,8 @@ class Inputs:
         """The columns that slice the rows."""
         return [*self.by.names, *self.groups.names]
 
-    def given(self, model: str) -> Given:
-        return Given(
+    def available(self, model: str) -> Available:
+        return Available(
             predictions=model in self.labels.predictions,
             scores=self.scores.get(model),
             multilabel=self.labels.multilabel,
@@ -162,15 +162,15 @@ def _some_keys(binder: Binder, role: str, columns: Columns | None) -> Keys:
 
 def _cluster(binder: Binder, columns: Columns | None) -> list[Check]:
     _some_keys(binder, "cluster", columns)
-    each = each_column("cluster", columns, binder.source.collect_schema())
-    if len(each) > 2:
+    ways = each_column("cluster", columns, binder.source.collect_schema())
+    if len(ways) > 2:
         raise refusal(
             "{cluster} has {} columns, and takes one, or two that cross, such as item and reader; "
             "for one id that is made of several columns, pass {}",
-            len(each),
+            len(ways),
             Example("pl.struct(...)", "a column that joins them"),
         )
-    return [_present(binder, "cluster", column, f"{CLUSTER}{i}") for i, column in enumerate(each)]
+    return [_present(binder, "cluster", column, f"{CLUSTER}{i}") for i, column in enumerate(ways)]
 
 
 def _present(binder: Binder, role: str, column: Column, name: str) -> Check:

@@ -127,7 +127,7 @@ def check_expression(expr: pl.Expr, schema: Schema) -> None:
 def check_quotes(expr: pl.Expr, columns: Container[str] | None = None) -> None:
     """Refuse a test of text alone, as in `'g' <> 'a' OR ...`: that is a name in the wrong quotes.
 
-    A program may well test its own settings so. Given `columns`, only their names are refused.
+    A program may well test its own settings so. Available `columns`, only their names are refused.
     """
     rows = pl.LazyFrame()
     for step in filter(_is_fixed, steps(expr)):
@@ -254,17 +254,17 @@ def _chained(names: str, comparison: pl.Expr, first: pl.Expr) -> str:
 
 
 def _beside_a_date(names: str, other: _Side) -> str:
-    own = other.expr.meta.root_names()
-    if not own:
+    read = other.expr.meta.root_names()
+    if not read:
         return f"{names} is compared with a number or text, but holds dates; {_A_DATE}"
     if other.kind == "text":
         return (
-            f"{listing(own)} is compared with a date, but holds text; in SQL, write "
-            f"DATE({own[0]}), or TIMESTAMP({own[0]}) if it has a time of day; the "
+            f"{listing(read)} is compared with a date, but holds text; in SQL, write "
+            f"DATE({read[0]}), or TIMESTAMP({read[0]}) if it has a time of day; the "
             "command reads text that ends in Z or an offset with --time-zone"
         )
     return (
-        f"{listing(own)} is compared with a date, but holds numbers; "
+        f"{listing(read)} is compared with a date, but holds numbers; "
         "store it as dates, or compare it with a number"
     )
 
@@ -280,14 +280,14 @@ def _check_zones(expr: pl.Expr, schema: Schema) -> None:
     if not any(map(differs_from_utc, read)):
         return
     rows, parts = pl.LazyFrame(schema=schema), operands(expr)
-    own, *dtypes = (dtype_of(each, rows) for each in [expr, *parts])
+    result, *dtypes = (dtype_of(node, rows) for node in [expr, *parts])
     for part, dtype in zip(parts, dtypes, strict=True):
         _check_zones(part, schema)
         if not differs_from_utc(dtype):
             continue
-        if own is not None and _lacks_zone(own) and _is_cast(expr, part, own):
+        if result is not None and _lacks_zone(result) and _is_cast(expr, part, result):
             raise _zone_refusal(part, "a cast would give its date and time in UTC")
-        if own in (pl.Boolean, pl.Duration, None) and any(map(_lacks_zone, dtypes)):
+        if result in (pl.Boolean, pl.Duration, None) and any(map(_lacks_zone, dtypes)):
             raise _zone_refusal(part, "the date or time beside it has none")
 
 

@@ -44,8 +44,8 @@ class Binder:
         guarded = self.guarded(role, column)
         schema = self.source.select(column).collect_schema()
         if len(schema) != 1:
-            found = plural(len(schema), "column")
-            raise refusal("{} must be one column, got {}", Option(role), found)
+            width = plural(len(schema), "column")
+            raise refusal("{} must be one column, got {}", Option(role), width)
         ((name, dtype),) = schema.items()
         if isinstance(dtype, pl.Array) and dtype.size == 1:  # NumPy's shape (n, 1) is one column
             guarded, dtype = guarded.arr.first(), inner_dtype(dtype)
@@ -94,13 +94,13 @@ class Binder:
 
 def each_column(role: str, columns: Columns | None, schema: Schema) -> list[pl.Expr]:
     """With the columns that a selector picks in its place."""
-    found: list[pl.Expr] = []
+    exprs: list[pl.Expr] = []
     for expr in (as_expr(role, column) for column in as_list(columns)):
         if expr.meta.has_multiple_outputs() and expr.meta.is_column_selection():
-            found += map(pl.col, pl.LazyFrame(schema=schema).select(expr).collect_schema())
+            exprs += map(pl.col, pl.LazyFrame(schema=schema).select(expr).collect_schema())
         else:
-            found.append(expr)
-    return found
+            exprs.append(expr)
+    return exprs
 
 
 def as_expr(role: str, column: object) -> pl.Expr:

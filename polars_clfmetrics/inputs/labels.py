@@ -64,14 +64,14 @@ class LabelColumns:
         options: Options,
     ) -> "LabelColumns":
         """Without a truth, the prediction stands in for it, which selection rates allow."""
-        given = {"y_true": y_true, **predictions} if y_true is not None else predictions
-        columns = {role: as_list(each) for role, each in given.items()}
+        named = {"y_true": y_true, **predictions} if y_true is not None else predictions
+        columns = {role: as_list(entry) for role, entry in named.items()}
         for role, parts in columns.items():
             if not parts:
                 raise refusal("{} names no column", Option(role))
         # A mapping says which class each score is for, so its columns' names say nothing.
         listed = [(role, as_list(s)) for role, s in scores.items() if not isinstance(s, Mapping)]
-        names = [own_names(binder, *each) for each in [*columns.items(), *listed]]
+        names = [own_names(binder, *entry) for entry in [*columns.items(), *listed]]
         fields, checks = {}, []
         for role, parts in columns.items():
             fields[role] = _field(binder, role, parts, names)
@@ -174,15 +174,15 @@ class LabelColumns:
 
         # A few complete rows are enough to rule indicators out, and all are needed to rule them in.
         few = cells.head(100).drop_nulls(roles)
-        found = lengths(cells) if few.is_empty() or max(lengths(few)) >= 2 else (0,)
-        if len(set(found)) == 1:
-            return found[0] if found[0] >= 2 else 0
-        flagged, other = (roles[found.index(pick(found))] for pick in (max, min))
+        by_role = lengths(cells) if few.is_empty() or max(lengths(few)) >= 2 else (0,)
+        if len(set(by_role)) == 1:
+            return by_role[0] if by_role[0] >= 2 else 0
+        flagged, other = (roles[by_role.index(pick(by_role))] for pick in (max, min))
         # [0, 1] in every row may well be a set. Beside [1, 0] or [1, 1] it is not.
-        if max(found) > 2 or (max(found) == 2 and (cells[flagged].list.first() != 0).any()):
+        if max(by_role) > 2 or (max(by_role) == 2 and (cells[flagged].list.first() != 0).any()):
             raise refusal(
                 "{} holds {} indicators in every row, but {} does not; give them the same form",
-                *(self.fields[flagged].subject, max(found), self.fields[other].subject),
+                *(self.fields[flagged].subject, max(by_role), self.fields[other].subject),
             )
         return 0
 
@@ -195,11 +195,15 @@ class LabelColumns:
             repeats = pl.any_horizontal(
                 column.list.n_unique() < column.list.len() for column in (truth, pl.col(role))
             )
-            if cells.select(paired).item() and (found := cells.filter(repeats)).height:
+            if cells.select(paired).item() and (repeating := cells.filter(repeats)).height:
                 raise refusal(
                     "{} and {} pair up in length, and repeat a label in {}; if they are sequences, "
                     "`explode` them together, and if they are sets, apply `list.unique`",
-                    *(self.truth.subject, self.fields[role].subject, plural(rows_in(found), "row")),
+                    *(
+                        self.truth.subject,
+                        self.fields[role].subject,
+                        plural(rows_in(repeating), "row"),
+                    ),
                 )
 
     def _rows_with_scores(self, cells: pl.DataFrame, role: str) -> int:

@@ -154,14 +154,14 @@ def _holds_floats(dtype: pl.DataType) -> bool:
 def _refusal(flags: Sequence[pl.Expr], step: pl.Expr) -> pl.Expr:
     names = listing(dict.fromkeys(step.meta.root_names()))
 
-    def refuse(found: pl.Series) -> pl.Series:
-        if found.any():
+    def refuse(has_nan: pl.Series) -> pl.Series:
+        if has_nan.any():
             raise InputError(
                 f"an expression on {names} takes a NaN for a number in a step over many rows, "
                 "such as a mean, a rank or a function that is not marked elementwise; make it "
                 "null first, as with fill_nan(None)"
             )
-        return found
+        return has_nan
 
     anywhere = pl.any_horizontal(flag.any() for flag in flags)
     return anywhere.map_batches(refuse, pl.Boolean, is_elementwise=True)

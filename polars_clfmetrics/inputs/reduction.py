@@ -17,7 +17,7 @@ from polars_clfmetrics.inputs.checks import (
 )
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.kernels.group import count, distinct_rows
-from polars_clfmetrics.kernels.spill import Reading, SpilledRows
+from polars_clfmetrics.kernels.spill import SpilledRows, SpillPlan
 from polars_clfmetrics.reserved import MEASURES, WEIGHTS
 from polars_clfmetrics.threads import collect
 from polars_clfmetrics.values import Frame
@@ -40,7 +40,7 @@ class Reduction:
     # For rows that count in several cells: from a batch of rows to its cells.
     spread: Callable[[pl.DataFrame], pl.DataFrame] | None = None
     # For kept rows that a source may spill: how they will be read, and then the rows themselves.
-    reading: Reading | None = None
+    spill_plan: SpillPlan | None = None
     spilled: SpilledRows | None = None
     # The thresholds or edges that the user gave, which scores meet in their own precision.
     bounds: Sequence[float] = ()
@@ -139,8 +139,8 @@ class Reduction:
             named = [expr for _, expr in inputs.roles.named(inputs.options)]
             check_stored_counts(schema, columns_read(named, frame.lazy()))
         for scores in inputs.scores.values():
-            for step in scores.shared:
-                frame = frame.with_columns(step)
+            for shared in scores.shared:
+                frame = frame.with_columns(shared)
         # A plain `select` of constants alone would give one row in all.
         rows = frame.lazy().with_columns(exprs).select(pl.selectors.by_name(names))
         return rows if isinstance(frame, pl.LazyFrame) else rows.collect(engine="in-memory")

@@ -63,8 +63,8 @@ class Scored:
 
     def rounded(self, levels: Array) -> Array:
         """Thresholds in the score's own precision: a Float32 0.7 meets 0.7, as in Polars."""
-        own = self.dtype if self.dtype.is_float() else pl.Float64
-        return pl.Series(levels).cast(own).cast(pl.Float64).to_numpy()
+        precision = self.dtype if self.dtype.is_float() else pl.Float64
+        return pl.Series(levels).cast(precision).cast(pl.Float64).to_numpy()
 
 
 class _Part(NamedTuple):
@@ -253,20 +253,20 @@ def _scores(
     binder: Binder, role: str, y_score: Scores, labels: LabelColumns
 ) -> tuple[Sequence[Any] | None, pl.Expr, _Part]:
     """The class of each column (None for a lone score), all as an Array, and the columns."""
-    names, given = labels.indicated or labels.options.labels, as_list(y_score)
-    if not given:
+    names, columns = labels.indicated or labels.options.labels, as_list(y_score)
+    if not columns:
         raise refusal("{} names no column", Option(role))
-    first = binder.field(role, given[0])
-    if isinstance(y_score, Mapping) or len(given) > 1:
+    first = binder.field(role, columns[0])
+    if isinstance(y_score, Mapping) or len(columns) > 1:
         if isinstance(y_score, Mapping):
             names = [*map(exact_value, y_score)]
         elif labels.indicated is None:
-            names = scored_classes(binder, role, given, names or [])
+            names = scored_classes(binder, role, columns, names or [])
         else:
-            order = paired_order(own_names(binder, role, given), labels.names)
-            given = [given[place] for place in order]
+            order = paired_order(own_names(binder, role, columns), labels.names)
+            columns = [columns[place] for place in order]
         subject = Message("a {} column", Option(role))
-        part = _Part([binder.number(role, column)._replace(subject=subject) for column in given])
+        part = _Part([binder.number(role, column)._replace(subject=subject) for column in columns])
         matrix = as_array([(column.expr, column.dtype) for column in part.columns])
     elif first.dtype.is_nested() and first.dtype != pl.Struct:
         if names is None:
@@ -276,7 +276,7 @@ def _scores(
             raise refusal(fault, first.subject, first.dtype)
         matrix, part = _positions(role, first, len(names))
     else:
-        part = _Part([binder.number(role, given[0])])
+        part = _Part([binder.number(role, columns[0])])
         matrix = pl.concat_arr(part.columns[0].expr)
         if not (labels.multilabel or len(names or []) > 2):
             return None, matrix, part
@@ -321,13 +321,13 @@ def _truths(role: str, labels: LabelColumns, classes: Sequence[Any], dtype: pl.D
     length = places = None
     if labels.may_hold_flags:
         # As for Arrays, `labels` names the indicators, and otherwise a class is its position.
-        length, step = _shared("flags", flag_length(truth))
+        length, shared_length = _shared("flags", flag_length(truth))
         places = [names.index(label) if names else int(label) for label in classes]
         fits = (length == len(names)) if names else (length > max(places)) & (min(places) >= 0)
         may_be_sets = (length < 2) & (dtype != pl.String)
         fault = "indicators that do not match the classes scored"
         checks = [Check(f"{OK}{role} flags", truth.is_null() | fits | may_be_sets, subject, fault)]
-        shared = shared + step
+        shared = shared + shared_length
 
     def flag(place: int) -> pl.Expr:
         value = as_literal(classes[place], dtype)

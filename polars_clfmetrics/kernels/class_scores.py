@@ -33,10 +33,10 @@ def is_top_class(scores: Array, place: Array) -> Array:
 
 def true_rank(scores: Array, place: Array) -> Array:
     """How many classes come before the true one. A tie goes to the later, as in scikit-learn."""
-    given = np.take_along_axis(scores, place[:, None], axis=1)
-    is_equal = scores == given
-    ahead: Array = (scores > given).sum(axis=1)
-    if np.count_nonzero(is_equal) > len(scores) or np.isnan(given).any():
+    true_score = np.take_along_axis(scores, place[:, None], axis=1)
+    is_equal = scores == true_score
+    ahead: Array = (scores > true_score).sum(axis=1)
+    if np.count_nonzero(is_equal) > len(scores) or np.isnan(true_score).any():
         is_later = np.arange(scores.shape[1]) > place[:, None]
         ahead += (is_equal & is_later).sum(axis=1)
     return ahead

@@ -116,13 +116,13 @@ class InOrder(NamedTuple):
 
     def taken(self, values: Array) -> Array:
         """From a value for each row, to the same in this order."""
-        found = np.empty(len(values), values.dtype)
+        ordered = np.empty(len(values), values.dtype)
         in_threads(
-            lambda part: values.take(self.rows[part], out=found[part], mode="clip"),
+            lambda part: values.take(self.rows[part], out=ordered[part], mode="clip"),
             blocks(len(values), 4 * BLOCK),
             needs_polars=False,
         )
-        return found
+        return ordered
 
     def places(self) -> Array:
         """Each row's place among the distinct ids."""
@@ -134,8 +134,8 @@ class InOrder(NamedTuple):
 def compact(ids: Array, size: int) -> tuple[Array, Array]:
     """The distinct ids in order, and each id's place among them. Ids lie in `range(size)`."""
     if size > 4 * len(ids) + 4096:  # sorting is then cheaper than a table of all possible ids
-        found = InOrder.by_id(ids, size)
-        return found.distinct, found.places()
+        in_order = InOrder.by_id(ids, size)
+        return in_order.distinct, in_order.places()
     present = np.zeros(size, bool)
     present[ids] = True
     if present.all():
@@ -147,5 +147,5 @@ def compact(ids: Array, size: int) -> tuple[Array, Array]:
 
 def positions(ordered: Array, wanted: Array) -> Array:
     """Where each wanted value stands among the ordered ones; their number if it is absent."""
-    found = np.searchsorted(ordered, wanted)
-    return np.where(np.append(ordered, -1)[found] == wanted, found, len(ordered))
+    index = np.searchsorted(ordered, wanted)
+    return np.where(np.append(ordered, -1)[index] == wanted, index, len(ordered))

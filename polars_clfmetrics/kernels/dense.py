@@ -45,10 +45,10 @@ class Grid:
                 mine[self._window(spans)] += theirs
             return
         places = np.zeros(1, np.intp)
-        for codes, own in zip(axes, self.axes(), strict=True):
+        for codes, axis in zip(axes, self.axes(), strict=True):
             offsets = np.arange(len(codes)) if isinstance(codes, range) else codes - codes[0]
-            offsets += int(codes[0]) - own.start
-            places = np.add.outer(places * len(own), offsets).ravel()
+            offsets += int(codes[0]) - axis.start
+            places = np.add.outer(places * len(axis), offsets).ravel()
         for mine, theirs in zip(self.totals, totals, strict=True):
             np.add.at(mine.ravel(), places, theirs.ravel())
 
@@ -135,7 +135,7 @@ def count_dense(frame: pl.DataFrame, keys: Sequence[str], sums: Sequence[str]) -
     rest = _blocks(columns[-1], first.stop, 2 * max(BLOCK, grid.size))
     queue = iter(rest)
     grids = [grid, *(Grid(most_cells) for _ in range(1, min(pl.thread_pool_size(), len(rest))))]
-    for other in in_threads(lambda own: fill(own, queue), grids)[1:]:
+    for other in in_threads(lambda per_thread: fill(per_thread, queue), grids)[1:]:
         if other.totals:
             grid.merge(other.axes(), other.totals)
 

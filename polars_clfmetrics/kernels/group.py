@@ -132,9 +132,9 @@ def lookup_codes(column: pl.Series, known: pl.Series) -> tuple[Array, pl.Series]
     def look_up(part: tuple[Array, int, slice]) -> Array:
         """It returns the rows that the table gets wrong."""
         chunk, start, rows = part
-        block, own = chunk[rows], codes[start + rows.start : start + rows.stop]
-        table.take(_slots(block, multiplier), out=own, mode="clip")
-        differs = words.take(own, axis=0, mode="clip") != block
+        block, block_codes = chunk[rows], codes[start + rows.start : start + rows.stop]
+        table.take(_slots(block, multiplier), out=block_codes, mode="clip")
+        differs = words.take(block_codes, axis=0, mode="clip") != block
         is_wrong = differs.view(f"u{differs.shape[1]}") != 0
         wrong: Array = np.flatnonzero(is_wrong) + start + rows.start
         return wrong

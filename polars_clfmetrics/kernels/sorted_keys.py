@@ -261,8 +261,8 @@ def _around_positives(keys: Array, layout: _Layout) -> Block | None:
         return None
     positives = np.flatnonzero(is_positive)
     slices, starts = _slices_in(keys, layout)
-    own = keys[positives]  # the negatives of the same score have the key before
-    ties = np.searchsorted(keys, own - 1), np.searchsorted(keys, own, "right")
+    positive_keys = keys[positives]  # the negatives of the same score have the key before
+    ties = np.searchsorted(keys, positive_keys - 1), np.searchsorted(keys, positive_keys, "right")
     edges = np.sort(np.concatenate([starts, *ties, [len(keys)]]))
     edges = edges[np.append(True, edges[1:] != edges[:-1])]
     new_tp = np.diff(np.searchsorted(positives, edges))

@@ -132,31 +132,31 @@ class SortedRuns:
     @cached_property
     def chunks(self) -> list["StoredChunk"]:
         """From the lowest scores up. Equal scores are never parted."""
-        step = min(CHUNK_ROWS, _MARKS_IN_CHUNK)
-        bounds = np.sort(np.concatenate(self.marks))[step::step]
+        stride = min(CHUNK_ROWS, _MARKS_IN_CHUNK)
+        bounds = np.sort(np.concatenate(self.marks))[stride::stride]
         bounds, repeats = np.unique(bounds, return_counts=True)
         # A score that fills a chunk by itself is cut off on both sides.
         ties = bounds[repeats > 1]
 
         def cuts(scores: Array) -> Array:
-            found = np.searchsorted(scores, bounds), np.searchsorted(scores, ties, "right")
-            return np.sort(np.concatenate([[0, len(scores)], *found]))
+            parts = np.searchsorted(scores, bounds), np.searchsorted(scores, ties, "right")
+            return np.sort(np.concatenate([[0, len(scores)], *parts]))
 
-        places = np.array([cuts(run[SCORE].read()) for run in self.runs]).T
+        edges = np.array([cuts(run[SCORE].read()) for run in self.runs]).T
         is_tie = [False, *(tie for n in repeats for tie in ([True, False] if n > 1 else [False]))]
-        found = (
-            StoredChunk(self, *each) for each in zip(places[:-1], places[1:], is_tie, strict=True)
+        parts = (
+            StoredChunk(self, *chunk) for chunk in zip(edges[:-1], edges[1:], is_tie, strict=True)
         )
-        return [each for each in found if each.size]
+        return [chunk for chunk in parts if chunk.size]
 
     def reserve(self) -> list[Stored]:
         """Room for a number for each row of each run."""
         return [self.spill.reserve(np.dtype(float), run[SCORE].size) for run in self.runs]
 
     def in_row_order(self, values: Sequence[Stored], batch: int) -> Array:
-        found = np.empty(values[batch].size)
-        found[self.runs[batch][ROW].read()] = values[batch].read()
-        return found
+        ordered = np.empty(values[batch].size)
+        ordered[self.runs[batch][ROW].read()] = values[batch].read()
+        return ordered
 
 
 @dataclass(frozen=True)
@@ -177,14 +177,14 @@ class StoredChunk:
         dtypes = self.source.dtypes
         measures = [name for name in MEASURES if name in dtypes]
         if not self.is_tie:
-            found = {name: np.empty(self.size, dtypes[name]) for name in (SCORE, CELL, *measures)}
-            for run, start, place in self._pieces():
-                for name, values in found.items():
-                    self.source.runs[run][name].read_into(values[place], start)
-            return found
+            columns = {name: np.empty(self.size, dtypes[name]) for name in (SCORE, CELL, *measures)}
+            for run, start, span in self._pieces():
+                for name, values in columns.items():
+                    self.source.runs[run][name].read_into(values[span], start)
+            return columns
         sums: dict[str, Array] = {}
-        for run, start, place in self._pieces():
-            size = place.stop - place.start
+        for run, start, span in self._pieces():
+            size = span.stop - span.start
             piece = {name: self._piece(run, name, start, size) for name in (CELL, *measures)}
             for name in {"n", *measures}:
                 sums[name] = sums.get(name, 0) + sum_by(piece[CELL], piece.get(name), cells)
@@ -193,10 +193,10 @@ class StoredChunk:
 
     def write(self, values: Array, targets: Sequence[Stored]) -> None:
         """Store a number for each row that `read` gave, at that row's place in its run."""
-        for run, start, place in self._pieces():
-            size = place.stop - place.start
-            own = values[self._piece(run, CELL, start, size) if self.is_tie else place]
-            targets[run].write(own, start)
+        for run, start, span in self._pieces():
+            size = span.stop - span.start
+            in_run = values[self._piece(run, CELL, start, size) if self.is_tie else span]
+            targets[run].write(in_run, start)
 
     def _pieces(self) -> Iterator[tuple[int, int, slice]]:
         """Each run that has rows here, where they start in it, and their place in the chunk."""
@@ -219,7 +219,7 @@ class Track(Protocol):
     def __call__(self, items: Sequence[_Item], doing: str, /) -> Iterator[_Item]: ...
 
 
-class Reading(NamedTuple):
+class SpillPlan(NamedTuple):
     """How some columns are read that seldom repeat, and so cannot be keys of cells."""
 
     ranked: Sequence[str] = ()
@@ -240,8 +240,8 @@ class Batch(NamedTuple):
     rows: Mapping[str, Array]
 
     @classmethod
-    def from_rows(cls, rows: pl.DataFrame, reading: Reading, sums: Sequence[str]) -> "Batch":
-        keyed = rows.drop(name for name in reading.columns if name not in sums)
+    def from_rows(cls, rows: pl.DataFrame, spill_plan: SpillPlan, sums: Sequence[str]) -> "Batch":
+        keyed = rows.drop(name for name in spill_plan.columns if name not in sums)
         cells = count(keyed, [*WEIGHTS, *sums])
         common = {CELL: cell_of(keyed, cells.drop(*MEASURES, *sums, strict=False))}
         common |= {name: _numbers(rows[name]) for name in MEASURES if name in rows}
@@ -249,13 +249,17 @@ class Batch(NamedTuple):
         def run(name: str) -> dict[str, Array]:
             score = _numbers(rows[name])
             order = np.argsort(score)
-            found = {name: each.take(order) for name, each in {SCORE: score, **common}.items()}
-            return found if reading.by_row is None else found | {ROW: order.astype(np.uint32)}
+            ordered = {
+                name: values.take(order) for name, values in {SCORE: score, **common}.items()
+            }
+            return (
+                ordered if spill_plan.by_row is None else ordered | {ROW: order.astype(np.uint32)}
+            )
 
-        runs = {name: run(name) for name in reading.ranked}
-        if reading.by_row is None:
+        runs = {name: run(name) for name in spill_plan.ranked}
+        if spill_plan.by_row is None:
             return cls(cells, runs, {})
-        return cls(cells, runs, common | {name: _numbers(rows[name]) for name in reading.by_row})
+        return cls(cells, runs, common | {name: _numbers(rows[name]) for name in spill_plan.by_row})
 
 
 class SpilledRows:
@@ -278,27 +282,27 @@ class SpilledRows:
         pooled, runs = SpilledRows(self._spill, [], self.track), SortedRuns(self._spill)
         pooled.cells, pooled.runs = pl.concat([self.cells] * len(ranked)), {ranked[0]: runs}
 
-        def moved(stored: Mapping[str, Stored], place: int) -> Mapping[str, Stored]:
-            return {**stored, CELL: replace(stored[CELL], shift=place * self.cells.height)}
+        def moved(stored: Mapping[str, Stored], copy: int) -> Mapping[str, Stored]:
+            return {**stored, CELL: replace(stored[CELL], shift=copy * self.cells.height)}
 
-        for place, own in enumerate(self.runs[name] for name in ranked):
-            runs.runs.extend(moved(run, place) for run in own.runs)
-            runs.marks.extend(own.marks)
-            runs.ends.extend(own.ends)
-            pooled.batches += [moved(batch, place) for batch in self.batches]
+        for copy, column in enumerate(self.runs[name] for name in ranked):
+            runs.runs.extend(moved(run, copy) for run in column.runs)
+            runs.marks.extend(column.marks)
+            runs.ends.extend(column.ends)
+            pooled.batches += [moved(batch, copy) for batch in self.batches]
         return pooled
 
     def _merge(self, cells: pl.DataFrame) -> Callable[[Mapping[str, Array]], Mapping[str, Array]]:
         """Add a batch's cells to those known, which keep their numbers."""
         both = pl.concat([self.cells, cells]) if self.cells.width else cells
         sums = [name for name in ("n", *self._sums) if name in both]
-        found = numbered(both.drop(sums))
-        _, first = np.unique(found, return_index=True)
-        numbers = np.argsort(np.argsort(first))[found]
+        ids = numbered(both.drop(sums))
+        _, first = np.unique(ids, return_index=True)
+        numbers = np.argsort(np.argsort(first))[ids]
         totals = both.group_by(pl.Series(CELL, numbers), maintain_order=True).agg(pl.sum(*sums))
         self.cells = both[np.sort(first)].with_columns(totals.drop(CELL))
-        own = numbers[both.height - cells.height :].astype(np.min_scalar_type(len(first)))
-        return lambda rows: {**rows, CELL: own.take(rows[CELL])}
+        batch_numbers = numbers[both.height - cells.height :].astype(np.min_scalar_type(len(first)))
+        return lambda rows: {**rows, CELL: batch_numbers.take(rows[CELL])}
 
 
 def _numbers(column: pl.Series) -> Array:

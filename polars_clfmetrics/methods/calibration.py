@@ -57,7 +57,7 @@ def calibration(
     def by_quantile(sample: Sample) -> pl.DataFrame:
         size = sample.slices.size * len(inputs.scores["y_pred"].reported()) * len(edges)
         check_limit(size, MOST_QUANTILES, "quantiles", Message("pass fewer {bins} or slices"))
-        return sample.in_runs(len(edges), partial(for_each_class, partial(_by_quantile, edges)))
+        return sample.in_blocks(len(edges), partial(for_each_class, partial(_by_quantile, edges)))
 
     if strategy == "quantile":
         return run(source, inputs, partial(for_ranking, span), by_quantile)
@@ -70,7 +70,7 @@ def calibration(
 
 
 def _bin(edges: Array, scored: Scored, *, is_given: bool) -> pl.Expr:
-    """Given edges are met in the score's own precision; even bins follow scikit-learn."""
+    """Available edges are met in the score's own precision; even bins follow scikit-learn."""
     return bin_of(scored.score, scored.rounded(edges) if is_given else edges)
 
 
@@ -102,7 +102,7 @@ def _by_quantile(shares: Array, sample: Sample, index: int) -> pl.DataFrame:
 
 def _nth_smallest(ranked: SortedScores, nth: Array) -> Array:
     """`nth` counts from 0, and is shaped (..., slice, place). An empty slice gives NaN."""
-    found, sizes = np.full(nth.shape, np.nan), ranked.units.rows()
+    values, sizes = np.full(nth.shape, np.nan), ranked.units.rows()
     ends = np.cumsum(sizes)
     for rows, are_right in ranked.whole_curves():
         ids, scores, counts = (
@@ -112,20 +112,20 @@ def _nth_smallest(ranked: SortedScores, nth: Array) -> Array:
         known = np.full(len(scores) + 1, np.nan)
         right = are_right(scores)
         known[:-1][right] = scores[right]
-        found = np.fmin(found, known[np.searchsorted(reached, ends[:, None] - nth)])
-    return found
+        values = np.fmin(values, known[np.searchsorted(reached, ends[:, None] - nth)])
+    return values
 
 
 def _bisect(edges: Array, ids: Array, score: Array) -> Array:
     """How many of its slice's edges lie below each score. `edges` is shaped (slice, edge)."""
-    steps = edges.shape[1].bit_length()
-    padding = (0, 0), (1, 2**steps - 1 - edges.shape[1])
+    bits = edges.shape[1].bit_length()
+    padding = (0, 0), (1, 2**bits - 1 - edges.shape[1])
     padded = np.pad(edges, padding, constant_values=np.inf).ravel()
-    found = ids << steps
+    cursor = ids << bits
     for rows in blocks(len(score)):
-        for step in reversed(range(steps)):
-            found[rows] += (padded[found[rows] + 2**step] < score[rows]) << step
-    bins: Array = found - (ids << steps)
+        for bit in reversed(range(bits)):
+            cursor[rows] += (padded[cursor[rows] + 2**bit] < score[rows]) << bit
+    bins: Array = cursor - (ids << bits)
     return bins
 
 

@@ -56,25 +56,27 @@ def compare(
 
 
 def rivals(
-    source: Source[Out], y_true: Columns, given: Mapping[str, Scores], metrics: Sequence[Metric]
+    source: Source[Out], y_true: Columns, by_role: Mapping[str, Scores], metrics: Sequence[Metric]
 ) -> list[Model]:
     """Several models, by their roles. Each gives labels, unless it has to be giving scores."""
 
     def dtypes(role: str, columns: Scores) -> list[pl.DataType]:
         return [source.field(role, column).dtype for column in as_list(columns)]
 
-    def is_several(found: Sequence[pl.DataType]) -> bool:
-        return len(found) > 1 or any(dtype.is_nested() for dtype in found)
+    def is_several(kinds: Sequence[pl.DataType]) -> bool:
+        return len(kinds) > 1 or any(dtype.is_nested() for dtype in kinds)
 
     def model(role: str, columns: Scores) -> Model:
         # Beside one true class a row, several floats can only be a score for each class.
-        own, is_single = dtypes(role, columns), not is_several(dtypes("y_true", y_true))
-        is_vector = is_single and is_several(own) and inner_dtype(own[0]).is_float()
+        model_dtypes, is_single = dtypes(role, columns), not is_several(dtypes("y_true", y_true))
+        is_vector = (
+            is_single and is_several(model_dtypes) and inner_dtype(model_dtypes[0]).is_float()
+        )
         if is_vector or isinstance(columns, Mapping) or needs_scores(metrics):
             return Model.from_scores(columns, role)._replace(predicts_top_class=True)
         return Model.from_labels(columns, role)
 
-    return [model(role, columns) for role, columns in given.items()]
+    return [model(role, columns) for role, columns in by_role.items()]
 
 
 def leaderboard(source: Source[Out], y_true: Columns, models: Models, options: Options) -> Out:
@@ -93,7 +95,7 @@ def leaderboard(source: Source[Out], y_true: Columns, models: Models, options: O
         return by_slice([_rows(metric, samples, names) for metric in metrics])
 
     def tabulate(sample: Sample) -> pl.DataFrame:
-        return sample.in_runs(len(entered) ** 2, table)
+        return sample.in_blocks(len(entered) ** 2, table)
 
     return run(source, inputs, partial(for_metrics, metrics), tabulate)
 
@@ -117,16 +119,16 @@ def _named(source: Source[Out], models: Models) -> dict[str, Scores]:
 
 def _rows(metric: Metric, samples: Sequence[Sample], names: pl.Series) -> pl.DataFrame:
     statistics = [sample.statistic(metric) for sample in samples]
-    found = standings(statistics, samples[0].options.tail)
+    board = standings(statistics, samples[0].options.tail)
     # Each is shaped (slice, model).
     columns: dict[str, Array] = {
         "n": np.transpose([sample.denominator(metric) for sample in samples]),
-        **bounded("value", found.value),
-        **bounded("rank", found.rank),
-        **bounded("difference", found.difference),
-        "could_be_best": found.could_be_best,
+        **bounded("value", board.value),
+        **bounded("rank", board.rank),
+        **bounded("difference", board.difference),
+        "could_be_best": board.could_be_best,
     }
-    order = np.argsort(found.rank.value, axis=1, kind="stable")
+    order = np.argsort(board.rank.value, axis=1, kind="stable")
     return wide_table(
         np.repeat(np.arange(len(order)), len(names)),
         pl.repeat(metric.name, order.size, eager=True).alias("metric"),

@@ -79,10 +79,10 @@ def _table(normalize: Normalize | None, sample: Sample) -> pl.DataFrame:
     classes, slices, weight = confusion.classes, confusion.slices, confusion.units.weight
     truth, pred = confusion.truth.to_numpy(), confusion.pred.to_numpy()
     names, column_of = _columns(classes, truth, pred)
-    own = ["y_true", *(["grouping"] if sample.options.margins else [])]
-    if len({*own, *names}) < len(own) + len(names):
+    fixed = ["y_true", *(["grouping"] if sample.options.margins else [])]
+    if len({*fixed, *names}) < len(fixed) + len(names):
         fault = "a class has the name of a result column ({}); rename it, or use {}"
-        raise refusal(fault, ", ".join([*own, MISSING, OTHER]), Method("counts", quoted=True))
+        raise refusal(fault, ", ".join([*fixed, MISSING, OTHER]), Method("counts", quoted=True))
     _check_size(slices.size * classes.listed * len(names))
     slice_ids, true_codes = confusion.shown_classes()
     _check_size(size := len(slice_ids) * len(names))

@@ -19,7 +19,7 @@ from polars_clfmetrics.evaluation.sorted_scores.in_memory import Reiterable, Sco
 from polars_clfmetrics.expressions import is_constant, is_row_wise
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inference.intervals import Estimate
-from polars_clfmetrics.inference.selection import at_chosen_thresholds, threshold_looks
+from polars_clfmetrics.inference.selection import at_chosen_thresholds, threshold_comparisons
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.inputs.conditions import (
     as_condition,
@@ -72,8 +72,8 @@ def curve(
 
     def table(parts: Iterable[Outcomes], sample: Sample) -> pl.DataFrame:
         (points,) = parts
-        found = estimates(points, beyond_counts(metrics), sample.design)
-        return points_table(points, found, options)
+        by_metric = estimates(points, beyond_counts(metrics), sample.design)
+        return points_table(points, by_metric, options)
 
     return from_points(
         source, y_true, y_score, thresholds, options, metrics, table, MOST_RESULT_ROWS
@@ -113,13 +113,13 @@ def from_points(
 
     def tabulate(sample: Sample) -> pl.DataFrame:
         check_limit(sample.slices.size * width, most_points, "points", way_out)
-        return sample.in_runs(width, partial(for_each_class, of_class))
+        return sample.in_blocks(width, partial(for_each_class, of_class))
 
     span = (0, 1) if isinstance(thresholds, Integral) else score_span(metrics)
     if levels is None:
         return run(source, inputs, partial(for_ranking, span, may_spill=in_parts), tabulate)
-    given = [] if isinstance(thresholds, Integral) else levels.tolist()
-    plan = partial(for_bins, partial(_bin, levels), span, sum_scores=False, bounds=given)
+    bounds = [] if isinstance(thresholds, Integral) else levels.tolist()
+    plan = partial(for_bins, partial(_bin, levels), span, sum_scores=False, bounds=bounds)
     return run(source, inputs, plan, tabulate)
 
 
@@ -210,13 +210,13 @@ class Choice:
     ) -> "Choice":
         if maximize is not None and minimize is not None:
             raise refusal("pass {maximize} or {minimize}, not both; constrain the other in {where}")
-        given = next(goal for goal in (minimize, maximize, "f1") if goal is not None)
-        if isinstance(given, Metric):
-            goal = pl.col(given.name)
-        elif isinstance(given, str) and given.replace(".", "").isidentifier():
-            goal = pl.col(given)  # to SQL, f0.5 is no name
+        asked = next(goal for goal in (minimize, maximize, "f1") if goal is not None)
+        if isinstance(asked, Metric):
+            goal = pl.col(asked.name)
+        elif isinstance(asked, str) and asked.replace(".", "").isidentifier():
+            goal = pl.col(asked)  # to SQL, f0.5 is no name
         else:
-            goal = as_condition(given)
+            goal = as_condition(asked)
         if is_constant(goal):
             raise reads_no_column(goal)
         goal = goal.cast(pl.Float64)
@@ -224,7 +224,7 @@ class Choice:
         return cls(
             goal if minimize is None else -goal,
             condition,
-            [given] if isinstance(given, Metric) else [],
+            [asked] if isinstance(asked, Metric) else [],
         )
 
 
@@ -255,33 +255,37 @@ def best_threshold(
     bounded -= {*map(without_bound, _limits_read(choice.goal))}
 
     def rows(
-        points: Outcomes, metrics: Sequence[Metric], sample: Sample, tried: Array, own: Options
+        points: Outcomes, metrics: Sequence[Metric], sample: Sample, tried: Array, asked: Options
     ) -> pl.DataFrame:
-        design = design_of(replace(sample.inputs, options=own))
-        comparisons = tried[points.counts["slice"]] if own.confidence else 1.0
-        found = at_chosen_thresholds(points, beyond_counts(metrics), design, bounded, comparisons)
-        return points_table(points, found, own)
+        design = design_of(replace(sample.inputs, options=asked))
+        comparisons = tried[points.counts["slice"]] if asked.confidence else 1.0
+        by_metric = at_chosen_thresholds(
+            points, beyond_counts(metrics), design, bounded, comparisons
+        )
+        return points_table(points, by_metric, asked)
 
     def table(parts: Iterable[Outcomes], sample: Sample) -> pl.DataFrame:
         slices = sample.slices
-        looks = np.ones(slices.size)
+        n_comparisons = np.ones(slices.size)
         if options.confidence:
             tried = (np.bincount(points.counts["slice"], minlength=slices.size) for points in parts)
-            looks = threshold_looks(sum(tried, np.zeros(slices.size)), sample.units.rows())
+            n_comparisons = threshold_comparisons(
+                sum(tried, np.zeros(slices.size)), sample.units.rows()
+            )
         chosen = None
         for points in parts:  # they rise, and of equally good thresholds the highest wins
-            found = pl.concat(
-                [best_of(points, sample, looks), *([] if chosen is None else [chosen])]
+            finalists = pl.concat(
+                [best_of(points, sample, n_comparisons), *([] if chosen is None else [chosen])]
             )
-            chosen = found.sort(_MERIT, descending=True, maintain_order=True).unique(
+            chosen = finalists.sort(_MERIT, descending=True, maintain_order=True).unique(
                 "slice", keep="first"
             )
         every = pl.DataFrame({"slice": np.arange(slices.size)})
         assert chosen is not None
         return every.join(chosen.drop(_MERIT), on="slice", how="left", maintain_order="left")
 
-    def best_of(points: Outcomes, sample: Sample, looks: Array) -> pl.DataFrame:
-        candidates = rows(points, needed, sample, looks, deciding)
+    def best_of(points: Outcomes, sample: Sample, n_comparisons: Array) -> pl.DataFrame:
+        candidates = rows(points, needed, sample, n_comparisons, deciding)
         if options.zero_division is not None:
             candidates = candidates.fill_nan(None)
         if candidates.select(choice.where).dtypes != [pl.Boolean]:
@@ -299,7 +303,7 @@ def best_threshold(
         winners = np.flatnonzero(merits == peaks)
         best = winners[np.diff(ids[winners], prepend=-1) > 0]
         best = best[~np.isin(ids[best], sample.slices.emptied)]
-        chosen = rows(points.take(best), shown, sample, looks, options)
+        chosen = rows(points.take(best), shown, sample, n_comparisons, options)
         return chosen.with_columns(pl.Series(_MERIT, merits[best]))
 
     # A goal that looks at other thresholds, such as at the highest recall, needs them all at once.

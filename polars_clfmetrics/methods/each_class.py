@@ -30,14 +30,16 @@ class EachClass:
 
     @classmethod
     def from_metrics(cls, metrics: Sequence[Metric], inputs: Inputs) -> "EachClass":
-        given = inputs.given("y_pred")
+        available = inputs.available("y_pred")
         has_positive = (inputs.options.positive is not None) or (
-            given.scores and not given.class_scores
+            available.scores and not available.class_scores
         )
-        bare = [m for m in metrics if m.is_for_one_class and not m.takes_whole_rows(given.scores)]
+        bare = [
+            m for m in metrics if m.is_for_one_class and not m.takes_whole_rows(available.scores)
+        ]
         bare = [] if has_positive else bare
         named = inputs.options.labels or []
-        if given.class_scores:
+        if available.class_scores:
             named = inputs.scores["y_pred"].reported_classes()
         return cls(inputs, bare, [metric for metric in metrics if metric not in bare], named)
 

@@ -76,10 +76,10 @@ def _parts(sample: Sample, key: str, metric: Metric) -> pl.DataFrame:
         return sum_by(owner, values, sample.slices.size)[owner]
 
     # Each is shaped (period, bin). A bin that one period lacks borrows its rate in the other.
-    sizes, rates = (each.reshape(-1, 2).T for each in (statistic.size, statistic.value))
+    sizes, rates = (figure.reshape(-1, 2).T for figure in (statistic.size, statistic.value))
     shares = np.array([divide(size, in_slice(size.astype(float))) for size in sizes])
     known = np.nan_to_num(np.where(np.isnan(rates), rates[::-1], rates))
-    overall = np.mean([in_slice(each) for each in shares * known], axis=0)
+    overall = np.mean([in_slice(figure) for figure in shares * known], axis=0)
     share = shares.mean(axis=0)
     columns = {
         "share_before": shares[0],
@@ -107,8 +107,8 @@ def _bins(sample: Sample, key: str) -> tuple[Array, Array, pl.Series]:
     names: list[str | None] = []
     for place, units in enumerate(sample.slices.row_indices()):
         if len(units):
-            own = cells[units]
-            feature = make_feature(own[key], own.get_column("n", default=None), _BINS, 1)
+            in_slice = cells[units]
+            feature = make_feature(in_slice[key], in_slice.get_column("n", default=None), _BINS, 1)
             present, codes = compact(feature.codes, len(feature.names))
             bins[units] = codes.astype(np.int64) + len(owner)
             owner += [place] * len(present)

@@ -22,17 +22,17 @@ _LONGEST_WINDOW = 500_000
 def aggregation(y_true: pl.Expr, y_pred: Column, metric: Metric, options: Options) -> pl.Expr:
     metric.check_as_expression(options.labels)
     options = replace(options, metrics=[metric])
-    given = {"y_true": y_true, "y_pred": y_pred, "weight": options.weight, "count": options.count}
-    inputs = {role: as_expr(role, column) for role, column in given.items() if column is not None}
+    by_role = {"y_true": y_true, "y_pred": y_pred, "weight": options.weight, "count": options.count}
+    inputs = {role: as_expr(role, column) for role, column in by_role.items() if column is not None}
     if any(expr.meta.has_multiple_outputs() for expr in inputs.values()):
         raise InputError("a metric expression takes one column each, named and not selected")
     read = list(dict.fromkeys(name for expr in inputs.values() for name in expr.meta.root_names()))
 
     def build(typed: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
-        (_, row), *own = typed
+        (_, row), *columns = typed
         assert isinstance(row, pl.Struct)
         check_stored_counts(row.to_schema(), read)
-        source = pl.LazyFrame(schema={name: d for name, (_, d) in zip(read, own, strict=True)})
+        source = pl.LazyFrame(schema={name: d for name, (_, d) in zip(read, columns, strict=True)})
         binder = Binder(source)
         fields = {role: binder.field(role, expr) for role, expr in inputs.items()}
         # Counts keep the dtype of what they add up.

@@ -22,8 +22,8 @@ from polars_clfmetrics.pipeline.tables import filled
 from polars_clfmetrics.values import as_literal, as_series, is_text
 
 # The aggregates of a batch of groups, and a function from them to a figure for each group.
-Found: TypeAlias = Sequence[pl.Series]
-Figure: TypeAlias = Callable[[Found], Array]
+Aggregates: TypeAlias = Sequence[pl.Series]
+Figure: TypeAlias = Callable[[Aggregates], Array]
 
 
 @dataclass
@@ -45,10 +45,10 @@ class Totals:
     def measures(self) -> Mapping[str, pl.Expr]:
         return self.inputs.weights.columns
 
-    def add(self, aggregate: pl.Expr) -> Callable[[Found], pl.Series]:
+    def add(self, aggregate: pl.Expr) -> Callable[[Aggregates], pl.Series]:
         place = len(self.exprs)
         self.exprs.append(aggregate)
-        return lambda found: found[place]
+        return lambda aggregates: aggregates[place]
 
     def kept(self, flag: pl.Expr | None) -> pl.Expr | None:
         """The flag, but false in the rows that do not count. None stands for every row."""
@@ -73,27 +73,29 @@ class Totals:
         weighs = self.kept(weight > 0 if flag is None else flag & (weight > 0))
         total, rows = self.add(_where(weighs, weight).sum()), self._rows(weighs)
         # A sliding sum keeps a trace of the rows that have left it, so a zero needs the count.
-        return lambda found: np.where(rows(found) > 0, total(found).to_numpy(), 0)
+        return lambda aggregates: np.where(rows(aggregates) > 0, total(aggregates).to_numpy(), 0)
 
     def sum(self, values: pl.Expr) -> Figure:
         total = self.add(_where(self.kept(None), values).sum())
-        return lambda found: total(found).to_numpy()
+        return lambda aggregates: total(aggregates).to_numpy()
 
-    def checks(self) -> Callable[[Found], None]:
+    def checks(self) -> Callable[[Aggregates], None]:
         """Refuse the values that `Reduction.clean` refuses."""
         faulty, missing = [], []
-        for each in self.reduction.all_checks:
-            if each.fault:
-                faulty.append((each.refuse_faulty, self._rows(self._in_every_row(~each.expr))))
-            if each.refuses_nulls(self.inputs.options.nulls):
-                missing.append((each.refuse_missing, self._nulls(each.expr)))
+        for value_check in self.reduction.all_checks:
+            if value_check.fault:
+                faulty.append(
+                    (value_check.refuse_faulty, self._rows(self._in_every_row(~value_check.expr)))
+                )
+            if value_check.refuses_nulls(self.inputs.options.nulls):
+                missing.append((value_check.refuse_missing, self._nulls(value_check.expr)))
         weight = self.weight() if "weight" in self.measures else None
 
-        def check(found: Found) -> None:
+        def check(aggregates: Aggregates) -> None:
             for refuse, rows in faulty + missing:
-                refuse(int(rows(found).sum()))
+                refuse(int(rows(aggregates).sum()))
             if weight is not None:
-                self.inputs.weights.check_total(weight(found).max(initial=0))
+                self.inputs.weights.check_total(weight(aggregates).max(initial=0))
 
         return check
 
@@ -107,10 +109,10 @@ class Totals:
                 self.inputs.labels.truth.expr.len() if self.length is None else self.length
             )
 
-        def read(found: Found) -> Array:
+        def read(aggregates: Aggregates) -> Array:
             if "n" in self.measures:
-                check_total_rows(max(total(found), default=0))
-            return total(found).cast(pl.Int64).to_numpy()
+                check_total_rows(max(total(aggregates), default=0))
+            return total(aggregates).cast(pl.Int64).to_numpy()
 
         return read
 
@@ -118,7 +120,7 @@ class Totals:
         if "n" in self.measures or self.every_row is not None:
             return self._rows(self._in_every_row(column.is_null()))
         nulls = self.add(column.null_count())  # which reads no values
-        return lambda found: nulls(found).to_numpy()
+        return lambda aggregates: nulls(aggregates).to_numpy()
 
     def _in_every_row(self, flag: pl.Expr) -> pl.Expr:
         return flag if self.every_row is None else flag & self.every_row
@@ -140,11 +142,11 @@ def from_sums(
     rows, check_values = totals.count(), totals.checks()
     check_classes = _class_checks(totals, metric, rows)
 
-    def evaluate(found: Found) -> pl.Series:
-        check_values(found)
-        check_classes(found)
-        column = filled(metric.name, value(found), inputs.options.zero_division)
-        return column.cast(dtype).scatter(np.flatnonzero(rows(found) == 0), None)
+    def evaluate(aggregates: Aggregates) -> pl.Series:
+        check_values(aggregates)
+        check_classes(aggregates)
+        column = filled(metric.name, value(aggregates), inputs.options.zero_division)
+        return column.cast(dtype).scatter(np.flatnonzero(rows(aggregates) == 0), None)
 
     return pl.map_batches(totals.exprs, evaluate, dtype, is_elementwise=True)
 
@@ -153,9 +155,9 @@ def _mean_loss(totals: Totals, metric: Metric) -> Figure:
     (loss,) = totals.reduction.sums.values()
     total, weight = totals.sum(loss), totals.weight()
 
-    def read(found: Found) -> Array:
-        whole = weight(found)
-        return np.where(whole > 0, divide(total(found), whole).clip(*metric.bounds), np.nan)
+    def read(aggregates: Aggregates) -> Array:
+        whole = weight(aggregates)
+        return np.where(whole > 0, divide(total(aggregates), whole).clip(*metric.bounds), np.nan)
 
     return read
 
@@ -167,8 +169,8 @@ def _label_metric(totals: Totals, metric: Metric) -> Figure:
     if metric.view == "rows":
         is_right = truth.eq_missing(pred)
         right, wrong = totals.weight(is_right), totals.weight(~is_right)
-        return lambda found: metric.value(
-            Outcomes({"right": right(found), "wrong": wrong(found)}, view="rows")
+        return lambda aggregates: metric.value(
+            Outcomes({"right": right(aggregates), "wrong": wrong(aggregates)}, view="rows")
         )
 
     classes = _listed(labels) if metric.is_averaged else [_positive(labels)]
@@ -177,8 +179,10 @@ def _label_metric(totals: Totals, metric: Metric) -> Figure:
         for label in classes
     ]
 
-    def read(found: Found) -> Array:
-        counts = dict(zip(OUTCOMES, np.hstack([each(found) for each in outcomes]), strict=True))
+    def read(aggregates: Aggregates) -> Array:
+        counts = dict(
+            zip(OUTCOMES, np.hstack([of_class(aggregates) for of_class in outcomes]), strict=True)
+        )
         groups = len(counts["tp"]) // len(classes)
         ids = np.tile(np.arange(groups), len(classes))
         counts |= {"slice": ids, "copies": np.ones(len(ids))}
@@ -194,17 +198,17 @@ def _outcomes(totals: Totals, true: pl.Expr, said: pl.Expr) -> Figure:
     if "weight" in totals.measures:  # a difference of weights could drown light rows
         flags = true & said, ~true & said, true & ~said, ~true & ~said
         sums = [totals.weight(flag) for flag in flags]
-        return lambda found: np.array([total(found) for total in sums])
+        return lambda aggregates: np.array([total(aggregates) for total in sums])
     counts = [totals.count(flag) for flag in (true & said, said, true, None)]
 
-    def read(found: Found) -> Array:
-        tp, predicted, positives, rows = (count(found) for count in counts)
+    def read(aggregates: Aggregates) -> Array:
+        tp, predicted, positives, rows = (count(aggregates) for count in counts)
         return np.array([tp, predicted - tp, positives - tp, rows - positives - predicted + tp])
 
     return read
 
 
-def _class_checks(totals: Totals, metric: Metric, rows: Figure) -> Callable[[Found], None]:
+def _class_checks(totals: Totals, metric: Metric, rows: Figure) -> Callable[[Aggregates], None]:
     """Check the classes as the frame method does, on a few that stand for them all."""
     labels = totals.inputs.labels
     options, dtype = labels.options, labels.dtype
@@ -233,14 +237,16 @@ def _class_checks(totals: Totals, metric: Metric, rows: Figure) -> Callable[[Fou
     ]
     agreeing = totals.count(columns[0] == columns[1]) if checks_spelling else None
 
-    def check(found: Found) -> None:
+    def check(aggregates: Aggregates) -> None:
         for role, count in scores.items():
-            labels.refuse_scores(role, int(count(found).sum()))
-        seen = [pl.concat([end(found) for end in pair]).unique() for pair in ends]
-        if agreeing is not None and not agreeing(found).any():
-            labels.refuse_near_misses(seen[0], seen[1], "y_pred", int(rows(found).sum()))
+            labels.refuse_scores(role, int(count(aggregates).sum()))
+        seen = [pl.concat([end(aggregates) for end in pair]).unique() for pair in ends]
+        if agreeing is not None and not agreeing(aggregates).any():
+            labels.refuse_near_misses(seen[0], seen[1], "y_pred", int(rows(aggregates).sum()))
         if telling:
-            present = as_series([label for label in telling if having[label](found).any()], dtype)
+            present = as_series(
+                [label for label in telling if having[label](aggregates).any()], dtype
+            )
             find_classes([*seen, present], options.labels, options.positive)[0].code_of()
 
     return check
@@ -249,11 +255,13 @@ def _class_checks(totals: Totals, metric: Metric, rows: Figure) -> Callable[[Fou
 def _comparable(labels: LabelColumns) -> list[pl.Expr]:
     """The label columns, in the dtype that they share."""
 
-    def cast(column: pl.Expr, own: pl.DataType) -> pl.Expr:
-        if own == labels.dtype:
+    def cast(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        if dtype == labels.dtype:
             return column
         # Not strict, so that an infinite score lives to be reported as one.
-        return (column.cast(pl.String) if is_text(own) else column).cast(labels.dtype, strict=False)
+        return (column.cast(pl.String) if is_text(dtype) else column).cast(
+            labels.dtype, strict=False
+        )
 
     return [cast(field.expr, field.dtype) for field in labels.fields.values()]
 

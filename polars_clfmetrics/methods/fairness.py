@@ -85,11 +85,11 @@ def fairness(
         allowed = _allowed(groups, reference)
 
         def columns(metric: Metric) -> dict[str, Array]:
-            own, overall = sample.statistic(metric), pooled.statistic(metric)
-            gaps = _gaps(own, overall, groups, allowed, reference, options.tail)
+            by_group, overall = sample.statistic(metric), pooled.statistic(metric)
+            gaps = _gaps(by_group, overall, groups, allowed, reference, options.tail)
             return (
                 {"n": sample.denominator(metric)}
-                | bounded("value", estimate(own, options.tail))
+                | bounded("value", estimate(by_group, options.tail))
                 | gaps
             )
 
@@ -104,7 +104,7 @@ def fairness(
 
 
 def _gaps(
-    own: Statistic,
+    by_group: Statistic,
     overall: Statistic,
     groups: Groups,
     allowed: Array,
@@ -113,19 +113,19 @@ def _gaps(
 ) -> dict[str, Array]:
     partner, every = groups.strata.ids, np.arange(len(groups.rows))
     if reference == "overall":
-        found = Contrast(own, every, overall, partner, is_part=True)
+        contrast = Contrast(by_group, every, overall, partner, is_part=True)
         is_reference = np.zeros(len(partner), bool)
     else:
-        merit = own.value if reference == "highest" else groups.rows
+        merit = by_group.value if reference == "highest" else groups.rows
         partner = groups.strata.best(merit, allowed)[partner]
-        found, is_reference = Contrast(own, every, own, partner), partner == every
+        contrast, is_reference = Contrast(by_group, every, by_group, partner), partner == every
     if reference == "highest":
-        difference, ratio, p = against_highest(found, groups.strata, allowed, tail)
+        difference, ratio, p = against_highest(contrast, groups.strata, allowed, tail)
     else:
-        difference, ratio, p = found.estimate(tail), found.ratio(tail), found.p_value()
+        difference, ratio, p = contrast.estimate(tail), contrast.ratio(tail), contrast.p_value()
     gaps = bounded("difference", difference) | bounded("ratio", ratio) | {"p_value": p}
     # A group that is alone in its stratum has no gap, and so passes no gate on one.
-    strata, is_peer = groups.strata, groups.named & ~np.isnan(own.value)
+    strata, is_peer = groups.strata, groups.named & ~np.isnan(by_group.value)
     is_alone = np.bincount(strata.ids, is_peer, strata.size)[strata.ids] - is_peer < 1
     lacks_gap = (partner < 0) | (is_alone & bool(groups.keys))
     for name, values in gaps.items():

@@ -38,7 +38,7 @@ class Watch(NamedTuple):
     alpha: float = 0.05
 
 
-class _Found(NamedTuple):
+class _InWindows(NamedTuple):
     """One metric in some windows. Each array is shaped (slice, window)."""
 
     n: Array
@@ -74,12 +74,12 @@ def monitor(
 def _table(
     sample: Sample, metrics: Sequence[Metric], calendar: Calendar, span: pl.Series, alpha: float
 ) -> pl.DataFrame:
-    seen = _grains(sample.given).drop_nulls().to_numpy()
+    seen = _grains(sample.before_drops).drop_nulls().to_numpy()
     grains = range(seen.min(), seen.max() + 1) if len(seen) else range(0)
     windows = calendar.windows(grains, calendar.period)
     size = sample.slices.size * len(windows.name) * len(metrics)
     check_limit(size, MOST_RESULT_ROWS, "rows", Message("pass a longer {every}, or fewer slices"))
-    found, is_reference = _in_windows(sample, metrics, windows), windows.within(span)
+    by_metric, is_reference = _in_windows(sample, metrics, windows), windows.within(span)
 
     # Rolling windows share rows, so the variation over time is taken from the steps between them.
     steps = windows if windows.depth == 1 else calendar.windows(grains, calendar.every)
@@ -88,22 +88,27 @@ def _table(
     if len(sample.table):
         _check_reference(sample, steps, windows, is_reference)
     if windows.depth == 1:
-        of_steps = [Readings(*(part[:, is_reference] for part in f.readings)) for f in found]
+        of_steps = [Readings(*(part[:, is_reference] for part in f.readings)) for f in by_metric]
     else:
-        of_steps = [each.readings for each in _in_windows(sample, metrics, steps)]
+        of_steps = [
+            watched_metric.readings for watched_metric in _in_windows(sample, metrics, steps)
+        ]
 
-    tested = (np.count_nonzero(~np.isnan(each.estimate.value) & ~is_reference) for each in found)
+    tested = (
+        np.count_nonzero(~np.isnan(watched_metric.estimate.value) & ~is_reference)
+        for watched_metric in by_metric
+    )
     tests = sum(len(metric.alerting_sides) * n for metric, n in zip(metrics, tested, strict=True))
     tail = alpha / max(int(tests), 1)
 
-    def rows(metric: Metric, own: _Found, reference: Readings) -> pl.DataFrame:
-        usual = expected_range(metric, own.readings, is_reference, lengths, reference, tail)
-        value = own.estimate.value
+    def rows(metric: Metric, watched: _InWindows, reference: Readings) -> pl.DataFrame:
+        usual = expected_range(metric, watched.readings, is_reference, lengths, reference, tail)
+        value = watched.estimate.value
         passes = {"low": value < usual.low - 1e-12, "high": value > usual.high + 1e-12}
         alert = np.any([passes[side] for side in metric.alerting_sides], axis=0) & ~is_reference
         columns = {
-            "n": own.n,
-            **bounded("value", own.estimate),
+            "n": watched.n,
+            **bounded("value", watched.estimate),
             "is_reference": np.broadcast_to(is_reference, value.shape),
             **bounded("expected", usual),
             "alert": np.where(np.isnan(usual.low), np.nan, alert),
@@ -116,7 +121,7 @@ def _table(
             *(nullable(name, values.ravel()) for name, values in columns.items()),
         ).cast({"alert": pl.Boolean})
 
-    return by_slice([*map(rows, metrics, found, of_steps)])
+    return by_slice([*map(rows, metrics, by_metric, of_steps)])
 
 
 def _grains(cells: pl.DataFrame) -> pl.Series:
@@ -145,18 +150,18 @@ def _check_reference(sample: Sample, steps: Windows, windows: Windows, is_refere
         raise refusal("no whole {period} fits in {reference_period}; lengthen that")
 
 
-def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> list[_Found]:
+def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> list[_InWindows]:
     shape = sample.slices.size, len(windows.name)
     figures = np.zeros((len(metrics), len(Estimate._fields) + len(Readings._fields), *shape))
     rows = np.zeros((len(metrics), *shape), np.int64)
     for places, part in _laid_over(sample, windows):
-        for own, n, metric in zip(figures, rows, metrics, strict=True):
+        for figure, n, metric in zip(figures, rows, metrics, strict=True):
             statistic = part.statistic(metric)
-            found = [*estimate(statistic, sample.options.tail), *Readings.from_statistic(statistic)]
-            own[:, :, places] = np.reshape(found, (len(found), shape[0], len(places)))
+            parts = [*estimate(statistic, sample.options.tail), *Readings.from_statistic(statistic)]
+            figure[:, :, places] = np.reshape(parts, (len(parts), shape[0], len(places)))
             n[:, places] = part.denominator(metric).reshape(shape[0], len(places))
     pairs = zip(rows, figures, strict=True)
-    return [_Found(n, Estimate(*own[:3]), Readings(*own[3:])) for n, own in pairs]
+    return [_InWindows(n, Estimate(*figure[:3]), Readings(*figure[3:])) for n, figure in pairs]
 
 
 def _laid_over(sample: Sample, windows: Windows) -> Iterator[tuple[Array, Sample]]:
@@ -170,13 +175,13 @@ def _laid_over(sample: Sample, windows: Windows) -> Iterator[tuple[Array, Sample
     for layers in blocks(min(depth, len(windows.name)), at_once):
         places, units, ids, width = [], [], [], 0
         for layer in range(layers.start, layers.stop):
-            own = np.arange(layer, len(windows.name), depth)
-            found = np.searchsorted(windows.first[own], grain, "right") - 1
-            inside = np.flatnonzero((found >= 0) & (grain < windows.stop[own][found]))
-            ids.append(found[inside] + width)
+            in_layer = np.arange(layer, len(windows.name), depth)
+            window = np.searchsorted(windows.first[in_layer], grain, "right") - 1
+            inside = np.flatnonzero((window >= 0) & (grain < windows.stop[in_layer][window]))
+            ids.append(window[inside] + width)
             units.append(inside)
-            places.append(own)
-            width += len(own)
+            places.append(in_layer)
+            width += len(in_layer)
         part = sample.take(np.concatenate(units))
         slices = Slices(part.slices.ids * width + np.concatenate(ids), sample.slices.size * width)
         yield np.concatenate(places), part.over(slices)

@@ -40,13 +40,13 @@ _TEXT = "text:"
 
 def report(source: Source[Out], y_true: Columns, model: Model, options: Options) -> Out:
     inputs = source.describe(Roles(y_true, [model]), options)
-    given = inputs.given(model.name)
-    if (inputs.options.positive is not None) and (given.class_scores or not given.scores):
+    available = inputs.available(model.name)
+    if (inputs.options.positive is not None) and (available.class_scores or not available.scores):
         raise refusal(
             "report does not take {positive}, unless to say which class a lone {y_score} is for: "
             "it treats every class alike; show a single class with {labels}"
         )
-    if not given.predictions:
+    if not available.predictions:
         return _of_scores(source, inputs, _for_classes(options, ["roc_auc"], "summary"))
     metrics = _for_classes(options, HEADLINE, "summary")
     if not any(is_from_table(metric, "support") for metric in metrics):
@@ -55,19 +55,19 @@ def report(source: Source[Out], y_true: Columns, model: Model, options: Options)
         m: _for_scored_classes(m, inputs) for m in reading_scores(metrics)
     }
     of_labels = [metric for metric in metrics if metric not in of_scores]
-    every = [each for of_classes in of_scores.values() for each in of_classes]
+    every = [of_class for of_classes in of_scores.values() for of_class in of_classes]
 
     def table(sample: Sample) -> pl.DataFrame:
         classes, (slice_ids, codes) = sample.confusion.classes, sample.confusion.shown_classes()
-        found = estimates(Outcomes.for_each_class(sample.confusion), of_labels, sample.design)
+        by_metric = estimates(Outcomes.for_each_class(sample.confusion), of_labels, sample.design)
         scored = sample.estimates(every)
         for metric, of_classes in of_scores.items():
             parts = np.full((3, len(codes)), np.nan)  # a class without scores has no value
-            for each in of_classes:
-                rows = codes == classes.code_of(each.label)
-                parts[:, rows] = scored[each].take(slice_ids[rows])
-            found[metric] = Estimate(*parts)
-        columns = metric_columns({metric: found[metric] for metric in metrics}, options)
+            for of_class in of_classes:
+                rows = codes == classes.code_of(of_class.label)
+                parts[:, rows] = scored[of_class].take(slice_ids[rows])
+            by_metric[metric] = Estimate(*parts)
+        columns = metric_columns({metric: by_metric[metric] for metric in metrics}, options)
         return wide_table(slice_ids, classes.values[codes].alias("label"), *columns)
 
     plan = partial(for_metrics, [*of_labels, *every])
@@ -91,7 +91,7 @@ def _of_scores(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -
         support = pl.Series("support", OneVsRest(sample.scores, index).support)
         return wide_table(np.arange(len(support)), *columns, support)
 
-    plan = partial(for_metrics, [each for of_classes in by_metric for each in of_classes])
+    plan = partial(for_metrics, [planned for of_classes in by_metric for planned in of_classes])
     return run(source, inputs, plan, partial(for_each_class, of_class, is_labelled=True))
 
 
@@ -102,7 +102,7 @@ def with_every_class(table: Callable[[Sample], pl.DataFrame]) -> Callable[[Sampl
         listed = 0 if sample.classes is None else sample.classes.listed
         way_out = Message("pass fewer {labels} or slices")
         check_limit(sample.slices.size * listed, MOST_RESULT_ROWS, "rows", way_out)
-        return replace(sample, has_every_class=True).in_runs(listed, table)
+        return replace(sample, has_every_class=True).in_blocks(listed, table)
 
     return tabulate
 
@@ -140,15 +140,15 @@ def _blocks(digits: int, sample: Sample) -> pl.DataFrame:
 
     def values(suffix: str) -> Array:
         metrics = find_metrics([name + suffix for name in HEADLINE])
-        found = values_of(metrics, confusion if suffix else Outcomes.for_each_class(confusion))
-        table = np.column_stack([found[metric] for metric in metrics])
+        by_metric = values_of(metrics, confusion if suffix else Outcomes.for_each_class(confusion))
+        table = np.column_stack([by_metric[metric] for metric in metrics])
         return np.where(np.isnan(table), options.zero_division or 0, table)
 
     slice_ids, codes = confusion.shown_classes()
     names = [
         printable(str(name)) for name in options.labels or exact_values(confusion.classes.values)
     ]
-    each, micro = values(""), values("_micro")
+    by_class, micro = values(""), values("_micro")
     samples = values("_samples") if confusion.multilabel else None
     shown, everything = (
         confusion.counts(view, confusion.units.weight) for view in ("shown", "classes")
@@ -169,12 +169,12 @@ def _blocks(digits: int, sample: Sample) -> pl.DataFrame:
         pooled = confusion.multilabel or i in partial
         averages: list[tuple[str, _Values]] = [
             ("micro avg", micro[i]) if pooled else ("accuracy", [None, None, micro[i, 2]]),
-            ("macro avg", [_mean(column, np.ones(len(sizes))) for column in each[rows].T]),
-            ("weighted avg", [_mean(column, sizes) for column in each[rows].T]),
+            ("macro avg", [_mean(column, np.ones(len(sizes))) for column in by_class[rows].T]),
+            ("weighted avg", [_mean(column, sizes) for column in by_class[rows].T]),
             *([] if samples is None else [("samples avg", samples[i])]),
         ]
         labels = [names[code] for code in codes[rows]]
-        classes = list(zip(labels, each[rows].tolist(), sizes.tolist(), strict=True))
+        classes = list(zip(labels, by_class[rows].tolist(), sizes.tolist(), strict=True))
         # Multilabel supports can sum past 2⁶³.
         total: object = sizes.sum() if sizes.dtype.kind == "f" else sum(sizes.tolist())
         texts.append(_layout(classes, [(*line, total) for line in averages], digits))

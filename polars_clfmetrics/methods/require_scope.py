@@ -121,9 +121,9 @@ def _is_null_key(name: str, table: pl.DataFrame) -> pl.Expr:
 def absence(selector: pl.Expr, table: pl.DataFrame) -> str | None:
     """What the filter asks for and the table lacks, in words; None if it is all there."""
     for test, negated in _Term.unwrapped(selector).atoms():
-        if not negated and (found := _equality(test)):
-            existing = table.select(found[0]).unique(maintain_order=True)
-            for value in found[1]:
+        if not negated and (equality := _equality(test)):
+            existing = table.select(equality[0]).unique(maintain_order=True)
+            for value in equality[1]:
                 if not existing.select(pl.first().eq(value).any()).item():
                     wanted = f"{existing.columns[0]} = {pl.select(value).item()!r}"
                     return f"no row has {wanted}; there is {listing(existing.to_series(), 30)}"

@@ -46,10 +46,10 @@ def asked_or(inputs: Inputs, usual: Sequence[str]) -> list[Metric]:
 
 def for_slices(inputs: Inputs, names: Sequence[str]) -> list[str]:
     """Score metrics, as macro averages if several classes are scored and none is positive."""
-    given = inputs.given("y_pred")
+    available = inputs.available("y_pred")
     return [
         f"{name}_macro"
-        if given.class_scores and not (inputs.options.positive is not None)
+        if available.class_scores and not (inputs.options.positive is not None)
         else name
         for name in names
     ]
@@ -69,12 +69,17 @@ def _summarise(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -
 
 
 def is_one_sum(inputs: Inputs, metrics: Sequence[Metric]) -> bool:
-    options, given = inputs.options, inputs.given("y_pred")
+    options, available = inputs.options, inputs.available("y_pred")
     others = options.by, options.count, options.confidence, options.labels
     return (
         all(metric.reads_scores and metric.is_summed(0) for metric in metrics)
-        and not (given.predictions or given.class_scores or given.multilabel or options.margins)
-        and all(each is None for each in others)
+        and not (
+            available.predictions
+            or available.class_scores
+            or available.multilabel
+            or options.margins
+        )
+        and all(option is None for option in others)
         and options.nulls == "raise"
         and all(expr.meta.is_column() for _, expr in inputs.roles.named(options))
     )

@@ -72,8 +72,8 @@ class Calendar:
             fault = "{} is {}, and holds no dates, times or whole numbers; {}"
             raise refusal(fault, time.subject, dtype, way_out)
         durations = {"every": every, "period": every if period is None else period}
-        parts = {role: _parts(role, each, time) for role, each in durations.items()}
-        every, period = ("".join(f"{n}{unit}" for n, unit in each) for each in parts.values())
+        parts = {role: _parts(role, length, time) for role, length in durations.items()}
+        every, period = ("".join(f"{n}{unit}" for n, unit in length) for length in parts.values())
         both = [*parts["every"], *parts["period"]]
         if dtype.is_integer():
             return cls(time, every, period, math.gcd(*(n for n, _ in both)))
@@ -104,24 +104,24 @@ class Calendar:
             "time", every=self.every, period=period, include_boundaries=True
         )
         try:
-            found = laid.agg(first=pl.first("grain"), stop=pl.last("grain") + 1)
+            edges = laid.agg(first=pl.first("grain"), stop=pl.last("grain") + 1)
         except pl.exceptions.ComputeError as error:
             raise refusal("cannot lay windows of {every} {!r}: {}", self.every, error) from error
         return Windows(
-            found["time"].cast(self._name_dtype).alias("window"),
-            found["_lower_boundary"].cast(self._edge_dtype),
-            found["_upper_boundary"].cast(self._edge_dtype),
-            found["first"].to_numpy(),
-            found["stop"].to_numpy(),
+            edges["time"].cast(self._name_dtype).alias("window"),
+            edges["_lower_boundary"].cast(self._edge_dtype),
+            edges["_upper_boundary"].cast(self._edge_dtype),
+            edges["first"].to_numpy(),
+            edges["stop"].to_numpy(),
         )
 
-    def span(self, given: object) -> pl.Series:
+    def span(self, period: object) -> pl.Series:
         """The two ends of the reference period, to compare with the edges of windows."""
-        if not (isinstance(given, tuple | list) and len(given) == 2):
-            raise refusal("{reference_period} must be a start and an end, got {!r}", given)
-        ends = pl.concat([self._edge(each) for each in given])
+        if not (isinstance(period, tuple | list) and len(period) == 2):
+            raise refusal("{reference_period} must be a start and an end, got {!r}", period)
+        ends = pl.concat([self._edge(end) for end in period])
         if not (ends.head(1) < ends.tail(1)).item():
-            raise refusal("{reference_period} must start before it ends, got {!r}", given)
+            raise refusal("{reference_period} must start before it ends, got {!r}", period)
         return ends
 
     @property
@@ -146,18 +146,18 @@ class Calendar:
         zoned = noon.dt.replace_time_zone(dtype.time_zone, non_existent="null")
         return zoned.fill_null(strategy="forward")
 
-    def _edge(self, given: object) -> pl.Series:
+    def _edge(self, moment: object) -> pl.Series:
         dtype = self._edge_dtype
         try:
             if not isinstance(dtype, pl.Datetime):
-                if isinstance(given, str | Integral):
-                    return pl.Series([int(given)], dtype=dtype)
-            elif isinstance(given, str | date | np.datetime64):
-                return _in_zone(datetime.fromisoformat(str(given)), dtype)
+                if isinstance(moment, str | Integral):
+                    return pl.Series([int(moment)], dtype=dtype)
+            elif isinstance(moment, str | date | np.datetime64):
+                return _in_zone(datetime.fromisoformat(str(moment)), dtype)
         except (ValueError, OverflowError, pl.exceptions.PolarsError):
             pass
         fault = "{reference_period} has {!r}, which is no time that {} of {} can hold"
-        raise refusal(fault, given, self.time.subject, self.time.dtype)
+        raise refusal(fault, moment, self.time.subject, self.time.dtype)
 
 
 def _in_zone(moment: datetime, dtype: pl.Datetime) -> pl.Series:

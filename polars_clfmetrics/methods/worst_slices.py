@@ -16,9 +16,9 @@ from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.excess import (
     Harm,
+    cluster_share_inside,
     harm_of,
     is_worse,
-    mates_inside,
     shared_variance,
 )
 from polars_clfmetrics.inference.statistic import Statistic
@@ -58,43 +58,45 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class SearchRows:
     """The rows under search. Sums over them are shaped (measure, ..., level), as `Harm` tests."""
 
     features: Sequence[Feature]
-    # Each row's level of outcome, such as right or wrong. Rows of level `levels` do not count.
+    # Each row's level of harm, such as right or wrong. Rows past the last level do not count.
     level: Array
     levels: int
     measures: Mapping[str, Array]
-    # For each way of clustering: `shared_variance`, and `mates_inside` for each feature.
+    # For each way of clustering: `shared_variance`, and each feature's `cluster_share_inside`.
     shared: Sequence[Array] = ()
-    mates: Sequence[Sequence[tuple[Array, Array]]] = ()
+    inside_shares: Sequence[Sequence[tuple[Array, Array]]] = ()
 
     @classmethod
     def from_features(
         cls, features: Sequence[Feature], harm: Harm, whole: Statistic, units: Units
-    ) -> "Rows":
+    ) -> "SearchRows":
         if not units.clusters:
             return cls(features, harm.level, harm.levels, units.measures)
-        weight, shared, mates = units.weight * (harm.level < harm.levels), [], []
+        weight, shared, inside_shares = units.weight * (harm.level < harm.levels), [], []
         for cluster, (variance, _) in zip(units.clusters[:2], whole.clustered.by_way, strict=False):
             design_effect = whole.clustered.design_effect(variance).item()
             shared.append(shared_variance(units, cluster, weight, design_effect))
-            inside = partial(mates_inside, units, cluster, weight)
-            mates.append([inside(each.codes, each.members) for each in features])
+            inside = partial(cluster_share_inside, units, cluster, weight)
+            inside_shares.append([inside(feature.codes, feature.members) for feature in features])
         measures = dict(zip(MEASURES, [units.n, units.weight, units.squares], strict=True))
-        return cls(features, harm.level, harm.levels, measures, shared, mates)
+        return cls(features, harm.level, harm.levels, measures, shared, inside_shares)
 
     @property
     def width(self) -> int:
         """How many measures a sum has. The row count is always the first."""
         return len({"n", *self.measures})
 
-    def take(self, index: Array) -> "Rows":
+    def take(self, index: Array) -> "SearchRows":
         features = [replace(f, codes=f.codes[index]) for f in self.features]
         measures = {name: values[index] for name, values in self.measures.items()}
         shared = [values[index] for values in self.shared]
-        return Rows(features, self.level[index], self.levels, measures, shared, self.mates)
+        return SearchRows(
+            features, self.level[index], self.levels, measures, shared, self.inside_shares
+        )
 
     def sums(self, combination: tuple[int, ...]) -> Array:
         """The sums for every choice of one condition from each of these features."""
@@ -110,12 +112,12 @@ class Rows:
         for axis, feature in enumerate(features, 1):
             sums = np.moveaxis(np.tensordot(feature.members, sums, (1, axis)), 0, axis)
         # A slice differs from the rest by its clusters only as far as it takes them whole.
-        for shared, of_features in zip(sums[self.width :], self.mates, strict=True):
-            mates, share = np.array(1.0), np.array(1.0)
-            for own_mates, own_share in (of_features[i] for i in combination):
-                mates = np.multiply.outer(mates, own_mates)
-                share = np.multiply.outer(share, own_share)
-            shared *= relative(mates - share, 1 - share).clip(0, 1)[..., None]
+        for shared, of_features in zip(sums[self.width :], self.inside_shares, strict=True):
+            if_inside, share = np.array(1.0), np.array(1.0)
+            for feature_inside, feature_share in (of_features[i] for i in combination):
+                if_inside = np.multiply.outer(if_inside, feature_inside)
+                share = np.multiply.outer(share, feature_share)
+            shared *= relative(if_inside - share, 1 - share).clip(0, 1)[..., None]
         return sums
 
     def mask(self, candidate: Candidate) -> Array:
@@ -130,7 +132,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Search:
-    rows: Rows
+    rows: SearchRows
     # From inner and outer sums: ln p that the inner rows are worse than the rest of the outer.
     test: Callable[[Array, Array], Array]
     # The other rows and these, if these are indeed worse. It is too slow to run on every slice.
@@ -148,26 +150,26 @@ class Search:
         parts = [self._sums(self.rows, candidates)]
         sizes = parts[0][0, 1:].sum(axis=-1)
         strength, open_ = log_p.copy(), np.ones(len(candidates), bool)
-        found: list[Array] = []
+        masks: list[Array] = []
         rejected = 0
         while rejected < _MOST_REJECTED and len(left := np.flatnonzero(open_ & (strength <= bar))):
             best = left[np.lexsort((sizes[left], strength[left].round(6)))[0]]
             open_[best] = False
             mask = self.rows.mask(candidates[best])
             if any(
-                2 * np.count_nonzero(mask & old) > np.count_nonzero(mask | old) for old in found
+                2 * np.count_nonzero(mask & old) > np.count_nonzero(mask | old) for old in masks
             ):
                 continue
             if (split := self.confirmed(mask)) is None:
                 rejected += 1
                 continue
             yield self.rows.predicate(candidates[best]), split, math.exp(log_p[best]) * tried
-            found.append(mask)
+            masks.append(mask)
             source = int(np.bincount(owner[mask]).argmax())
             claimed = np.flatnonzero(mask & (owner == source))
             parts.append(self._sums(self.rows.take(claimed), candidates))
             parts[source] = np.maximum(parts[source] - parts[-1], 0)
-            owner[claimed] = len(found)
+            owner[claimed] = len(masks)
             mostly_new = parts[0][0, 1:].sum(axis=-1) >= 2 / 3 * sizes
             strength = np.where(mostly_new, self.test(parts[0][:, 1:], parts[0][:, :1]), 0)
             for part in parts[1:]:
@@ -208,11 +210,11 @@ class Search:
         return candidates, np.concatenate(log_ps), tried
 
     @staticmethod
-    def _sums(rows: Rows, candidates: Sequence[Candidate]) -> Array:
+    def _sums(rows: SearchRows, candidates: Sequence[Candidate]) -> Array:
         """The sums of all the rows, then of each candidate."""
         parts = [
-            rows.sums(features)[:, *np.array([each.conditions for each in own]).T]
-            for features, own in grouped(candidates, lambda each: each.features).items()
+            rows.sums(features)[:, *np.array([candidate.conditions for candidate in group]).T]
+            for features, group in grouped(candidates, lambda candidate: candidate.features).items()
         ]
         return np.concatenate([rows.sums(())[:, None], *parts], axis=1)
 
@@ -264,16 +266,16 @@ def worst_slices(
     def table(whole: Sample) -> pl.DataFrame:
         """One row, which holds the list of findings."""
         check_listed_average([metric], whole)
-        found = (
+        findings = (
             [[*islice(_findings(whole, metric, settings), settings.top)]]
             if len(whole.table)
             else []
         )
-        return wide_table(np.arange(len(found)), pl.Series("found", found, pl.List(_FINDING)))
+        return wide_table(np.arange(len(findings)), pl.Series("found", findings, pl.List(_FINDING)))
 
     def finish(table: pl.DataFrame) -> pl.DataFrame:
-        found = table["found"].explode().drop_nulls().struct.unnest().fill_nan(None)
-        return found.sort("value", descending=not metric.higher_is_better, maintain_order=True)
+        findings = table["found"].explode().drop_nulls().struct.unnest().fill_nan(None)
+        return findings.sort("value", descending=not metric.higher_is_better, maintain_order=True)
 
     plan = partial(for_metrics, [metric], keeps_rows=True)
     return run(source.eager(), inputs, plan, table, finish=finish)
@@ -297,7 +299,7 @@ def _findings(whole: Sample, metric: Metric, settings: Settings) -> Iterator[dic
         split = whole.over(Slices(mask.astype(np.int64), 2))
         return split if is_worse(split.statistic(metric), settings.alpha) else None
 
-    rows = Rows.from_features(features, harm, overall, whole.units)
+    rows = SearchRows.from_features(features, harm, overall, whole.units)
     search = Search(rows, harm.test, confirmed, least, settings.alpha)
     for predicate, split, p in search.findings(settings.depth):
         sides = estimate(split.statistic(metric), whole.options.tail)

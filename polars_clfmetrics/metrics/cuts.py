@@ -57,11 +57,11 @@ class AtCut(OfOrder):
         pulls = _centred_slopes(self.excess, padded)
         error = _error(self.excess, padded, weights)
         moved = _cuts(chunks, [(self, sign * _REACH * error) for sign in (-1, 1)])
-        tighter, looser = (np.nan_to_num(_value(self, each) - value) for each in moved)
+        tighter, looser = (np.nan_to_num(_value(self, other_cut) - value) for other_cut in moved)
         slope = relative(looser - tighter, 2 * _REACH * error)
 
-        own = _centred_slopes(self.formula, cut)
-        effect = {name: own[name] - slope * pulls[name] for name in OUTCOMES}
+        at_cut = _centred_slopes(self.formula, cut)
+        effect = {name: at_cut[name] - slope * pulls[name] for name in OUTCOMES}
         of_slices = {f"of_{name}": effect[name] for name in OUTCOMES}
         of_slices["selected"] = cut["tp"] + cut["fp"]
         effects = row_effects(rows, chunks, _EFFECTS, of_slices, {})
@@ -76,7 +76,7 @@ class AtCut(OfOrder):
         reach = np.fmax.reduce([signs * move for move in moves]).clip(min=0)
         if not self.splits_ties:
             # The value can jump further than the slope tells. The allowance reaches such a jump.
-            noise = np.array([_error(self.formula, each, weights) for each in moved])
+            noise = np.array([_error(self.formula, other_cut, weights) for other_cut in moved])
             far = signs * np.array([tighter, looser]) + noise
             lacking = (far.clip(min=0) / _REACH) ** 2 - variance_of(units, effects)
             reach = np.fmax(reach, 2 * relative(lacking.clip(min=0), far))
@@ -109,7 +109,7 @@ def _value(metric: AtCut, cut: Counts) -> Array:
 
 def _centred_slopes(formula: pl.Expr, counts: Counts) -> Counts:
     """The number of rows is given, so a row counts only by how it differs from the others."""
-    slopes = slopes_of(lambda each: apply(each, [formula])[0], counts)
+    slopes = slopes_of(lambda moved: apply(moved, [formula])[0], counts)
     moments = np.array([[slopes[name] * counts[name], counts[name]] for name in OUTCOMES])
     mean = relative(*moments.sum(axis=0))
     return {name: slopes[name] - mean for name in OUTCOMES}
@@ -139,7 +139,7 @@ def _cuts(chunks: Iterable[Chunk], asked: Sequence[tuple[AtCut, Array]]) -> list
         for block, reached in zip(chunk.blocks, chunk.map(in_block, below=True), strict=True):
             deepest[..., block.slices] = np.fmax(deepest[..., block.slices], reached)
     assert deepest is not None
-    return [dict(zip(OUTCOMES, np.abs(each), strict=True)) for each in deepest]
+    return [dict(zip(OUTCOMES, np.abs(outcomes), strict=True)) for outcomes in deepest]
 
 
 def _deepest(metric: AtCut, slack: Array, block: Block, counts: Counts) -> Array:

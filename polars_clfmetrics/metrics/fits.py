@@ -73,10 +73,10 @@ class Fit(OfScores):
 
         def effect(slice_ids: Array, truth: Array, x: Array) -> Array:
             x, odds = _along(line, slice_ids, x)
-            found: Array = (truth - _chance(odds)) * (
+            influence: Array = (truth - _chance(odds)) * (
                 inverse[0, slice_ids] + inverse[1, slice_ids] * x
             )
-            return np.nan_to_num(found)
+            return np.nan_to_num(influence)
 
         def promised(rows: Units, x: Array) -> Array:
             x, odds = _along(line, rows.slices.ids, x)
@@ -120,10 +120,10 @@ class _LogOdds(Binary):
             if not (size * damping > 1e-12).any():
                 break
             tried = line._replace(level=line.level + step[0], slope=line.slope + step[1])
-            found = self._sums(tried)
-            is_better = found.loss <= sums.loss * (1 + 1e-13)
+            reached = self._sums(tried)
+            is_better = reached.loss <= sums.loss * (1 + 1e-13)
             line = _Line(*np.where(is_better, tried, line))
-            sums = _Sums(*np.where(is_better, found, sums))
+            sums = _Sums(*np.where(is_better, reached, sums))
             damping = np.where(is_better, 1, damping / 2)
         return line, sums
 
@@ -154,11 +154,11 @@ class _LogOdds(Binary):
         size = self.units.slices.size
 
         def highest(rows: Units, truth: Array, x: Array) -> Array:
-            found, weighs = np.full((2, 2 * size), -np.inf), _weight(rows, x) > 0
+            extremes, weighs = np.full((2, 2 * size), -np.inf), _weight(rows, x) > 0
             places = (rows.slices.ids + size * truth.astype(np.int64))[weighs]
-            np.maximum.at(found[0], places, -x[weighs])
-            np.maximum.at(found[1], places, x[weighs])
-            return found
+            np.maximum.at(extremes[0], places, -x[weighs])
+            np.maximum.at(extremes[1], places, x[weighs])
+            return extremes
 
         lowest, top = reduce_rows(highest, self.units, self.truth, self.x, join=np.maximum)
         return np.array([-lowest, top]).reshape(2, 2, size)

@@ -13,7 +13,7 @@ from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import Confusion, Marks, View
 from polars_clfmetrics.evaluation.formulas import Counts, apply, count_of
 from polars_clfmetrics.evaluation.influence import Influence, largest, mean_influence, variance_of
-from polars_clfmetrics.metrics.metric import Evidence, Given, Metric, Reads, confusion_of
+from polars_clfmetrics.metrics.metric import Available, Evidence, Metric, Reads, confusion_of
 
 
 class Count(Metric):
@@ -46,8 +46,8 @@ class Dropped(Count):
     def is_summed(self, classes: int) -> bool:
         return False
 
-    def check(self, given: Given) -> None:
-        if given.thresholds:
+    def check(self, available: Available) -> None:
+        if available.thresholds:
             fault = "{!r} is the same at every threshold; use {}"
             raise refusal(fault, self.name, Method("score_summary"))
 
@@ -58,8 +58,8 @@ class AtThreshold(Metric):
     averages = ()
     needs_probabilities = True
 
-    def check(self, given: Given) -> None:
-        if not given.thresholds:
+    def check(self, available: Available) -> None:
+        if not available.thresholds:
             fault = "{!r} weighs errors by the threshold; use {}, with that one in {thresholds}"
             raise refusal(fault, self.name, Method("curve"))
 
@@ -111,9 +111,9 @@ class OfLabelSets(Metric):
 
     averages = ()
 
-    def check(self, given: Given) -> None:
-        super().check(given)
-        self._check_multilabel(given)
+    def check(self, available: Available) -> None:
+        super().check(available)
+        self._check_multilabel(available)
 
 
 class OfRows(Metric):
@@ -132,9 +132,9 @@ class Answers(OfRows):
     def is_summed(self, classes: int) -> bool:
         return False
 
-    def check(self, given: Given) -> None:
-        super().check(given)
-        if given.drops_rows:
+    def check(self, available: Available) -> None:
+        super().check(available)
+        if available.drops_rows:
             raise refusal(
                 "{!r} counts missing predictions, which {nulls:drop} would hide from it; "
                 "pass {nulls:wrong}, or count the rows left out with the metric 'dropped'",
@@ -151,9 +151,9 @@ class OfSingleLabels(Metric):
     def is_summed(self, classes: int) -> bool:
         return False
 
-    def check(self, given: Given) -> None:
-        super().check(given)
-        if given.multilabel:
+    def check(self, available: Available) -> None:
+        super().check(available)
+        if available.multilabel:
             raise InputError(f"{self.name!r} needs one label a row, and these are multilabel")
 
 

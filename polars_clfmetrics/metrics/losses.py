@@ -13,7 +13,7 @@ from polars_clfmetrics.evaluation.loss_sums import LossSums
 from polars_clfmetrics.evaluation.rows import PerRow, map_rows, reduce_rows
 from polars_clfmetrics.evaluation.scores import BINS, OneVsRest, ScoredClasses
 from polars_clfmetrics.evaluation.units import Binary, Units
-from polars_clfmetrics.metrics.metric import Family, Given, Metric, Reads
+from polars_clfmetrics.metrics.metric import Available, Family, Metric, Reads
 from polars_clfmetrics.metrics.score_kinds import OfScores, RowRule
 
 
@@ -42,9 +42,9 @@ class Loss(OfScores):
     def is_summed(self, classes: int) -> bool:
         return not self.is_averaged
 
-    def row_rules(self, given: Given) -> list[RowRule]:
-        rules = super().row_rules(given)
-        is_whole = self.needs_probabilities and self.takes_whole_rows(given.scores)
+    def row_rules(self, available: Available) -> list[RowRule]:
+        rules = super().row_rules(available)
+        is_whole = self.needs_probabilities and self.takes_whole_rows(available.scores)
         return [*rules, "distribution"] if is_whole else rules
 
     @staticmethod
@@ -107,7 +107,7 @@ class Calibration(OfScores):
             lambda rows, truth, score: [rows.weight, truth * rows.weight, score * rows.weight],
         )
         means = {"observed": divide(hits, sizes), "mean_score": divide(scores, sizes)}
-        gaps = apply({k: each.ravel() for k, each in means.items()}, [m.formula for m in metrics])
+        gaps = apply({k: mean.ravel() for k, mean in means.items()}, [m.formula for m in metrics])
         weighed = (np.nansum(gap.reshape(sizes.shape) * sizes, axis=1) for gap in gaps)
         return [divide(total, sizes.sum(axis=1)) for total in weighed]
 
@@ -125,8 +125,8 @@ class Calibration(OfScores):
             ]
 
         def term(bins: Array, truth: Array, score: Array) -> Array:
-            found: Array = (truth - score.astype(float)) * np.sign(gaps).ravel()[bins]
-            return found
+            signed: Array = (truth - score.astype(float)) * np.sign(gaps).ravel()[bins]
+            return signed
 
         total, sums = (
             units.total(units.weight).astype(float)[:, None],
@@ -135,12 +135,12 @@ class Calibration(OfScores):
         gaps = beyond_rounding(divide(sums[0], total), 1)
         seen, promised = divide(sums[1:], total**2)
         terms = map_rows(term, bins, one.truth, one.score)
-        found = mean_influence(units, terms, value, np.zeros(1), np.ones(1))
+        influence = mean_influence(units, terms, value, np.zeros(1), np.ones(1))
         noise = np.maximum(seen, promised)
         # Noise makes a gap where there is none, and adds little to one that stands out of it.
         bias = np.sqrt(2 / np.pi * noise) * np.exp(-relative(gaps**2, 8 * noise))
         unseen = (noise - seen).sum(axis=1)
-        return found._replace(bias=bias.sum(axis=1), unseen=unseen, is_graded=True)
+        return influence._replace(bias=bias.sum(axis=1), unseen=unseen, is_graded=True)
 
 
 def _bin_totals(

@@ -49,7 +49,7 @@ Family: TypeAlias = Literal[
 _VIEWS: dict[Average, View] = {"positive": "class", "micro": "micro", "samples": "samples"}
 
 
-class Given(NamedTuple):
+class Available(NamedTuple):
     """What a call has to compute a metric from."""
 
     predictions: bool
@@ -348,13 +348,13 @@ class Metric:
         )
         return [table.counts_as(outcomes, self.view, self.label) for outcomes in sides]
 
-    def check(self, given: Given) -> None:
+    def check(self, available: Available) -> None:
         """Refuse a call that lacks what the metric is defined on."""
-        if not given.predictions:
+        if not available.predictions:
             fault = "{!r} needs a threshold; pass {y_pred} to {}, or use {}"
             raise refusal(fault, self.name, Method("summary"), Method("curve"))
         if self.average == "samples":
-            self._check_multilabel(given)
+            self._check_multilabel(available)
 
     def check_for_one_class(self, elsewhere: str) -> None:
         if not self.is_for_one_class:
@@ -365,7 +365,7 @@ class Metric:
         if self.reads_scores:
             fault = "{!r} takes in every threshold, so it has no value at one; use {}"
             raise refusal(fault, self.name, Method("score_summary"))
-        self.check(Given(predictions=True, thresholds=True))
+        self.check(Available(predictions=True, thresholds=True))
 
     def check_is_mean(self) -> None:
         if not self.is_mean:
@@ -417,8 +417,8 @@ class Metric:
                 self.name,
             )
 
-    def _check_multilabel(self, given: Given) -> None:
-        if not given.multilabel:
+    def _check_multilabel(self, available: Available) -> None:
+        if not available.multilabel:
             raise InputError(
                 f"{self.name!r} needs multilabel columns; "
                 "with one label a row, use 'accuracy' or 'error_rate'"

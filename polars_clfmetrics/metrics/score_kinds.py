@@ -14,7 +14,7 @@ from polars_clfmetrics.evaluation.averages import (
 )
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.scores import OneVsRest, ScoredClasses, ScoreTable
-from polars_clfmetrics.metrics.metric import Average, Evidence, Given, Metric, Reads
+from polars_clfmetrics.metrics.metric import Available, Average, Evidence, Metric, Reads
 
 MOST_PAIRED_CLASSES = 100
 # What every row has to meet: that it has one true class, or that its scores sum to 1.
@@ -95,20 +95,22 @@ class OfScores(Metric):
     def is_summed(self, classes: int) -> bool:
         return False
 
-    def row_rules(self, given: Given) -> list[RowRule]:
-        return ["one class"] if given.multilabel and self._needs_one_true_class(given) else []
+    def row_rules(self, available: Available) -> list[RowRule]:
+        return (
+            ["one class"] if available.multilabel and self._needs_one_true_class(available) else []
+        )
 
-    def check(self, given: Given) -> None:
-        if not given.scores:
+    def check(self, available: Available) -> None:
+        if not available.scores:
             fault = "{!r} needs scores, not labels; use {}, or pass {y_score}"
             raise refusal(fault, self.name, Method("score_summary"))
-        if self._needs_one_true_class(given) and not given.class_scores:
+        if self._needs_one_true_class(available) and not available.class_scores:
             raise InputError(
                 f"{self.name!r} needs one true class a row, and a score for each class"
             )
 
-    def _needs_one_true_class(self, given: Given) -> bool:
-        return self.average == "ovo" or self.takes_whole_rows(given.scores)
+    def _needs_one_true_class(self, available: Available) -> bool:
+        return self.average == "ovo" or self.takes_whole_rows(available.scores)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

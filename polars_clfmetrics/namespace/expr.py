@@ -33,16 +33,16 @@ class ClfExpr:
         self, metric: str | Metric, y_pred: Column, **options: Unpack[ExprOptions]
     ) -> pl.Expr:
         """Any metric. For a score metric `y_pred` holds scores. Averages need `labels`."""
-        (found,) = find_metrics([metric])
+        (record,) = find_metrics([metric])
         taken = ExprOptions.__annotations__.keys() - (
-            ["zero_division"] if found.reads_scores else []
+            ["zero_division"] if record.reads_scores else []
         )
         for option in options.keys() - taken:
             raise InputError(
-                f"{found.name!r} as an expression does not take `{option}`: it is one number for "
+                f"{record.name!r} as an expression does not take `{option}`: it is one number for "
                 "each of the query's own groups; the frame methods have slices and intervals"
             )
-        return aggregation(self._y_true, y_pred, found, Options.from_arguments(options))
+        return aggregation(self._y_true, y_pred, record, Options.from_arguments(options))
 
     @explained
     def accuracy(self, y_pred: Column, **options: Unpack[ExprOptions]) -> pl.Expr:

@@ -32,18 +32,20 @@ def run(
     """
 
     def derive(reduction: Reduction, reduced: pl.DataFrame) -> pl.DataFrame:
-        bound, given = reduction.inputs, reduction.compact(reduced)
-        rows, classes = reduction.clean(given), None
+        bound, before = reduction.inputs, reduction.compact(reduced)
+        rows, classes = reduction.clean(before), None
         if bound.labels.predictions:
             rows, classes = bound.labels.encode(rows)
         if bound.cluster:
             rows = rows.hstack(cluster_ids(rows.select(check.column for check in bound.cluster)))
 
         def table(keys: Sequence[str]) -> pl.DataFrame:
-            slices = _slices_of_kept(rows, given, keys)
+            slices = _slices_of_kept(rows, before, keys)
             model = bound.roles.models[0].name
-            found = tabulate(Sample(reduction, rows, given, slices, classes, model))
-            return with_keys(found if across_groups else with_every_slice(found, slices), slices)
+            numbered = tabulate(Sample(reduction, rows, before, slices, classes, model))
+            return with_keys(
+                numbered if across_groups else with_every_slice(numbered, slices), slices
+            )
 
         return finish(rolled_up(table, bound, hidden=bound.groups.names if across_groups else ()))
 

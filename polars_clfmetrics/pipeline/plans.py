@@ -14,7 +14,7 @@ from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import FEW_MODELS, Reduction
 from polars_clfmetrics.inputs.scores import ScoreColumns, Scored, Span, as_array
 from polars_clfmetrics.kernels.group import count
-from polars_clfmetrics.kernels.spill import Reading
+from polars_clfmetrics.kernels.spill import SpillPlan
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.metrics.losses import Loss
 from polars_clfmetrics.metrics.metric import Reads
@@ -34,7 +34,7 @@ def for_metrics(
     """
     for model in inputs.roles.models:
         for metric in metrics:
-            metric.check(inputs.given(model.name))
+            metric.check(inputs.available(model.name))
     of_scores, columns = reading_scores(metrics), _Needs(inputs)
     checks: list[Check] = []
     for name, scores in inputs.scores.items():
@@ -44,7 +44,9 @@ def for_metrics(
             scores.index_of()  # refused if it is not scored, whether or not a metric reads it
         rules = {"one class": scores.one_class_check, "distribution": scores.sum_check}
         for metric in of_scores:
-            checks += [rules[rule](metric.name) for rule in metric.row_rules(inputs.given(name))]
+            checks += [
+                rules[rule](metric.name) for rule in metric.row_rules(inputs.available(name))
+            ]
             for index in metric.indices(scores):
                 _ADDERS[metric.reads](columns, metric, scores, index)
     return columns.reduction([*{check.column: check for check in checks}.values()], keeps_rows)
@@ -97,19 +99,23 @@ class _Needs:
             self.sums[scores.column("support", index)] = weighted(truth.cast(pl.Int64), measures)
 
     def reduction(self, checks: Sequence[Check], keeps_rows: bool) -> Reduction:
-        inputs, keys, sums, reading, remarks = self.inputs, self.keys, self.sums, None, {}
+        inputs, keys, sums, spill_plan, remarks = self.inputs, self.keys, self.sums, None, {}
         for losses in self.rival_losses.values():
             sums |= loss_products(losses, inputs.weights.columns)
         if (self.ranked or self.by_row) and not keeps_rows:
             reads_rows = self.by_row or inputs.options.confidence is not None
-            reading = Reading([*dict.fromkeys(self.ranked)], self.by_row if reads_rows else None)
+            spill_plan = SpillPlan(
+                [*dict.fromkeys(self.ranked)], self.by_row if reads_rows else None
+            )
         if self.fitted:
             keys[_UNFITTED] = pl.any_horizontal(
                 (keys[s] == 0) | (keys[s] == 1) for s in self.fitted
             )
             remarks[_UNFITTED] = "the calibration fit leaves out a score of exactly 0 or 1 in %s"
-        keeps_rows |= reading is not None
-        return Reduction(inputs, checks, keys, sums, keeps_rows, reading=reading, remarks=remarks)
+        keeps_rows |= spill_plan is not None
+        return Reduction(
+            inputs, checks, keys, sums, keeps_rows, spill_plan=spill_plan, remarks=remarks
+        )
 
 
 _ADDERS: dict[Reads, Callable[[_Needs, Any, ScoreColumns, int | None], None]] = {
@@ -126,8 +132,8 @@ def for_ranking(span: Span | None, inputs: Inputs, *, may_spill: bool = True) ->
     (scores,) = inputs.scores.values()
     indices = scores.reported()
     keys = {name: expr for i in indices for name, expr in scores.truth_and_score(i).items()}
-    reading = Reading([scores.column("score", i) for i in indices]) if may_spill else None
-    return Reduction(inputs, [scores.check(span)], keys, keeps_rows=True, reading=reading)
+    spill_plan = SpillPlan([scores.column("score", i) for i in indices]) if may_spill else None
+    return Reduction(inputs, [scores.check(span)], keys, keeps_rows=True, spill_plan=spill_plan)
 
 
 def for_bins(
@@ -154,7 +160,7 @@ def for_bins(
 
     is_all = [*places] == [*range(len(scores.scored))]
     keys = {
-        "truth": pl.concat_arr(each.truth for each in scored),
+        "truth": pl.concat_arr(one.truth for one in scored),
         "scores": scores.matrix if is_all else as_array([(s.score, s.dtype) for s in scored]),
     }
     if not inputs.labels.multilabel:
@@ -167,9 +173,9 @@ def for_bins(
     classes = pl.lit(list(range(len(scored))), pl.Array(pl.Int32, len(scored))).alias(CLASS)
     # Each class meets its edges in its own precision.
     bins = pl.coalesce(
-        pl.when(pl.col(CLASS).is_in([i for i, each in enumerate(scored) if each.dtype == dtype]))
+        pl.when(pl.col(CLASS).is_in([i for i, one in enumerate(scored) if one.dtype == dtype]))
         .then(bin_of(Scored(pl.col("truth"), pl.col("scores"), dtype)))
-        for dtype in {each.dtype for each in scored}
+        for dtype in {one.dtype for one in scored}
     )  # fmt: skip
 
     def spread(rows: pl.DataFrame) -> pl.DataFrame:

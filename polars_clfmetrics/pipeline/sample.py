@@ -32,7 +32,7 @@ class Sample:
     # Checked cells or rows. Where there are predictions, it has the codes of `classes`.
     table: pl.DataFrame
     # The same before any were dropped.
-    given: pl.DataFrame
+    before_drops: pl.DataFrame
     slices: Slices
     classes: Classes | None
     model: str
@@ -117,23 +117,27 @@ class Sample:
         slices = replace(self.slices, ids=self.slices.ids[index])
         return replace(self, table=self.table[index], slices=slices)
 
-    def in_runs(self, width: int, derive: Callable[["Sample"], pl.DataFrame]) -> pl.DataFrame:
+    def in_blocks(self, width: int, derive: Callable[["Sample"], pl.DataFrame]) -> pl.DataFrame:
         """`derive` a run of slices at a time, for work that takes `width` values in each."""
         slices = self.slices
-        runs = blocks(slices.size, max(1, _VALUES_AT_ONCE // max(width, 1)))
-        if len(runs) <= 1:
+        parts = blocks(slices.size, max(1, _VALUES_AT_ONCE // max(width, 1)))
+        if len(parts) <= 1:
             return derive(self)
         order = np.argsort(slices.ids, kind="stable")
         starts = np.searchsorted(slices.ids[order], np.arange(slices.size + 1))
 
-        def part(run: slice) -> pl.DataFrame:
-            rows = self.take(order[starts[run.start] : starts[run.stop]])
-            emptied = slices.emptied[(slices.emptied >= run.start) & (slices.emptied < run.stop)]
-            own = Slices(rows.slices.ids - run.start, run.stop - run.start, (), emptied - run.start)
-            numbers = (pl.col("slice") + run.start).cast(pl.UInt32)
-            return derive(rows.over(own)).with_columns(numbers)
+        def part(block: slice) -> pl.DataFrame:
+            rows = self.take(order[starts[block.start] : starts[block.stop]])
+            emptied = slices.emptied[
+                (slices.emptied >= block.start) & (slices.emptied < block.stop)
+            ]
+            renumbered = Slices(
+                rows.slices.ids - block.start, block.stop - block.start, (), emptied - block.start
+            )
+            numbers = (pl.col("slice") + block.start).cast(pl.UInt32)
+            return derive(rows.over(renumbered)).with_columns(numbers)
 
-        return pl.concat(in_threads(part, runs), rechunk=False)
+        return pl.concat(in_threads(part, parts), rechunk=False)
 
 
 def design_of(inputs: Inputs) -> Design:

@@ -33,10 +33,10 @@ def wide_table(slice_ids: Array, *columns: pl.Series) -> pl.DataFrame:
     return pl.DataFrame([pl.Series("slice", slice_ids), *columns])
 
 
-def metric_columns(found: Mapping[Metric, Estimate], options: Options) -> list[pl.Series]:
+def metric_columns(by_metric: Mapping[Metric, Estimate], options: Options) -> list[pl.Series]:
     """A column for each metric, followed by its bounds when `confidence` is set."""
     columns = []
-    for metric, (value, low, high) in found.items():
+    for metric, (value, low, high) in by_metric.items():
         columns.append(filled(metric.name, value, metric.if_undefined(options.zero_division)))
         if options.confidence is not None and not metric.is_count:
             columns += [nullable(f"{metric.name}_low", low), nullable(f"{metric.name}_high", high)]
@@ -63,8 +63,8 @@ def for_each_class(
     tables = [table(part, p) for part, p in zip(parts, places, strict=True)]
     if not is_labelled and (scores.is_lone or sample.options.positive is not None):
         return tables[0]
-    for each, place in zip(tables, places, strict=True):
-        each.insert_column(1, scores.classes.new_from_index(place, each.height))
+    for class_table, place in zip(tables, places, strict=True):
+        class_table.insert_column(1, scores.classes.new_from_index(place, class_table.height))
     stacked = pl.concat(tables, how="vertical_relaxed", rechunk=False)
     return stacked.sort("slice", maintain_order=True) if sample.slices.size > 1 else stacked
 

@@ -28,7 +28,7 @@ from polars_clfmetrics.threads import cached_property
 from polars_clfmetrics.values import inner_dtype, is_number, is_text
 
 # For each column, the dtypes that it was found with, and a file that has each.
-Found: TypeAlias = dict[str, dict[pl.DataType, str]]
+SeenDtypes: TypeAlias = dict[str, dict[pl.DataType, str]]
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ class Dataset:
         with_rows = (piece.file for piece in self.pieces if row_count(piece.file))
         return next(with_rows, self.pieces[0].file)
 
-    def scan(self, columns: Sequence[str]) -> tuple[pl.LazyFrame, Found]:
+    def scan(self, columns: Sequence[str]) -> tuple[pl.LazyFrame, SeenDtypes]:
         """These columns of every piece, in their common dtypes."""
-        found: Found = {}
+        seen: SeenDtypes = {}
         frames = []
         for piece in self.pieces:
             frame = scan_parquet(piece.file, piece.row_groups, columns)
@@ -77,14 +77,14 @@ class Dataset:
                 check_columns(piece.file.name, schema.names(), columns)
                 frame = frame.select(pl.selectors.by_name(columns))
                 # Writers guess the dtypes of a file without rows, so such a file has no say.
-                if is_new(found, schema, columns) and not row_count(piece.file):
+                if is_new(seen, schema, columns) and not row_count(piece.file):
                     continue
-            note(found, {name: schema[name] for name in columns}, piece.file)
+            note(seen, {name: schema[name] for name in columns}, piece.file)
             frames.append(frame)
         if not frames:
-            return frame, found
-        common = unify(found)
-        return pl.concat([conform(frame, common) for frame in frames]), found
+            return frame, seen
+        common = unify(seen)
+        return pl.concat([conform(frame, common) for frame in frames]), seen
 
     def literals(self, piece: Piece) -> list[pl.Expr]:
         dtypes = self.partition_schema
@@ -98,40 +98,40 @@ def check_columns(file: str, present: Sequence[str], needed: Sequence[str], hint
         )
 
 
-def is_new(found: Found, schema: Mapping[str, pl.DataType], columns: Sequence[str]) -> bool:
-    return any(schema[name] not in found.get(name, {}) for name in columns)
+def is_new(seen: SeenDtypes, schema: Mapping[str, pl.DataType], columns: Sequence[str]) -> bool:
+    return any(schema[name] not in seen.get(name, {}) for name in columns)
 
 
-def note(found: Found, schema: Mapping[str, pl.DataType], file: File) -> None:
+def note(seen: SeenDtypes, schema: Mapping[str, pl.DataType], file: File) -> None:
     for name, dtype in schema.items():
-        found.setdefault(name, {}).setdefault(dtype, file.name)
+        seen.setdefault(name, {}).setdefault(dtype, file.name)
 
 
-def unify(found: Found) -> dict[str, pl.DataType]:
-    return {name: _widest(name, dtypes) for name, dtypes in found.items()}
+def unify(seen: SeenDtypes) -> dict[str, pl.DataType]:
+    return {name: _widest(name, dtypes) for name, dtypes in seen.items()}
 
 
 def conform(frame: pl.LazyFrame, schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
     """The columns of `schema`, in its dtypes. Unlike categories meet only by way of text."""
-    own = frame.collect_schema()
+    current = frame.collect_schema()
 
     def cast(name: str, dtype: pl.DataType) -> pl.Expr:
         column = pl.selectors.by_name(name).as_expr()
-        if own[name] == dtype:
+        if current[name] == dtype:
             return column
-        if _may_round(own[name], dtype):
+        if _may_round(current[name], dtype):
             return column.map_batches(partial(_exactly, dtype), dtype, is_elementwise=True)
-        return (column.cast(pl.String) if is_text(own[name]) else column).cast(dtype)
+        return (column.cast(pl.String) if is_text(current[name]) else column).cast(dtype)
 
     return frame.select(cast(name, dtype) for name, dtype in schema.items())
 
 
-def _may_round(own: pl.DataType, wanted: pl.DataType) -> bool:
-    while isinstance(own, pl.List | pl.Array):
-        own, wanted = inner_dtype(own), inner_dtype(wanted)
-    if own == pl.Datetime:  # nanoseconds reach only from 1677 to 2262
+def _may_round(current: pl.DataType, wanted: pl.DataType) -> bool:
+    while isinstance(current, pl.List | pl.Array):
+        current, wanted = inner_dtype(current), inner_dtype(wanted)
+    if current == pl.Datetime:  # nanoseconds reach only from 1677 to 2262
         return True
-    return own.is_integer() and wanted.is_float()
+    return current.is_integer() and wanted.is_float()
 
 
 def _exactly(dtype: pl.DataType, column: pl.Series) -> pl.Series:
@@ -167,11 +167,11 @@ def _widest(name: str, files: Mapping[pl.DataType, str]) -> pl.DataType:
     raise InputError(f"column {name!r} is {where}; write the files with one type")
 
 
-def mixed_floats(found: Found) -> dict[str, dict[pl.DataType, str]]:
+def mixed_floats(seen: SeenDtypes) -> dict[str, dict[pl.DataType, str]]:
     """The columns that have floats of several widths, and a file that has each."""
     floats = {
         name: {dtype: file for dtype, file in files.items() if inner_dtype(dtype).is_float()}
-        for name, files in found.items()
+        for name, files in seen.items()
     }
     return {name: files for name, files in floats.items() if len({*map(inner_dtype, files)}) > 1}
 

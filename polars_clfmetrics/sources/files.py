@@ -129,8 +129,10 @@ def _unquoted(name: str) -> str:
 def _stores(names: Sequence[str], options: Mapping[str, Any]) -> dict[str, tuple[Store, str]]:
     """For each name, its store and its path. The names of one bucket share a store."""
     shared: dict[Store, Store] = {}
-    places = {name: Store.locate(name, options) for name in names}
-    return {name: (shared.setdefault(store, store), path) for name, (store, path) in places.items()}
+    located = {name: Store.locate(name, options) for name in names}
+    return {
+        name: (shared.setdefault(store, store), path) for name, (store, path) in located.items()
+    }
 
 
 def _find(stores: Mapping[str, tuple[Store, str]], *, first: bool) -> list[File]:
@@ -168,21 +170,23 @@ def _each_once(files: Sequence[File]) -> list[File]:
     files once.
     """
     folders = {folder: os.path.realpath(folder) for folder in {_folder(file) for file in files}}
-    places = [
+    locations = [
         file.name
         if file.store.is_remote
         else f"{folders[_folder(file)]}/{file.path.rpartition('/')[2]}"
         for file in files
     ]
-    known, kept = set(places), dict[str, list[File]]()
+    known, kept = set(locations), dict[str, list[File]]()
     # Those with more partitions come first, so that `latest` gives way to `day=2`.
-    for file, place in sorted(
-        zip(files, places, strict=True), key=lambda f: -len(f[0].partition())
+    for file, location in sorted(
+        zip(files, locations, strict=True), key=lambda f: -len(f[0].partition())
     ):
         if not file.store.is_remote:
-            place = [place, *(hop for hop in _hops(Path(place)) if hop in known)][-1]
-        twins, own = kept.setdefault(place, []), file.partition()
-        if all(any(own.get(k, v) != v for k, v in twin.partition().items()) for twin in twins):
+            location = [location, *(hop for hop in _hops(Path(location)) if hop in known)][-1]
+        twins, partition = kept.setdefault(location, []), file.partition()
+        if all(
+            any(partition.get(k, v) != v for k, v in twin.partition().items()) for twin in twins
+        ):
             twins.append(file)
     return [file for twins in kept.values() for file in twins]
 
@@ -209,10 +213,10 @@ def _expand(lister: Disk | Bucket, pattern: str) -> list[Entry]:
             lister.file(pattern)  # no folder either, so a denial is the cause to report
         return []
     start, rest = (pattern, ["**"]) if entry else ("/".join(parts[: wild[0]]), parts[wild[0] :])
-    found = list(_walk(lister, start or "/", rest))
-    if any(entry.path.lower().endswith(PARQUET_ENDINGS) for entry in found):
-        found = [entry for entry in found if not entry.path.lower().endswith(_NOTES)]
-    paths = {entry.path for entry in found}
+    entries = list(_walk(lister, start or "/", rest))
+    if any(entry.path.lower().endswith(PARQUET_ENDINGS) for entry in entries):
+        entries = [entry for entry in entries if not entry.path.lower().endswith(_NOTES)]
+    paths = {entry.path for entry in entries}
     for path in sorted(paths):
         stem = path.rpartition(".")[0]
         below = path.removeprefix(start).lower().split("/")
@@ -221,7 +225,7 @@ def _expand(lister: Disk | Bucket, pattern: str) -> list[Entry]:
             raise InputError(
                 f"{path!r} may be a copy, or half written; move it, or name the files to read"
             )
-    return found
+    return entries
 
 
 def _walk(lister: Disk | Bucket, start: str, parts: Sequence[str]) -> Iterator[Entry]:

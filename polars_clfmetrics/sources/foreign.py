@@ -66,7 +66,7 @@ class ForeignTable(FrameSource[pl.DataFrame]):
             self._convert_one(name)
 
     def _convert_one(self, name: str) -> None:
-        getters = [get for own, get in self._columns if own == name]
+        getters = [get for column, get in self._columns if column == name]
         if name in self._converted or not getters:  # Polars reports a column that is absent
             return
         if len(getters) > 1:
@@ -112,12 +112,12 @@ def _of_stream(source: Any) -> tuple[list[_Column], int]:
 def _of_pandas(frame: Any) -> tuple[list[_Column], int]:
     """The columns, and then the named levels of the index."""
     frame, index = frame.copy(deep=False), frame.index
-    found = [(str(name), frame.iloc[:, place]) for place, name in enumerate(frame.columns)]
-    unnamed, own = index.set_names([None] * index.nlevels), dict(found)
+    columns = [(str(name), frame.iloc[:, place]) for place, name in enumerate(frame.columns)]
+    unnamed, by_name = index.set_names([None] * index.nlevels), dict(columns)
     for place, name in enumerate(index.names):
-        if name is not None and str(name) not in own:
-            found.append((str(name), unnamed.get_level_values(place).to_series()))
-    return [(name, partial(_from_pandas, name, values)) for name, values in found], len(frame)
+        if name is not None and str(name) not in by_name:
+            columns.append((str(name), unnamed.get_level_values(place).to_series()))
+    return [(name, partial(_from_pandas, name, values)) for name, values in columns], len(frame)
 
 
 def _from_pandas(name: str, values: Any) -> Any:

@@ -32,7 +32,7 @@ from polars_clfmetrics.options import Column, Options
 from polars_clfmetrics.reserved import CELL, KEY
 from polars_clfmetrics.sources.dataset import (
     Dataset,
-    Found,
+    SeenDtypes,
     are_exact,
     check_columns,
     conform,
@@ -84,24 +84,26 @@ class Job:
     # Dask hands back an earlier result for equal arguments, though the files may have changed.
     call: UUID = field(default_factory=uuid4)
 
-    def reduce(self, shard: Dataset, stop: Event | None) -> tuple[list[pl.DataFrame], Found]:
+    def reduce(self, shard: Dataset, stop: Event | None) -> tuple[list[pl.DataFrame], SeenDtypes]:
         """The shard's cells, or its rows where those are kept."""
         if self.is_plain:
             with suppress(Unsuited):
                 return count_row_groups(shard, self._counting(shard), stop)
         return self._read(shard, lambda _, table: table)
 
-    def sort(self, shard: Dataset, _: Event | None) -> tuple[list[Batch], Found]:
+    def sort(self, shard: Dataset, _: Event | None) -> tuple[list[Batch], SeenDtypes]:
         """The shard's rows, ready to spill."""
 
         def batch(reduction: Reduction, rows: pl.DataFrame) -> Batch:
-            assert reduction.reading is not None
-            return Batch.from_rows(rows, reduction.reading, [*reduction.sums])
+            assert reduction.spill_plan is not None
+            return Batch.from_rows(rows, reduction.spill_plan, [*reduction.sums])
 
         return self._read(shard, batch)
 
-    def merge(self, parts: Sequence[pl.DataFrame], found: Found) -> tuple[Reduction, pl.DataFrame]:
-        empty = pl.LazyFrame(schema=self.dtypes or unify(found))
+    def merge(
+        self, parts: Sequence[pl.DataFrame], seen: SeenDtypes
+    ) -> tuple[Reduction, pl.DataFrame]:
+        empty = pl.LazyFrame(schema=self.dtypes or unify(seen))
         reduction = self._reduction(empty)
         schema = reduction.apply(empty).collect_schema()
         tables = [conform(part.lazy(), schema) for part in parts]
@@ -109,10 +111,10 @@ class Job:
 
     def _read(
         self, shard: Dataset, finish: Callable[[Reduction, pl.DataFrame], _Part]
-    ) -> tuple[list[_Part], Found]:
-        frame, found = shard.scan(self.columns)
-        if not found:
-            return [], found
+    ) -> tuple[list[_Part], SeenDtypes]:
+        frame, seen = shard.scan(self.columns)
+        if not seen:
+            return [], seen
         frame = kept(frame if self.dtypes is None else conform(frame, self.dtypes), self.where)
         reduction = self._reduction(frame)
         try:
@@ -123,25 +125,25 @@ class Job:
                     rows, _ = replace(shard, pieces=[piece]).scan(self.columns)
                     rows.select(pl.all().hash().max()).collect()
             raise
-        return [finish(reduction, table)] if table.height else [], found
+        return [finish(reduction, table)] if table.height else [], seen
 
     def _reduction(self, frame: pl.LazyFrame) -> Reduction:
         return self.plan(Inputs.bind(frame, self.roles, self.options))
 
     def _counting(self, shard: Dataset) -> Counting:
-        given: dict[str, pl.Expr] = {}
+        by_name: dict[str, pl.Expr] = {}
         for role, expr in self.roles.named(self.options):
-            if role in given or expr.meta.has_multiple_outputs():  # several indicator columns
+            if role in by_name or expr.meta.has_multiple_outputs():  # several indicator columns
                 raise Unsuited
             is_key = role in ("by", "groups", "features")
-            given[KEY + expr.meta.output_name() if is_key else role] = expr
-        if "y_true" not in given:
-            given["y_true"] = given["y_pred"]
-        bare = {name: e.meta.output_name() for name, e in given.items() if e.meta.is_column()}
+            by_name[KEY + expr.meta.output_name() if is_key else role] = expr
+        if "y_true" not in by_name:
+            by_name["y_true"] = by_name["y_pred"]
+        bare = {name: e.meta.output_name() for name, e in by_name.items() if e.meta.is_column()}
         weight = bare.pop("weight", None)
-        if "weight" in given and weight is None:
+        if "weight" in by_name and weight is None:
             raise Unsuited
-        computed = [name for name in given if name not in (*bare, "weight")]
+        computed = [name for name in by_name if name not in (*bare, "weight")]
         if not computed and self.where is None:
             return Counting(bare, weight)
         schema = shard.schema(shard.pieces[0].file)
@@ -235,13 +237,13 @@ class Parquet(Source[pl.DataFrame]):
                     return derive(replace(reduction, spilled=rows), rows.cells.with_row_index(CELL))
             else:
                 cut = by_bytes(dataset) if is_separable else [dataset]
-                parts, found = self._gather(job, cut, progress)
-                _check_widths(found, reduction, where)
-                if dtypes is None and _has_drifted(found, [*exprs, where]):
-                    job = replace(job, dtypes=unify(found), is_plain=False)
-                    parts, found = self._gather(job, cut, progress)
-                if found:
-                    return derive(*job.merge(parts, found))
+                parts, seen = self._gather(job, cut, progress)
+                _check_widths(seen, reduction, where)
+                if dtypes is None and _has_drifted(seen, [*exprs, where]):
+                    job = replace(job, dtypes=unify(seen), is_plain=False)
+                    parts, seen = self._gather(job, cut, progress)
+                if seen:
+                    return derive(*job.merge(parts, seen))
         return derive(reduction, reduction.apply(inputs.source).collect())  # no rows anywhere
 
     def eager(self) -> Self:
@@ -270,43 +272,45 @@ class Parquet(Source[pl.DataFrame]):
 
     def _gather(
         self, job: Job, cut: list[Dataset], progress: Progress
-    ) -> tuple[list[pl.DataFrame], Found]:
+    ) -> tuple[list[pl.DataFrame], SeenDtypes]:
         parts: list[pl.DataFrame] = []
-        found: Found = {}
+        seen: SeenDtypes = {}
 
-        def take(result: tuple[list[pl.DataFrame], Found]) -> None:
+        def take(result: tuple[list[pl.DataFrame], SeenDtypes]) -> None:
             cells, dtypes = result
-            _add_found(found, dtypes)
+            _add_seen(seen, dtypes)
             parts.extend(cells)
             if sum(map(len, parts[1:])) > max(500_000, sum(map(len, parts[:1]))):
-                parts[:] = [job.merge(parts, found)[1]]  # memory follows cells, not shards
+                parts[:] = [job.merge(parts, seen)[1]]  # memory follows cells, not shards
 
         run_each(job.reduce, cut, take, self.executor, progress)
-        return parts, found
+        return parts, seen
 
-    def _spill(self, job: Job, cut: list[Dataset], rows: SpilledRows, progress: Progress) -> Found:
-        found: Found = {}
+    def _spill(
+        self, job: Job, cut: list[Dataset], rows: SpilledRows, progress: Progress
+    ) -> SeenDtypes:
+        seen: SeenDtypes = {}
 
-        def take(result: tuple[list[Batch], Found]) -> None:
+        def take(result: tuple[list[Batch], SeenDtypes]) -> None:
             batches, dtypes = result
-            _add_found(found, dtypes)
+            _add_seen(seen, dtypes)
             for batch in batches:
                 rows.add(batch)
 
         run_each(job.sort, cut, take, self.executor, progress, are_large=True)
-        return found
+        return seen
 
 
-def _add_found(found: Found, more: Found) -> None:
+def _add_seen(seen: SeenDtypes, more: SeenDtypes) -> None:
     for name, files in more.items():
-        found[name] = files | found.get(name, {})
+        seen[name] = files | seen.get(name, {})
 
 
-def _check_widths(found: Found, reduction: Reduction, where: pl.Expr | None) -> None:
+def _check_widths(seen: SeenDtypes, reduction: Reduction, where: pl.Expr | None) -> None:
     """Scores of any width can be ranked and summed together, but not set beside a bound."""
     inputs = reduction.inputs
     named = inputs.roles.named(inputs.options) + ([] if where is None else [("where", where)])
-    for name, files in mixed_floats(found).items():
+    for name, files in mixed_floats(seen).items():
         is_cut = not are_exact(reduction.bounds) and any(
             role == "y_score" and name in expr.meta.root_names() for role, expr in named
         )
@@ -314,22 +318,22 @@ def _check_widths(found: Found, reduction: Reduction, where: pl.Expr | None) -> 
             refuse_mixed(name, files)
 
 
-def _has_drifted(found: Found, exprs: Sequence[pl.Expr | None]) -> bool:
+def _has_drifted(seen: SeenDtypes, exprs: Sequence[pl.Expr | None]) -> bool:
     """Whether shards computed something from a column that has another dtype in other files.
 
     That is rare, and to rule it out beforehand would mean opening every file twice.
     """
     computed = [e for e in exprs if e is not None and not e.meta.is_column_selection()]
     if any(expr.meta.has_multiple_outputs() for expr in computed):
-        return any(len(dtypes) > 1 for dtypes in found.values())
-    return any(len(found.get(name, ())) > 1 for e in computed for name in e.meta.root_names())
+        return any(len(dtypes) > 1 for dtypes in seen.values())
+    return any(len(seen.get(name, ())) > 1 for e in computed for name in e.meta.root_names())
 
 
 def _shards_to_spill(dataset: Dataset, reduction: Reduction) -> list[Dataset]:
     """There are none if the rows are not kept, cannot be spilled, or fit in memory."""
-    if reduction.reading is None:
+    if reduction.spill_plan is None:
         return []
-    dataset, width = sized_in_rows(dataset), len(reduction.reading.columns)
+    dataset, width = sized_in_rows(dataset), len(reduction.spill_plan.columns)
     if size_of(dataset) * width <= MOST_SCORES_HELD:
         return []
     # Small shards sort faster, within the cache, but each range is then read in more pieces.
@@ -349,5 +353,5 @@ def _columns(roles: Roles, options: Options, where: pl.Expr | None, schema: Sche
 
 
 def count_lost(where: pl.Expr, shard: Dataset, _: Event | None) -> int:
-    rows, found = shard.scan([*dict.fromkeys(where.meta.root_names())])
-    return lost_to_null(rows, where) if found else 0
+    rows, seen = shard.scan([*dict.fromkeys(where.meta.root_names())])
+    return lost_to_null(rows, where) if seen else 0

@@ -46,9 +46,9 @@ def refuse_other_format(file: File, kind: str) -> None:
         return
     with file.open() as handle:
         start = handle.read(8)
-    for signature, (found, way_out) in _SIGNATURES.items():
-        if start.startswith(signature) and found != kind:
-            raise InputError(f"{file.name!r} is {found}, and not {kind}; {way_out}")
+    for signature, (actual, way_out) in _SIGNATURES.items():
+        if start.startswith(signature) and actual != kind:
+            raise InputError(f"{file.name!r} is {actual}, and not {kind}; {way_out}")
 
 
 def scan_parquet(

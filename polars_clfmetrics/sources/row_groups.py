@@ -16,7 +16,7 @@ from polars_clfmetrics.expressions import Schema, choice, dtype_of, is_made_by, 
 from polars_clfmetrics.kernels.codes import from_codes, has_codes
 from polars_clfmetrics.kernels.dense import Grid, TooSparse, count_block, span_of
 from polars_clfmetrics.reserved import MEASURES, OK, SHARED
-from polars_clfmetrics.sources.dataset import Dataset, Found, Piece, conform, note
+from polars_clfmetrics.sources.dataset import Dataset, Piece, SeenDtypes, conform, note
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.readers import open_parquet
 from polars_clfmetrics.values import is_text
@@ -100,7 +100,7 @@ class Unsuited(Exception):
 
 def count_row_groups(
     dataset: Dataset, counting: Counting, stop: Event | None
-) -> tuple[list[pl.DataFrame], Found]:
+) -> tuple[list[pl.DataFrame], SeenDtypes]:
     """Cells as the group-by would name them."""
     weight, counted = counting.weight, counting.counted
     columns = list(dict.fromkeys([*counted, *counting.read_by_rows, *([weight] if weight else [])]))
@@ -108,7 +108,7 @@ def count_row_groups(
     stored_keys = [name for name in stored if name in counted]
     if not stored_keys or weight in dataset.partition_schema:
         raise Unsuited
-    found: Found = {}
+    seen: SeenDtypes = {}
     counters: dict[object, _Counter] = {}
     known, schema = None, {}
     for piece in dataset.pieces:
@@ -121,7 +121,7 @@ def count_row_groups(
             if known is None or not arrow.equals(known, check_metadata=True):
                 known, schema = arrow, dataset.schema(piece.file)
                 schema = {name: schema[name] for name in columns}
-                note(found, schema, piece.file)
+                note(seen, schema, piece.file)
                 if not all(_suits(schema[name]) for name in stored_keys):
                     raise Unsuited
                 if pl.Null in schema.values():  # it may stand for a type that Polars lacks
@@ -132,7 +132,7 @@ def count_row_groups(
             literals = dataset.literals(piece) if counting.of_rows else []
             for batch in _batches(parquet, piece, stored):
                 if stop is not None and stop.is_set():
-                    return [], found
+                    return [], seen
                 worked_out = _of_rows(batch, counting, literals)
                 arrays = [*map(batch.column, stored_keys), *map(_as_codes, worked_out)]
                 nullable = tuple(a.null_count > 0 for a in arrays)
@@ -145,7 +145,7 @@ def count_row_groups(
                     counters[kind].add(arrays, _weights(batch.column(weight)) if weight else [])
                 except TooSparse:
                     raise Unsuited from None
-    return [counter.cells(counting) for counter in counters.values()], found
+    return [counter.cells(counting) for counter in counters.values()], seen
 
 
 @contextmanager

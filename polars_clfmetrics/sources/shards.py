@@ -115,15 +115,17 @@ def run_each(
 
 def shards(dataset: Dataset, target: int) -> Iterator[Dataset]:
     """Runs of small files and parts of large ones, of about the same size."""
-    run: list[Piece] = []
+    shard: list[Piece] = []
     for whole in dataset.pieces:
         for piece in _split(whole, target):
-            if run and (len(run) == MOST_SHARD_FILES or sum(p.size for p in run) >= target * 0.8):
-                yield replace(dataset, pieces=run)
-                run = []
-            run.append(piece)
-    if run:
-        yield replace(dataset, pieces=run)
+            if shard and (
+                len(shard) == MOST_SHARD_FILES or sum(p.size for p in shard) >= target * 0.8
+            ):
+                yield replace(dataset, pieces=shard)
+                shard = []
+            shard.append(piece)
+    if shard:
+        yield replace(dataset, pieces=shard)
 
 
 def _split(piece: Piece, target: int) -> list[Piece]:
@@ -137,8 +139,8 @@ def _split(piece: Piece, target: int) -> list[Piece]:
     groups = footer.num_row_groups
     if not footer.num_rows:
         return [piece]
-    step = math.ceil(groups / math.ceil(piece.size / target))
-    parts = (range(first, min(first + step, groups)) for first in range(0, groups, step))
+    size = math.ceil(groups / math.ceil(piece.size / target))
+    parts = (range(first, min(first + size, groups)) for first in range(0, groups, size))
     return [
         replace(piece, size=piece.size * len(part) // groups, row_groups=part)
         for part in parts

@@ -88,20 +88,20 @@ class Disk:
 
     def entry(self, path: str) -> Entry | None:
         try:
-            found = os.stat(path)  # noqa: PTH116 - making a Path takes longer than the call
+            stat = os.stat(path)  # noqa: PTH116 - making a Path takes longer than the call
         except OSError as error:
             # To Windows, a name with a `*` in it is not absent, but invalid.
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EINVAL):
                 raise
             return Entry(path, False) if os.path.islink(path) else None  # noqa: PTH114
-        version = found.st_ino, found.st_size, found.st_mtime_ns
-        return Entry(path, S_ISDIR(found.st_mode), found.st_size, version)
+        version = stat.st_ino, stat.st_size, stat.st_mtime_ns
+        return Entry(path, S_ISDIR(stat.st_mode), stat.st_size, version)
 
     def children(self, folder: str) -> list[Entry]:
         if not Path(folder).is_dir():
             return []
-        found = (self.entry(child.as_posix()) for child in Path(folder).iterdir())
-        return [e for e in found if e and not (e.is_folder and _leads_back(Path(e.path)))]
+        entries = (self.entry(child.as_posix()) for child in Path(folder).iterdir())
+        return [e for e in entries if e and not (e.is_folder and _leads_back(Path(e.path)))]
 
 
 class Bucket:
@@ -114,12 +114,12 @@ class Bucket:
     def entry(self, path: str) -> Entry | None:
         if (folder := path.rpartition("/")[0]) in self._folders:
             return self._folders[folder].get(path)
-        found = None
+        file = None
         # Access to `runs/*` does not take in the key `runs`. The listing then decides.
         with suppress(PermissionError):
-            found = self.file(path) if _key(path) else None
+            file = self.file(path) if _key(path) else None
         # Some tools mark a folder with an empty object of the same name.
-        return Entry(path, True) if not (found and found.size) and self.children(path) else found
+        return Entry(path, True) if not (file and file.size) and self.children(path) else file
 
     def children(self, folder: str) -> list[Entry]:
         if folder not in self._folders:
@@ -150,9 +150,9 @@ class Bucket:
             return self._entry(self._store.client.head(_key(path)))._replace(path=path)
         return None
 
-    def _entry(self, found: Mapping[str, Any]) -> Entry:
-        size = found["size"]
-        return Entry(f"{self._store.bucket}/{found['path']}", False, size, (size, found["e_tag"]))
+    def _entry(self, meta: Mapping[str, Any]) -> Entry:
+        size = meta["size"]
+        return Entry(f"{self._store.bucket}/{meta['path']}", False, size, (size, meta["e_tag"]))
 
 
 def _key(path: str) -> str:

@@ -92,14 +92,14 @@ def class_moments(cells: Confusion, clusters: Clusters) -> Moments:
     def products(factor: Array) -> Products:
         squared = factor**2
         sums = in_threads(lambda pair: squared @ counts[pair[0]].multiply(counts[pair[1]]), pairs)
-        found = dict(zip(pairs, sums, strict=True))
+        by_pair = dict(zip(pairs, sums, strict=True))
         # True negatives are what the others leave of a cluster, so they need no matrix.
-        found["tn", "tn"] = clusters.in_slices(squared * clusters.weights**2)[layout.slice]
+        by_pair["tn", "tn"] = clusters.in_slices(squared * clusters.weights**2)[layout.slice]
         for name in marked:
             with_total = (squared * clusters.weights) @ counts[name]
-            found[name, "tn"] = with_total - sum(found[pair] for pair in pairs if name in pair)
-            found["tn", "tn"] -= with_total + found[name, "tn"]
-        return {pair: values[cells.shown] for pair, values in found.items()}
+            by_pair[name, "tn"] = with_total - sum(by_pair[pair] for pair in pairs if name in pair)
+            by_pair["tn", "tn"] -= with_total + by_pair[name, "tn"]
+        return {pair: values[cells.shown] for pair, values in by_pair.items()}
 
     return Moments.from_products(clusters, layout.slice[cells.shown], products)
 
@@ -128,11 +128,11 @@ def curve_moments(clusters: Clusters, truth: Array, first: Array, point_slices: 
         before: Counts = {}
         after: Counts = {}
         for side, selected, passed in [(1, "tp", "fn"), (0, "fp", "tn")]:
-            own = weight * (truth == side) * factor[cluster]
-            start[passed] = sum_by(cluster, own, len(sizes))
-            after[selected] = running_sums(own, sizes)
+            amount = weight * (truth == side) * factor[cluster]
+            start[passed] = sum_by(cluster, amount, len(sizes))
+            after[selected] = running_sums(amount, sizes)
             after[passed] = start[passed][cluster] - after[selected]
-            before |= {selected: after[selected] - own, passed: after[passed] + own}
+            before |= {selected: after[selected] - amount, passed: after[passed] + amount}
         at_first = _changes(clusters.slice_ids, units.slices.size, start, {})
         changes = _changes(first, size + 1, after, before)
         return {
@@ -214,20 +214,30 @@ class Outcomes:
         names = OUTCOMES if "tp" in self.counts else ("right", "wrong")
         if self.squares is None:
             return dict.fromkeys(names, np.ones(1))
-        own = {name: divide(self.squares[name], self.counts[name]) for name in names}
-        own = {name: np.where((w > 0) & (w < np.inf), w, np.nan) for name, w in own.items()}
-        heaviest = np.nan_to_num(reduce(np.fmax, own.values()), nan=1)
-        if "tp" not in own:
+        typical_weight = {name: divide(self.squares[name], self.counts[name]) for name in names}
+        typical_weight = {
+            name: np.where((w > 0) & (w < np.inf), w, np.nan) for name, w in typical_weight.items()
+        }
+        heaviest = np.nan_to_num(reduce(np.fmax, typical_weight.values()), nan=1)
+        if "tp" not in typical_weight:
             return dict.fromkeys(names, heaviest)
-        found = {}
+        unseen = {}
         for name, opposite in zip(OUTCOMES, reversed(OUTCOMES), strict=True):
-            first, second = (own[other] for other in OUTCOMES if other not in (name, opposite))
+            first, second = (
+                typical_weight[other] for other in OUTCOMES if other not in (name, opposite)
+            )
             lighter, heavier = np.fmin(first, second), np.fmax(first, second)
-            weight = np.fmax(np.fmin(divide(first * second, own[opposite]), heavier), lighter)
+            weight = np.fmax(
+                np.fmin(divide(first * second, typical_weight[opposite]), heavier), lighter
+            )
             # Rows that are right are seldom the unseen ones, so their own weight will do.
-            weight = np.where(np.isnan(own[name]) | (name in ("fp", "fn")), weight, own[name])
-            found[name] = np.where(np.isnan(weight), heaviest, weight)
-        return found
+            weight = np.where(
+                np.isnan(typical_weight[name]) | (name in ("fp", "fn")),
+                weight,
+                typical_weight[name],
+            )
+            unseen[name] = np.where(np.isnan(weight), heaviest, weight)
+        return unseen
 
     @cached_property
     def row_weights(self) -> Counts:

@@ -115,8 +115,8 @@ class Confusion:
 
     def is_class(self, label: Any) -> Array:
         """Which rows of `classes` are for this class, by default the positive one."""
-        found: Array = self.layout.label == self.classes.code_of(label)
-        return found
+        is_class: Array = self.layout.label == self.classes.code_of(label)
+        return is_class
 
     def per_cell(self, values: Counts) -> Array:
         """From a value for each outcome in each row of `classes`, to their sum for each cell."""
@@ -193,8 +193,8 @@ class Confusion:
         if weight.dtype.kind == "f" and (tn < 1e-4 * (tp + fp + fn)).any():
             # tn is what the others leave of the total, so here rounding could be most of it.
             tn = sum((self._outcomes(part)[3] for part in self._exact_parts(weight)), 0 * tn)
-        places = {"slice": self.layout.slice, "label": self.layout.label}
-        return places | {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+        keys = {"slice": self.layout.slice, "label": self.layout.label}
+        return keys | {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
     def _outcomes(self, weight: Array) -> tuple[Array, Array, Array, Array]:
         layout = self.layout
@@ -289,5 +289,5 @@ def _set_marks(y_true: pl.Series, y_pred: pl.Series, width: int) -> list[Marks]:
     predicted, pairs = (keys & 1).astype(bool), keys >> 1
     second = np.diff(pairs, prepend=-1) == 0
     first = np.roll(second, -1)
-    found = (pairs[mask] for mask in (second, predicted & ~second, ~predicted & ~first))
-    return [Marks(part >> bits, part & ((1 << bits) - 1)) for part in found]
+    by_outcome = (pairs[mask] for mask in (second, predicted & ~second, ~predicted & ~first))
+    return [Marks(part >> bits, part & ((1 << bits) - 1)) for part in by_outcome]

@@ -65,9 +65,9 @@ class SpilledScores(Binary):
             sums = {name: units.measures.get(name, units.n) for name in self.units.measures}
             rows = pl.DataFrame({"unit": part.unit, "bin": bins, **sums, "scores": scores})
             cells = count(pl.concat([cells, rows]) if cells.width else rows, [*WEIGHTS, "scores"])
-        found = {column.name: column.to_numpy() for column in cells.filter(pl.col("n") > 0)}
-        unit, bins, scores = (found.pop(name) for name in ("unit", "bin", "scores"))
-        return InBins(self.units.standing_for(unit, found), bins, self.truth[unit], scores)
+        columns = {column.name: column.to_numpy() for column in cells.filter(pl.col("n") > 0)}
+        unit, bins, scores = (columns.pop(name) for name in ("unit", "bin", "scores"))
+        return InBins(self.units.standing_for(unit, columns), bins, self.truth[unit], scores)
 
     def _whole_curves(self) -> Iterator[tuple[ScoresInMemory, Callable[[Array], Array]]]:
         """Collapse each unit's rows outside the chunk into one above it and one below.
@@ -78,12 +78,14 @@ class SpilledScores(Binary):
         below = {name: np.zeros_like(total) for name, total in units.measures.items()}
         for part in self._parts():
             rows, score = part.rows.units, part.rows.score
-            own = {name: rows.measures.get(name, rows.n) for name in below}
-            passed = {k: below[k] + sum_by(part.unit, own[k], len(self.truth)) for k in below}
+            inside = {name: rows.measures.get(name, rows.n) for name in below}
+            passed = {k: below[k] + sum_by(part.unit, inside[k], len(self.truth)) for k in below}
             above = {name: (units.measures[name] - passed[name]).clip(min=0) for name in below}
             low, high = (np.flatnonzero(side["n"]) for side in (below, above))
             unit = np.concatenate([low, part.unit, high])
-            measures = {k: np.concatenate([below[k][low], own[k], above[k][high]]) for k in below}
+            measures = {
+                k: np.concatenate([below[k][low], inside[k], above[k][high]]) for k in below
+            }
             score = np.concatenate(
                 [ends.min().repeat(len(low)), score, ends.max().repeat(len(high))]
             )
@@ -117,6 +119,6 @@ class SpilledScores(Binary):
 SortedScores: TypeAlias = ScoresInMemory | SpilledScores
 
 
-def _among(own: Array, scores: Array) -> Array:
+def _among(in_chunk: Array, scores: Array) -> Array:
     """The indices of the scores that lie within the span of a chunk's own."""
-    return np.flatnonzero(len(own) and (scores >= own.min()) & (scores <= own.max()))
+    return np.flatnonzero(len(in_chunk) and (scores >= in_chunk.min()) & (scores <= in_chunk.max()))

@@ -124,9 +124,9 @@ class Dialect:
     encoding: str | None = None
 
     def __post_init__(self) -> None:
-        given = self.separator
-        if given is not None and (len(given.encode()) != 1 or given in '"\r\n'):
-            raise InputError(f"--separator must be one ASCII character, or \\t, got {given!r}")
+        separator = self.separator
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+            raise InputError(f"--separator must be one ASCII character, or \\t, got {separator!r}")
 
     def reader(self, lines: Iterator[str], separator: str) -> Any:
         quoting: Any = csv.QUOTE_NONE if self.quotes is False else csv.QUOTE_MINIMAL
@@ -256,7 +256,9 @@ def _find_header(head: Sequence[str], words: Sequence[str], dialect: Dialect) ->
 def _numbered_header(file: File, head: Sequence[str], dialect: Dialect) -> _Header:
     first = next(i for i, line in enumerate(head) if line.strip())
     separators = dialect.separator or _SEPARATORS
-    widths = {each: len(_record(head[first:], each, dialect)[0]) for each in separators}
+    widths = {
+        candidate: len(_record(head[first:], candidate, dialect)[0]) for candidate in separators
+    }
     splitting = [separator for separator, width in widths.items() if width > 1]
     if len(splitting) != 1 and not dialect.separator:
         raise InputError(f"without a header, {file.name!r} needs --separator")

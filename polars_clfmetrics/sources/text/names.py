@@ -81,8 +81,8 @@ def fields_read(words: Sequence[str]) -> Fields:
     def tree(paths: Sequence[Sequence[str]]) -> Fields:
         below = grouped(paths, lambda path: fold(path[0]))
         return {
-            name: tree([path[1:] for path in own]) if min(map(len, own)) > 1 else None
-            for name, own in below.items()
+            name: tree([path[1:] for path in inside]) if min(map(len, inside)) > 1 else None
+            for name, inside in below.items()
         }
 
     return tree([[word] for word in words] + [path for e in _exprs(words) for path in paths(e)])
@@ -117,7 +117,7 @@ def columns_for(
     """For each column that the words name, its place in the header."""
 
     def places(name: str) -> list[int]:
-        same = [i for i, found in enumerate(header) if found == name]
+        same = [i for i, heading in enumerate(header) if heading == name]
         return same if same or exact else [i for i, h in enumerate(header) if fold(h) == fold(name)]
 
     def names_for(word: str) -> list[str]:

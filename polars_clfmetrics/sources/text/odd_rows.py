@@ -48,17 +48,17 @@ def set_aside(text: Text, labels: Sequence[str], nulls: str, *, any_odd: bool) -
     judge = _Judge(text, list(dict.fromkeys(places)), nulls)
     with text.reading():
         judge.titles()
-        found = {"a row of units": judge.units()}
+        odd = {"a row of units": judge.units()}
         if any_odd:
             judge.refuse_swallowed_rows()
-            found["the header again"] = judge.headers()
-            found["a total"] = judge.totals()
-            taken = {record["row"] for records in found.values() for record in records}
-            found["a footer"] = [record for record in judge.footers() if record["row"] not in taken]
-    for what, records in found.items():
+            odd["the header again"] = judge.headers()
+            odd["a total"] = judge.totals()
+            taken = {record["row"] for records in odd.values() for record in records}
+            odd["a footer"] = [record for record in judge.footers() if record["row"] not in taken]
+    for what, records in odd.items():
         if records:
             _note(text, [record["line"] for record in records], what)
-    return [record["row"] for records in found.values() for record in records]
+    return [record["row"] for records in odd.values() for record in records]
 
 
 def refuse_rows_without_labels(text: Text, labels: Sequence[str]) -> None:
@@ -108,7 +108,7 @@ class _Judge:
         # Classes may be named like columns. A number beside unknown classes may be an index.
         known = (pl.col(place).is_in(self._classes.implode()) for place in self.labels)
         is_row = has_number & pl.any_horizontal(self._classes.is_empty(), *known)
-        found = []
+        repeats = []
         for record in self._records(_is_header(self.text) & ~is_row.fill_null(False)):
             fields = [(record[place] or "").casefold() for place in self._places]
             if self._has_text(record):
@@ -117,12 +117,12 @@ class _Judge:
                         f"line {record['line']} of {self.text.file.name!r} is a header with the "
                         "columns in another order; keep the files apart, and name each"
                     )
-                found.append(record)
+                repeats.append(record)
             elif len({*filter(None, fields)} & {*names}) >= min(2, len(names)):
                 raise _ambiguous(
                     self.text, record["line"], "the header again", "rename the columns"
                 )
-        return found
+        return repeats
 
     def totals(self) -> list[Record]:
         others = [place for place in self.labels if place != "0"]
@@ -136,13 +136,13 @@ class _Judge:
         words: dict[str, list[Record]] = {}
         for record in self._records(is_total, most=_MOST_TOTALS):
             words.setdefault(record["0"], []).append(record)
-        found = [total for records in words.values() for total in self._totals_in(records, others)]
-        if found and self.nulls != "drop":
+        totals = [total for records in words.values() for total in self._totals_in(records, others)]
+        if totals and self.nulls != "drop":
             raise InputError(
-                f"line {found[0]['line']} of {self.text.file.name!r} is a 'Total' row, whose "
+                f"line {totals[0]['line']} of {self.text.file.name!r} is a 'Total' row, whose "
                 "labels are missing or are sums; remove it, or pass --nulls drop"
             )
-        return found
+        return totals
 
     def _totals_in(self, records: list[Record], others: list[str]) -> list[Record]:
         """Of records that start with one word, such as "Total": all, or none if it is a value."""
@@ -243,14 +243,20 @@ class _Judge:
         """The columns of numbers, or of Booleans."""
         columns = pl.col(self._places)
         is_numeric = ~_is_text(columns).any() & (~columns.is_in(MISSING)).any()
-        found = [c.name for c in self._plain.select(is_numeric).collect() if c.item()]
+        numeric = [c.name for c in self._plain.select(is_numeric).collect() if c.item()]
         # The columns of classes share their values, so text in one is possible in all.
-        return found if {*found} >= {*self.labels} else [p for p in found if p not in self.labels]
+        return (
+            numeric
+            if {*numeric} >= {*self.labels}
+            else [p for p in numeric if p not in self.labels]
+        )
 
     @cached_property
     def _classes(self) -> pl.Series:
-        found = self._plain.select(pl.col(self.labels).unique().implode()).collect()
-        return pl.concat([pl.Series(dtype=pl.String), *(c.explode() for c in found)]).drop_nulls()
+        distinct = self._plain.select(pl.col(self.labels).unique().implode()).collect()
+        return pl.concat(
+            [pl.Series(dtype=pl.String), *(c.explode() for c in distinct)]
+        ).drop_nulls()
 
     def _records(self, which: pl.Expr, most: int | None = None) -> list[Record]:
         return self._numbered.filter(which).drop("written").slice(0, most).collect().to_dicts()
@@ -274,8 +280,8 @@ class _Judge:
         if not filled:
             return False
         sums = self._plain.select(as_number(pl.col(filled)).sum()).collect().row(0)
-        given = pl.select(as_number(pl.lit(pl.Series([record[place] for place in filled]))))
-        pairs = zip(sums, given.to_series().fill_null(math.nan), strict=True)
+        stated = pl.select(as_number(pl.lit(pl.Series([record[place] for place in filled]))))
+        pairs = zip(sums, stated.to_series().fill_null(math.nan), strict=True)
         return all(math.isclose(total, value, rel_tol=1e-3) for total, value in pairs)
 
 

@@ -29,15 +29,15 @@ _ISO_DAY = r"^\d{4}-\d\d-\d\d"
 _OFFSET = r"[+-][0:]*[1-9][\d:]*$"
 
 
-def day_parser(values: pl.Series, given: str | None) -> Parser | None:
+def day_parser(values: pl.Series, asked: str | None) -> Parser | None:
     def parser(form: str) -> Parser:
         convert = "to_datetime" if _has_clock(form) else "to_date"
         return lambda text: getattr(text.str, convert)(form, strict=False)
 
-    if values.is_empty() or not (given or values.head(20).str.contains(_SPELLED_DAY).all()):
+    if values.is_empty() or not (asked or values.head(20).str.contains(_SPELLED_DAY).all()):
         return None
-    forms = [day + time for day in ([given] if given else _DAY_FORMATS) for time in _TIME_FORMATS]
-    forms = [given] if given and _has_clock(given) else forms
+    forms = [day + time for day in ([asked] if asked else _DAY_FORMATS) for time in _TIME_FORMATS]
+    forms = [asked] if asked and _has_clock(asked) else forms
     fits = [form for form in forms if not parse(values.head(20), parser(form)).has_nulls()]
     readings = {form: parse(values, parser(form)) for form in fits}
     fits = [form for form, days in readings.items() if not days.has_nulls()]

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from polars_clfmetrics.errors import InputError, listing, notes
 from polars_clfmetrics.sources.dataset import (
-    Found,
+    SeenDtypes,
     conform,
     mixed_floats,
     note,
@@ -81,7 +81,7 @@ def _stacked(
     scans: Sequence[tuple[File, pl.LazyFrame]], words: Sequence[str], optional: Sequence[str]
 ) -> pl.LazyFrame:
     """The columns that the words name, of one file below another."""
-    found: Found = {}
+    seen: SeenDtypes = {}
     frames: list[pl.LazyFrame] = []
     # A table of no rows is `[]` in JSON, and has no columns either.
     with_columns = [(file, scan) for file, scan in scans if scan.collect_schema()]
@@ -90,12 +90,12 @@ def _stacked(
             words, optional, scan.collect_schema().names(), file.name, exact=False
         )
         frames.append(scan.select(pl.nth(place).alias(name) for name, place in columns.items()))
-        note(found, frames[-1].collect_schema(), file)
-    for name, files in mixed_floats(found).items():
+        note(seen, frames[-1].collect_schema(), file)
+    for name, files in mixed_floats(seen).items():
         refuse_mixed(name, files)
     schema = {
         name: dtype
-        for name, dtype in unify(found).items()
+        for name, dtype in unify(seen).items()
         if all(name in f.collect_schema() for f in frames)
     }
     return pl.concat([conform(frame, schema) for frame in frames])
@@ -148,8 +148,8 @@ def read_json(file: File, words: Sequence[str], optional: Sequence[str]) -> pl.D
             else:
                 unread.add(name)
         for name, column in values.items():
-            found, fields = [row.get(name) for row in rows], wanted[fold(name)]
-            column += [_only(fields, value) for value in found] if fields else found
+            in_batch, fields = [row.get(name) for row in rows], wanted[fold(name)]
+            column += [_only(fields, value) for value in in_batch] if fields else in_batch
         height += len(rows)
     columns = {name: pl.repeat(None, height, eager=True) for name in unread}
     columns |= {name: _typed(file, name, column) for name, column in values.items()}

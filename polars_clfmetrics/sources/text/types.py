@@ -72,12 +72,12 @@ def parsers_for(
     for name, column in labels.items():  # `3,5` would otherwise pass for a decimal number
         if typing.label_separator is None and column.str.contains(r"^\d+,0*[1-9]\d*$").any():
             refuse_joined(column, repr(name))
-    found = {n: _parser(v, typing, decimal_comma) for n, v in values.items() if n not in lists}
-    parsers = {name: parser for name, parser in found.items() if parser}
+    by_column = {n: _parser(v, typing, decimal_comma) for n, v in values.items() if n not in lists}
+    parsers = {name: parser for name, parser in by_column.items() if parser}
 
-    texts = {name: values[name] for name in found if name not in (*parsers, *labels)}
+    texts = {name: values[name] for name in by_column if name not in (*parsers, *labels)}
     spelling = {}
-    if _share_text(list(labels.values()), [found[name] for name in labels]):
+    if _share_text(list(labels.values()), [by_column[name] for name in labels]):
         spelling = one_spelling(pl.concat(labels.values()).unique())
         texts |= labels
     return parsers | lists | _text_parsers(texts, typing, spelling)
@@ -232,11 +232,11 @@ def _read(
             # This test reads only the columns that are kept, so it can wait until rows have merged.
             is_header = odd_rows.names_columns(text, pl.selectors.by_name(text.places).as_expr())
             is_odd = pl.col(_ODD) | is_header
-            found = rows.select(*lists, pl.col(_OVERFULL).any(), is_odd.any()).collect()
-        return rows.select(*names, *([count_as] if count_as else [])), found
+            surveyed = rows.select(*lists, pl.col(_OVERFULL).any(), is_odd.any()).collect()
+        return rows.select(*names, *([count_as] if count_as else [])), surveyed
 
-    rows, found = survey(text.records())
-    if found[_OVERFULL].item():
+    rows, surveyed = survey(text.records())
+    if surveyed[_OVERFULL].item():
         text.refuse_overfull()
         raise InputError(
             f"a row of {text.file.name!r} has more fields than the header; "
@@ -244,9 +244,11 @@ def _read(
         )
     if typing.label_separator:
         odd_rows.refuse_rows_without_labels(text, typing.labels)
-    if aside := odd_rows.set_aside(text, typing.labels, typing.nulls, any_odd=found[_ODD].item()):
+    if aside := odd_rows.set_aside(
+        text, typing.labels, typing.nulls, any_odd=surveyed[_ODD].item()
+    ):
         return survey(text.records().with_row_index("row").remove(pl.col("row").is_in(aside)))
-    return rows, found
+    return rows, surveyed
 
 
 def _flagged(records: pl.LazyFrame, text: Text) -> pl.LazyFrame:
