@@ -33,10 +33,10 @@ class OnDemand(Sequence[_Item]):
     def __len__(self) -> int:
         return self.size
 
-    def __getitem__(self, place: Any) -> Any:
-        if (place := range(self.size)[place]) not in self._made:
-            self._made[place] = self.make(place)
-        return self._made[place]
+    def __getitem__(self, index: Any) -> Any:
+        if (index := range(self.size)[index]) not in self._made:
+            self._made[index] = self.make(index)
+        return self._made[index]
 
 
 def grouped(items: Sequence[_Item], key: Callable[[_Item], _Result]) -> dict[_Result, list[_Item]]:

@@ -27,20 +27,20 @@ def choice(then: pl.Expr, otherwise: pl.Expr, when: pl.Expr) -> pl.Expr:
 
 
 def operands(expr: pl.Expr) -> list[pl.Expr]:
-    """The inputs of the last step, left to right."""
+    """The inputs of the top node, left to right."""
     return expr.meta.pop()[::-1]
 
 
-def steps(expr: pl.Expr) -> Iterator[pl.Expr]:
+def nodes(expr: pl.Expr) -> Iterator[pl.Expr]:
     """The expression, and then all that it is made of, left to right."""
     waiting = [expr]
     while waiting:
-        yield (step := waiting.pop())
-        waiting += step.meta.pop()
+        yield (node := waiting.pop())
+        waiting += node.meta.pop()
 
 
 def is_made_by(expr: pl.Expr, *builders: Builder) -> bool:
-    """Whether the last step is one of these: applied to the operands, it gives `expr` again."""
+    """Whether the top node is one of these: applied to the operands, it gives `expr` again."""
     if not (parts := operands(expr)):
         return False
     for build in builders:
@@ -53,13 +53,13 @@ def is_made_by(expr: pl.Expr, *builders: Builder) -> bool:
 
 
 def is_comparison(expr: pl.Expr, rows: pl.LazyFrame) -> bool:
-    """Whether the last step sets values beside each other, as `<`, `BETWEEN` and `IN` do."""
+    """Whether the top node sets values beside each other, as `<`, `BETWEEN` and `IN` do."""
     parts = operands(expr)
     if len(parts) != 2:
         return len(parts) == 3 and is_made_by(expr, *_RANGES)
     if is_made_by(expr, *COMPARISONS):
         return True
-    # Beside a decimal or a list, SQL uses steps of its own, which Python has no way to build.
+    # Beside a decimal or a list, SQL uses nodes of its own, which Python has no way to build.
     has_constant = any(is_constant(p) and dtype_of(p, rows) in (pl.Decimal, pl.List) for p in parts)
     return has_constant and dtype_of(expr, rows) in (pl.Boolean, None) and not is_logic(expr)
 
@@ -69,7 +69,7 @@ def is_logic(expr: pl.Expr) -> bool:
 
 
 def terms(expr: pl.Expr, *builders: Builder) -> list[pl.Expr]:
-    """What a chain of these steps joins, however long it is: a, b and c in `a + b + c`."""
+    """What a chain of these nodes joins, however long it is: a, b and c in `a + b + c`."""
     joined, waiting = [], [expr]
     while waiting:
         part = waiting.pop()
@@ -100,9 +100,9 @@ def columns_read(exprs: Iterable[pl.Expr], rows: pl.LazyFrame) -> list[str]:
 
 def selections(expr: pl.Expr, rows: pl.LazyFrame) -> Iterator[list[str]]:
     """The columns that each of its selectors stands for."""
-    for step in steps(expr):
-        if not operands(step) and step.meta.is_column_selection() and not step.meta.is_column():
-            yield rows.select(step).collect_schema().names()
+    for node in nodes(expr):
+        if not operands(node) and node.meta.is_column_selection() and not node.meta.is_column():
+            yield rows.select(node).collect_schema().names()
 
 
 def is_constant(expr: pl.Expr) -> bool:
@@ -136,7 +136,7 @@ def is_row_wise(expr: pl.Expr, schema: Schema) -> bool:
 
 
 def spans_rows(expr: pl.Expr, schema: Schema) -> bool:
-    """Whether some step sets rows beside each other, as a mean, a rank or a shift does.
+    """Whether some node sets rows beside each other, as a mean, a rank or a shift does.
 
     A literal Series is not row-wise either, but its values are given, whatever the rows.
     """

@@ -4,7 +4,7 @@
 KEY = "by:"
 # Whether a value is usable: true, false, or null if it is missing.
 OK = "ok:"
-# A step that many columns read, computed once.
+# An expression that many columns read, computed once.
 SHARED = "shared:"
 # A label column as class codes.
 CODE = "code:"

@@ -129,7 +129,7 @@ def read_input(
         if said.get("separator") in ("\\t", "tab"):
             said["separator"] = "\t"
         texts = [open_text(file, words, optional, Dialect(**said), copies) for file in files]
-        count = ROWS if can_group and plain <= {*texts[0].places} else None
+        count = ROWS if can_group and plain <= {*texts[0].positions} else None
         return opened(read_texts(texts, typing, count), count)
     if said:
         option = Option(next(iter(said)))

@@ -41,7 +41,7 @@ def class_average_influence(
     def times_its_weight(one: OneVsRest) -> Influence:
         part = influence_of(one)
         weight = ~np.isnan(part.value) * (one.support if by_support else 1)
-        return part._replace(effects=map_rows(np.multiply, part.effects, weight[units.slices.ids]))
+        return part._replace(per_row=map_rows(np.multiply, part.per_row, weight[units.slices.ids]))
 
     return _mean_influence(units, map(times_its_weight, classes), classes if by_support else ())
 
@@ -65,10 +65,10 @@ def pooled(classes: Sequence[OneVsRest]) -> OneVsRest:
 
 
 def pooled_influence(classes: Sequence[OneVsRest], influence_of: _InfluenceOf) -> Influence:
-    """A row's effect is that of all its copies."""
+    """A row's influence is that of all its copies."""
     scores, of_copies = classes[0].scores, influence_of(pooled(classes))
-    effects = sum_of_copies(of_copies.effects, len(classes), scores.spilled)
-    return of_copies._replace(units=scores.units, effects=effects, strata=None)
+    influences = sum_of_copies(of_copies.per_row, len(classes), scores.spilled)
+    return of_copies._replace(units=scores.units, per_row=influences, strata=None)
 
 
 def pair_average(classes: Sequence[OneVsRest], value_of: Callable[[SortedScores], Array]) -> Array:
@@ -84,12 +84,12 @@ def pair_average_influence(
 
     def summed(pairs: _Pairs) -> Influence:
         part = influence_of(pairs.rows)
-        effects = map_rows(np.multiply, part.effects, pairs.has_both[part.units.slices.ids])
-        effects = pairs.whole.from_taken(pairs.origins, effects)
+        influences = map_rows(np.multiply, part.per_row, pairs.has_both[part.units.slices.ids])
+        influences = pairs.whole.from_taken(pairs.origins, influences)
         value, bias = map(pairs.by_pair, (part.value, part.bias))
         # A row stands in a pair with each of the other classes, and moves them all.
         down, up, unseen = (pairs.by_pair(x) * others for x in (part.down, part.up, part.unseen))
-        return Influence(units, value, effects, down, up, bias, unseen, part.is_graded)
+        return Influence(units, value, influences, down, up, bias, unseen, part.is_graded)
 
     return _mean_influence(units, map(summed, _one_vs_one(classes)))
 
@@ -150,18 +150,18 @@ def _mean_influence(
     units: Units, weighted_parts: Iterable[Influence], by_support: Sequence[OneVsRest] = ()
 ) -> Influence:
     ids, parts = units.slices.ids, []
-    effects: PerRow | None = None
-    for part in weighted_parts:  # one at a time, as each has an effect for every row
-        effects = added(effects, part.effects)
-        parts.append(part._replace(effects=effects))
-    effects = np.zeros(len(ids)) if effects is None else effects
+    influences: PerRow | None = None
+    for part in weighted_parts:  # one at a time, as each has an influence for every row
+        influences = added(influences, part.per_row)
+        parts.append(part._replace(per_row=influences))
+    influences = np.zeros(len(ids)) if influences is None else influences
     mean, weights = _mean(units, (part.value for part in parts), by_support)
     if by_support:  # a row also adds to its class's share of the mean
         pairs = zip(parts, by_support, strict=True)
         gains = (np.nan_to_num(part.value - mean)[ids] * one.truth for part, one in pairs)
-        effects = map_rows(np.add, effects, reduce(np.add, gains))
+        influences = map_rows(np.add, influences, reduce(np.add, gains))
     total = weights.sum(axis=0)
-    effects, shares = map_rows(relative, effects, total[ids]), relative(weights, total)
+    influences, shares = map_rows(relative, influences, total[ids]), relative(weights, total)
 
     def shared(name: str) -> Array:
         figures = (np.broadcast_to(getattr(part, name), part.value.shape) for part in parts)
@@ -172,7 +172,7 @@ def _mean_influence(
     down, up = (np.sort(shared(name), axis=0)[-2:].sum(axis=0) for name in ("down", "up"))
     bias, unseen = shared("bias").sum(axis=0), (shared("unseen") * shares).sum(axis=0)
     is_graded = all(part.is_graded for part in parts)
-    return Influence(units, mean, effects, down, up, bias, unseen, is_graded)
+    return Influence(units, mean, influences, down, up, bias, unseen, is_graded)
 
 
 def _stacked(units: Units, parts: Iterable[Array]) -> Array:

@@ -16,7 +16,7 @@ from polars_clfmetrics.values import Moment, as_series, exact_values, is_number,
 
 @dataclass(frozen=True)
 class Classes:
-    """A class is known by its code: its place in `values`."""
+    """A class is known by its code: its index in `values`."""
 
     values: pl.Series
     # How many leading classes came from `labels`; 0 when each slice shows those that it has.

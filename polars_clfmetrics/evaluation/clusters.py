@@ -134,7 +134,7 @@ class Clusters:
     @cached_property
     def of_units(self) -> Slices:
         """Each unit's index in the arrays by cluster."""
-        return Slices(self._in_order.places(), len(self.keys))
+        return Slices(self._in_order.indices(), len(self.keys))
 
     @cached_property
     def _slice_starts(self) -> Array:

@@ -32,7 +32,7 @@ def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
         table = pl.DataFrame(columns).with_columns(numbered)
         arrays = (table[str(i)].to_numpy() for i in range(len(formulas)))
         return [np.where(np.isinf(values), np.nan, values) for values in arrays]
-    # A long table, such as a curve, goes a block at a time, so that its steps stay in cache.
+    # A long table, such as a curve, goes a block at a time, so that its parts stay in cache.
     results = [np.empty(size) for _ in formulas]
 
     def fill(rows: slice) -> None:
@@ -53,9 +53,9 @@ def count_of(counts: Counts, formula: pl.Expr) -> Array:
 def summands(
     values: Array, zero_division: float | None, copies: Array | int = 1
 ) -> tuple[Array, Array]:
-    """The terms of a mean's numerator and denominator, where each value has so many `members`.
+    """The terms of a mean's numerator and denominator, where each value has so many `copies`.
 
-    As in scikit-learn, an undefined member counts as 0, or as `zero_division`; NaN leaves it out.
+    As in scikit-learn, an undefined value counts as 0, or as `zero_division`; NaN leaves it out.
     """
     is_defined, filler = ~np.isnan(values), zero_division or 0.0
     counted = (copies * (is_defined | (not math.isnan(filler)))).astype(float)

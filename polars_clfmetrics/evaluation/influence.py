@@ -25,41 +25,41 @@ class Influence(NamedTuple):
     # For each slice.
     value: Array
     # For each row, how far one more of its weight would move its slice's value.
-    effects: PerRow
+    per_row: PerRow
     # For each slice, how far one row could move the value, even if no such row has been seen.
     down: Array
     up: Array
     # How far the value is expected to lie above the truth.
     bias: Array | float = 0.0
-    # Variance that the effects cannot show, as that of a class with a single row.
+    # Variance that the influences cannot show, as that of a class with a single row.
     unseen: Array | float = 0.0
     # Whether every row tells a little, as scores do. With labels it is the few errors that tell.
     is_graded: bool = False
     strata: Strata | None = None
     # Where the bias may as well be none, so that an interval has to span both.
     is_bias_in_doubt: Array | bool = False
-    # For a mean loss, whose rows differ within a unit. `effects` then has each unit's mean.
+    # For a mean loss, whose rows differ within a unit. `per_row` then has each unit's mean.
     sums: LossSums | None = None
 
     @property
     def finest(self) -> "Influence":
-        """With an effect for each unit as it was before any merged into cells."""
-        return self._replace(units=self.units.finest, effects=self.units.for_finest(self.effects))
+        """With an influence for each unit as it was before any merged into cells."""
+        return self._replace(units=self.units.finest, per_row=self.units.for_finest(self.per_row))
 
     def covariance(self, other: "Influence") -> Array:
         """In each slice, with another value of the same units, were the rows independent."""
         if self.sums is not None and other.sums is not None:
             return self.sums.covariance(other.sums)
         if other is self:
-            return variance_of(self.units, self.effects)
+            return variance_of(self.units, self.per_row)
 
         def summed(rows: Units, mine: Array, theirs: Array) -> Array:
             return rows.total(mine * theirs * rows.squares)
 
-        return reduce_rows(summed, self.units, self.effects, other.effects)
+        return reduce_rows(summed, self.units, self.per_row, other.per_row)
 
     def is_noise(self, variance: Array) -> Array:
-        """Whether a variance is only the rounding in effects that are truly zero."""
+        """Whether a variance is only the rounding in influences that are truly zero."""
         move = np.fmin(np.fmax(self.down, self.up), 1)
         is_noise: Array = variance <= np.maximum(ROUNDING * move**2, ROUNDING**2)
         return is_noise
@@ -68,14 +68,14 @@ class Influence(NamedTuple):
 def mean_influence(units: Units, terms: PerRow, mean: Array, low: Array, high: Array) -> Influence:
     """Of a mean of terms, where a further row could have one as `low` or as `high` as these."""
     ids, total, weight = units.slices.ids, units.total(units.weight), units.typical()
-    effects = map_rows(relative, map_rows(np.subtract, terms, mean[ids]), total[ids])
+    influences = map_rows(relative, map_rows(np.subtract, terms, mean[ids]), total[ids])
     share = divide(weight, total + weight)
-    return Influence(units, mean, effects, (mean - low) * share, (high - mean) * share)
+    return Influence(units, mean, influences, (mean - low) * share, (high - mean) * share)
 
 
-def variance_of(units: Units, effects: PerRow) -> Array:
+def variance_of(units: Units, influences: PerRow) -> Array:
     """In each slice, were the rows independent."""
-    return reduce_rows(lambda rows, values: rows.total(values**2 * rows.squares), units, effects)
+    return reduce_rows(lambda rows, values: rows.total(values**2 * rows.squares), units, influences)
 
 
 def largest(values: Array, ids: Array, size: int) -> Array:

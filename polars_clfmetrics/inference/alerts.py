@@ -34,7 +34,7 @@ class Readings(NamedTuple):
     """A statistic in some windows, with what its noise depends on."""
 
     value: Array
-    # What the window's rows weigh, and the steps that one more row could make.
+    # What the window's rows weigh, and the moves that one more row could make.
     size: Array
     down: Array
     up: Array
@@ -47,8 +47,8 @@ class Readings(NamedTuple):
 
     @classmethod
     def from_statistic(cls, statistic: Statistic) -> "Readings":
-        """For a proportion, the steps are those of a failure and a success, at their longest."""
-        if statistic.design.is_wald:  # that is for a window's own interval, and has no steps
+        """For a proportion, the moves are those of a failure and a success, at their longest."""
+        if statistic.design.is_wald:  # that is for a window's own interval, and has no allowance
             statistic = replace(statistic, design=replace(statistic.design, method="auto"))
         value, size = statistic.value, np.where(statistic.size > 0, statistic.size, np.nan)
         clusters = np.ones(len(value)), np.zeros(len(value))

@@ -1,6 +1,6 @@
 """The sampling design, which turns influences into a variance and its degrees of freedom.
 
-As in R's `survey`, every estimate hands its influences to this one place.
+As in R's `survey`, every estimate hands its influences to this one index.
 """
 
 from collections.abc import Sequence
@@ -183,7 +183,7 @@ class Clustered:
     def by_way(self) -> list[Variance]:
         """The cluster-robust variance under each way of clustering."""
         return [
-            Variance(scale * way.squared_totals(self._effects, is_adjusted), df)
+            Variance(scale * way.squared_totals(self._influences, is_adjusted), df)
             for way, (scale, is_adjusted, df) in zip(self.ways, self.corrections, strict=True)
         ]
 
@@ -200,7 +200,7 @@ class Clustered:
     def totals(self, way: int) -> Array:
         """By cluster, its total influence, corrected so that the squares add up to the variance."""
         clusters, (scale, is_adjusted, _) = self.clusters(way), self.corrections[way]
-        totals = clusters.adjusted_totals(self._effects, is_adjusted)
+        totals = clusters.adjusted_totals(self._influences, is_adjusted)
         corrected: Array = totals * np.sqrt(scale)[clusters.slice_ids]
         return corrected
 
@@ -220,7 +220,7 @@ class Clustered:
     @cached_property
     def counted(self) -> Array:
         """1 for each unit that the value rests on, and 0 for the others."""
-        return np.ones(len(self._effects)) if self.denominator is None else self.denominator
+        return np.ones(len(self._influences)) if self.denominator is None else self.denominator
 
     @cached_property
     def cluster_size(self) -> Array:
@@ -239,7 +239,7 @@ class Clustered:
             return seen
         # Errors that were seen in small clusters would have made larger clumps in usual ones. So
         # set the usual size against that of the clusters that the variance comes from.
-        rows, errors = self.counted, self._effects**2
+        rows, errors = self.counted, self._influences**2
         errors = relative(errors, units.mean(errors)[units.slices.ids])
         # A quarter of (a + b)² − (a − b)² is their product.
         at_errors = (self._squared_totals(rows + errors) - self._squared_totals(rows - errors)) / 4
@@ -257,5 +257,5 @@ class Clustered:
         return two_way_sum(parts)
 
     @cached_property
-    def _effects(self) -> Array:
-        return unit_means(self.influence.units, self.influence.effects)
+    def _influences(self) -> Array:
+        return unit_means(self.influence.units, self.influence.per_row)

@@ -84,12 +84,12 @@ class Difference(ABC):
 
     @property
     @abstractmethod
-    def steps(self) -> tuple[Array, Array]:
+    def moves(self) -> tuple[Array, Array]:
         """How far one unseen row could move it, down and up."""
 
     @abstractmethod
     def needs_allowance(self, spread: Spread) -> Array:
-        """Where those steps count. They always do where the sides have not varied at all."""
+        """Where those moves count. They always do where the sides have not varied at all."""
 
     @property
     @abstractmethod
@@ -141,7 +141,7 @@ class Difference(ABC):
         if design.is_wald:
             return Spread.normal(self.value, self.variance.value)
         bias, unseen = self.bias_and_unseen()
-        spread = Spread(self.value, seen + unseen, *self.steps, bias, df)
+        spread = Spread(self.value, seen + unseen, *self.moves, bias, df)
         if design.is_clustered:
             spread = self._widened(spread, seen, unseen)
         is_kept = self.needs_allowance(spread) | (seen == 0)
@@ -225,7 +225,7 @@ class Contrast(Difference):
         return Variance(variance, welch(share, *df, sizes.correlation))
 
     @property
-    def steps(self) -> tuple[Array, Array]:
+    def moves(self) -> tuple[Array, Array]:
         down, up = self.sides(lambda s: s.independent.down), self.sides(lambda s: s.independent.up)
         return np.maximum(down[0], up[1]), np.maximum(up[0], down[1])
 

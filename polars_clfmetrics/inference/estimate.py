@@ -171,7 +171,9 @@ def _mean_loss(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     slope = relative(spread.variance, spread.value)
     is_allowed_for = spread.is_sparse[1] | statistic.is_uneven[slices]
     down, up = np.where(slope > 0, -slope, spread.down), np.fmax(slope, spread.up * is_allowed_for)
-    return spread._replace(down=down / intervals.STEP, up=up / intervals.STEP).limits(tail)
+    return spread._replace(down=down / intervals.MOVE_SHARE, up=up / intervals.MOVE_SHARE).limits(
+        tail
+    )
 
 
 def _allowance(statistic: Statistic, slices: Index, tail: Tail) -> Limits:

@@ -57,7 +57,7 @@ def harm_of(whole: Statistic, most_levels: int, useful_p: float) -> Harm:
     if by_family := _HARMS.get(whole.family):
         return by_family(whole)
     units = whole.influence.units
-    harm = -whole.metric.sign * unit_means(units, whole.influence.effects)
+    harm = -whole.metric.sign * unit_means(units, whole.influence.per_row)
     usual = np.quantile(harm, 0.5, weights=units.measures.get("n"), method="inverted_cdf")
     harm = (harm - usual) / (np.ptp(harm) or 1)
     if whole.is_of_labels and len(harm) <= min(most_levels, _MOST_CELLS):

@@ -14,9 +14,9 @@ from polars_clfmetrics.metrics import Metric
 Limits: TypeAlias = tuple[Array, Array]
 Tail: TypeAlias = Array | float
 
-# The share of one row's step that the allowance takes. A score interval for a count takes all of
+# The share of one row's move that the allowance takes. A score interval for a count takes all of
 # it, but also draws its other limit in. This one does not, so half gives about the same width.
-STEP = 0.5
+MOVE_SHARE = 0.5
 # Under this many events, a count is too skewed to be taken as normal (Cochran's rule).
 FEW_EVENTS = 5
 # Past this, series stand in for SciPy's quantiles, whose microseconds add up along a curve.
@@ -34,9 +34,9 @@ class Estimate(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """How a value would vary from sample to sample. Without steps or bias it is Student's t.
+    """How a value would vary from sample to sample. Without moves or bias it is Student's t.
 
-    The steps are the allowance for unseen rows. A truth that lay some way below the value would
+    The moves are the allowance for unseen rows. A truth that lay some way below the value would
     mean more of the rows that lower it, and their variance with them. So at a distance d the
     variance grows by `down × d`, and above the value by `up × d`. That is how no errors in a few
     rows is not certainty.
@@ -52,7 +52,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def normal(cls, value: Array, variance: Array) -> "Spread":
-        """With no steps and no bias, and a variance that is taken as known."""
+        """With no moves and no bias, and a variance that is taken as known."""
         zeros = np.zeros(value.shape)
         return cls(value, variance, zeros, zeros, zeros, zeros + np.inf)
 
@@ -66,7 +66,7 @@ class Spread(NamedTuple):
         return is_sparse
 
     def widened(self, design_effect: Array, df: Array) -> "Spread":
-        # Only the variance is estimated, so only it gets t: the steps are scaled by (z / t)².
+        # Only the variance is estimated, so only it gets t: the moves are scaled by (z / t)².
         times = np.maximum(design_effect, 1) * (quantile(0.025) / quantile(0.025, df)) ** 2
         variance = self.variance * design_effect
         return Spread(self.value, variance, self.down * times, self.up * times, self.bias, df)
@@ -76,7 +76,7 @@ class Spread(NamedTuple):
         z = quantile(tail, self.df)
 
         def reach(move: Array) -> Array:
-            half = z**2 * STEP * move / 2
+            half = z**2 * MOVE_SHARE * move / 2
             distance: Array = half + np.sqrt(half**2 + z**2 * self.variance)
             return distance
 
@@ -92,7 +92,7 @@ class Spread(NamedTuple):
 
         sign = np.sign(self.value)
         gap = np.maximum(np.abs(self.value) - np.maximum(sign * self.bias, 0), 0)
-        error = np.sqrt(self.variance + STEP * np.where(sign > 0, self.down, self.up) * gap)
+        error = np.sqrt(self.variance + MOVE_SHARE * np.where(sign > 0, self.down, self.up) * gap)
         # A metric that cannot change still differs by rounding.
         z = np.where(gap < ROUNDING, 0 * error, divide(gap, error))
         p: Array = 2 * stdtr(self.df, -z)

@@ -48,15 +48,15 @@ class Paired(Difference):
 
     @cached_property
     def by_rows(self) -> Variance:
-        seen = beyond_rounding(self._sums.of_difference, self._step**2)
+        seen = beyond_rounding(self._sums.of_difference, self._move**2)
         variance = seen * self.first.bessel[:, None, None]
         strata = self.first.influence.strata
         if strata is None:
             rows = self.first.rows[:, None, None]
             return Variance(variance, np.broadcast_to(np.maximum(rows - 1.0, 1), seen.shape))
         # Each class's rows give a part of DeLong's variance, so its df are Welch's.
-        effects = [map_rows(np.multiply, m.influence.effects, strata.truth) for m in self.models]
-        share = relative(_sums(self._products(effects, _squares)).of_difference, seen).clip(0, 1)
+        influences = [map_rows(np.multiply, m.influence.per_row, strata.truth) for m in self.models]
+        share = relative(_sums(self._products(influences, _squares)).of_difference, seen).clip(0, 1)
         positives, negatives = np.maximum(strata.sizes - 1, 1)[:, :, None, None]
         return Variance(variance, welch(share, positives, negatives))
 
@@ -80,13 +80,13 @@ class Paired(Difference):
         return relative(self.by_rows.value, self._sums.first + self._sums.second)
 
     @property
-    def steps(self) -> tuple[Array, Array]:
-        move, is_uneven = self._step, self.first.is_uneven[:, None, None]
+    def moves(self) -> tuple[Array, Array]:
+        move, is_uneven = self._move, self.first.is_uneven[:, None, None]
         if is_uneven.any() and self.first.influence.is_graded:
             # Scores differ a little in every row: as much as their influences are unlike.
             move = move * np.where(self._unlike > 0, np.sqrt(self._unlike), 1)
         elif is_uneven.any():
-            move = np.fmax(move, self._weighted_step() * is_uneven)
+            move = np.fmax(move, self._weighted_move() * is_uneven)
         return move, move
 
     def needs_allowance(self, spread: Spread) -> Array:
@@ -154,23 +154,23 @@ class Paired(Difference):
         influences = [model.influence for model in self.models]
         first, last = influences[0].sums, influences[-1].sums
         if first is None or last is None or not first.has_products_with(last):
-            return _sums(self._products([influence.effects for influence in influences], _squares))
+            return _sums(self._products([influence.per_row for influence in influences], _squares))
         shared = [[mine.covariance(theirs) for theirs in influences] for mine in influences]
         return _sums(np.array(shared).transpose(2, 0, 1))
 
     @cached_property
-    def _step(self) -> Array:
+    def _move(self) -> Array:
         """The furthest that one row could move either model's value."""
         moves = self.sides(lambda model: np.maximum(model.influence.down, model.influence.up))
         move: Array = np.maximum(*moves)
         return move
 
-    def _weighted_step(self) -> Array:
+    def _weighted_move(self) -> Array:
         """The rows on which two models differ may be heavier than the others."""
-        effects = [model.influence.effects for model in self.models]
-        by_weight = _sums(self._products(effects, lambda rows: rows.weight)).of_difference
+        influences = [model.influence.per_row for model in self.models]
+        by_weight = _sums(self._products(influences, lambda rows: rows.weight)).of_difference
         typical = self.first.influence.units.typical()[:, None, None]
-        move: Array = self._step * relative(relative(self.by_rows.value, by_weight), typical)
+        move: Array = self._move * relative(relative(self.by_rows.value, by_weight), typical)
         if self.first.metric.as_proportion is None:
             return move
         # Among uneven weights, one heavy row that was not seen can outweigh all those that were.

@@ -20,7 +20,7 @@ from polars_clfmetrics.metrics import Metric
 
 
 class Gap(NamedTuple):
-    """For each stratum. The ends are the places of two groups, or -1."""
+    """For each stratum. The ends are the indices of two groups, or -1."""
 
     lowest: Array
     highest: Array
@@ -80,7 +80,7 @@ def against_highest(
 def widest_gap(
     statistic: Statistic, strata: Slices, usable: Array, tail: float | None, comparisons: int = 1
 ) -> Gap:
-    """Among the `usable` groups of each stratum. It may itself be the widest of so many `looks`."""
+    """Among the `usable` groups of each stratum. It may be the widest of so many `comparisons`."""
     groups = sum_by(strata.ids, usable.astype(np.int64), strata.size)
     lowest, highest = (strata.best(sign * statistic.value, usable) for sign in (-1, 1))
     gap, times = np.where(groups < 2, np.nan, statistic.gap(lowest, statistic, highest))

@@ -40,7 +40,7 @@ def log_tail(hits: Array, marked: Array, trials: Array, total: Array) -> Array:
     large = variance > _NORMAL_ENOUGH
     possible = hits <= np.minimum(marked, trials)
 
-    # Sum the terms relative to the first, a run at a time, until they stop mattering.
+    # Sum the terms relative to the first, a block at a time, until they stop mattering.
     sums, term, done, length = np.ones(len(hits)), np.ones(len(hits)), 0, 16
     active = np.flatnonzero(possible & ~large)
     while len(active):

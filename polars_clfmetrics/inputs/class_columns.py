@@ -25,7 +25,7 @@ def own_names(binder: Binder, role: str, columns: Sequence[Column]) -> Names:
 
 
 def paired_order(names: Names, every: Sequence[Names]) -> list[int]:
-    """The places of these columns, in the truth's order if they have its names, and else as given.
+    """The indices of these columns, in the truth's order if they have its names, and else as given.
 
     `every` holds the names of each role, with the truth's first.
     """
@@ -97,7 +97,7 @@ def indicator_array(
     names = own_names(binder, role, columns)
     if len(columns) == 1:
         columns = [binder.field(role, columns[0]).expr.struct[i] for i in range(len(names))]
-    columns = [columns[place] for place in paired_order(names, every)]
+    columns = [columns[index] for index in paired_order(names, every)]
     flags = [binder.number(role, column).expr.cast(pl.Float32) for column in columns]
     subject = Message("{} (indicator columns)", Option(role))
     return Field(pl.concat_arr(flags), pl.Array(pl.Float32, len(flags)), subject)

@@ -21,9 +21,9 @@ from polars_clfmetrics.expressions import (
     is_constant,
     is_logic,
     is_made_by,
+    nodes,
     operands,
     spelled,
-    steps,
 )
 from polars_clfmetrics.inputs.nans import nan_as_null
 from polars_clfmetrics.values import inner_dtype, is_text, leaves
@@ -112,16 +112,16 @@ def check_expression(expr: pl.Expr, schema: Schema) -> None:
     _check_zones(expr, schema)
     rows, expr = pl.LazyFrame(schema=schema), expr.meta.undo_aliases()
     check_quotes(expr, None if _is_fixed(expr) else schema)
-    if _is_fixed(expr) and any(is_comparison(step, rows) for step in steps(expr)):
+    if _is_fixed(expr) and any(is_comparison(node, rows) for node in nodes(expr)):
         raise reads_no_column(expr)
-    for step in steps(expr):
-        if _is_fixed(step) and _is_bare_date(step):
-            value = pl.select(step).item()
+    for node in nodes(expr):
+        if _is_fixed(node) and _is_bare_date(node):
+            value = pl.select(node).item()
             raise InputError(
                 f"a date without quotes is read as arithmetic, here as {value:g}; {_A_DATE}"
             )
-        if is_comparison(step, rows):
-            _check_sides(step, rows)
+        if is_comparison(node, rows):
+            _check_sides(node, rows)
 
 
 def check_quotes(expr: pl.Expr, columns: Container[str] | None = None) -> None:
@@ -130,10 +130,10 @@ def check_quotes(expr: pl.Expr, columns: Container[str] | None = None) -> None:
     A program may well test its own settings so. Available `columns`, only their names are refused.
     """
     rows = pl.LazyFrame()
-    for step in filter(_is_fixed, steps(expr)):
-        has_name = any(columns is None or text in columns for text in _texts(step))
-        if has_name and (is_comparison(step, rows) or dtype_of(step, rows) == pl.Boolean):
-            raise reads_no_column(step)
+    for node in filter(_is_fixed, nodes(expr)):
+        has_name = any(columns is None or text in columns for text in _texts(node))
+        if has_name and (is_comparison(node, rows) or dtype_of(node, rows) == pl.Boolean):
+            raise reads_no_column(node)
 
 
 def is_bare_text(expr: pl.Expr) -> bool:
@@ -149,19 +149,19 @@ def reads_no_column(expr: pl.Expr) -> InputError:
     return InputError(fault)
 
 
-def _is_fixed(step: pl.Expr) -> bool:
+def _is_fixed(node: pl.Expr) -> bool:
     """A literal Series is a constant too, but has a value for each row."""
-    return is_constant(step) and step.meta.is_scalar()
+    return is_constant(node) and node.meta.is_scalar()
 
 
 def _texts(constant: pl.Expr) -> list[str]:
-    values = (pl.select(step).to_series() for step in steps(constant) if step.meta.is_literal())
+    values = (pl.select(node).to_series() for node in nodes(constant) if node.meta.is_literal())
     return [value[0] for value in values if value.dtype == pl.String and len(value) == 1]
 
 
 def _is_bare_date(constant: pl.Expr) -> bool:
     """Whether it is a year, a month and a day, in any usual order, that were taken for a sum."""
-    parts = [step for step in steps(constant) if step.meta.is_literal()]
+    parts = [node for node in nodes(constant) if node.meta.is_literal()]
     if len(parts) != 3:
         return False
     first, second, third = (pl.select(part).to_series().to_list() for part in parts)
@@ -205,7 +205,7 @@ def _is_flag_test(comparison: pl.Expr, pair: Sequence[_Side], rows: pl.LazyFrame
     if sides.keys() != {"true or false", "a number"} or not is_made_by(comparison, *EQUALITIES):
         return False
     flag, number = sides["true or false"], sides["a number"]
-    if any(is_comparison(step, rows) for step in steps(flag)):
+    if any(is_comparison(node, rows) for node in nodes(flag)):
         return _is_cut(flag, rows) and not is_constant(number)
     return not is_constant(number) or {*pl.select(number).to_series()} <= {0, 1}
 
@@ -214,7 +214,7 @@ def _is_cut(flag: pl.Expr, rows: pl.LazyFrame) -> bool:
     """Whether it is like `score >= 0.5`, which `= label` may follow without making a range."""
     if not is_comparison(flag, rows) or is_made_by(flag, *EQUALITIES):
         return False
-    return not (is_constant(operands(flag)[0]) or any(map(is_logic, steps(flag))))
+    return not (is_constant(operands(flag)[0]) or any(map(is_logic, nodes(flag))))
 
 
 def _mismatch(comparison: pl.Expr, pair: Sequence[_Side], rows: pl.LazyFrame) -> str:
@@ -275,7 +275,7 @@ def differs_from_utc(dtype: pl.DataType | None) -> bool:
 
 
 def _check_zones(expr: pl.Expr, schema: Schema) -> None:
-    """Refuse each step that casts such a time, or sets it against one that has no zone."""
+    """Refuse each node that casts such a time, or sets it against one that has no zone."""
     read = (leaf for name in expr.meta.root_names() for leaf in leaves(schema.get(name)))
     if not any(map(differs_from_utc, read)):
         return

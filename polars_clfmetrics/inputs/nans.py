@@ -28,7 +28,7 @@ from polars_clfmetrics.expressions import (
 )
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
-# Steps that look for a NaN, pass over it, or never see a value.
+# Nodes that look for a NaN, pass over it, or never see a value.
 _SAFE: tuple[Builder, ...] = (
     *(pl.Expr.is_nan, pl.Expr.is_not_nan, pl.Expr.is_finite, pl.Expr.is_infinite),
     *(pl.Expr.is_null, pl.Expr.is_not_null, pl.Expr.null_count, pl.Expr.count, pl.Expr.len),
@@ -115,7 +115,7 @@ class _Guard:
         return [items.list.eval(pl.element().is_nan()).list.any().fill_null(False)]
 
     def _lines_up(self, expr: pl.Expr, parts: Sequence[pl.Expr]) -> bool:
-        """Whether the step has a row for each row of its operands, unlike a filter."""
+        """Whether the node has a row for each row of its operands, unlike a filter."""
 
         def keeps_rows(node: pl.Expr) -> bool:
             return node.meta.is_length_preserving(schema=self.schema)
@@ -135,7 +135,7 @@ def _either(flags: Sequence[pl.Expr]) -> pl.Expr:
 
 
 def _is_safe(expr: pl.Expr, dtype: pl.DataType) -> bool:
-    """Whether the step only packs its operands away, or deals with NaN on purpose."""
+    """Whether the node only packs its operands away, or deals with NaN on purpose."""
     if dtype == pl.Struct or is_made_by(expr, *_SAFE):
         return True
     # SQL has no is_nan, and writes x = CAST('NaN' AS DOUBLE).
@@ -151,8 +151,8 @@ def _holds_floats(dtype: pl.DataType) -> bool:
     return (dtype.inner if isinstance(dtype, pl.List | pl.Array) else dtype).is_float()
 
 
-def _refusal(flags: Sequence[pl.Expr], step: pl.Expr) -> pl.Expr:
-    names = listing(dict.fromkeys(step.meta.root_names()))
+def _refusal(flags: Sequence[pl.Expr], node: pl.Expr) -> pl.Expr:
+    names = listing(dict.fromkeys(node.meta.root_names()))
 
     def refuse(has_nan: pl.Series) -> pl.Series:
         if has_nan.any():

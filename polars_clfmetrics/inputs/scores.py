@@ -68,7 +68,7 @@ class Scored:
 
 
 class _Part(NamedTuple):
-    """Columns, with the checks that they need and the steps that they share."""
+    """Columns, with the checks that they need and the expressions that they share."""
 
     columns: Sequence[Field]
     checks: Sequence[Check] = ()
@@ -105,11 +105,11 @@ class ScoreColumns(ScoredClasses):
                 fault = "{labels} has {}, which {} does not score"
                 raise refusal(fault, listing(absent), Option(role))
         truths = _truths(role, labels, classes, dtype)
-        index_of = {label: place for place, label in enumerate(classes)}
+        index_of = {label: index for index, label in enumerate(classes)}
 
-        def scored(place: int) -> Scored:
-            score = scores.columns[place]
-            return Scored(truths.columns[place].expr, score.expr, score.dtype)
+        def scored(index: int) -> Scored:
+            score = scores.columns[index]
+            return Scored(truths.columns[index].expr, score.expr, score.dtype)
 
         return cls(
             role,
@@ -153,20 +153,20 @@ class ScoreColumns(ScoredClasses):
         return by_row(kernel, self.matrix, self.true_index(), len(self.scored))
 
     def true_index(self) -> pl.Expr:
-        """The place of each row's one true class among those scored."""
+        """The index of each row's one true class among those scored."""
         if self.labels.multilabel:
             return pl.concat_arr(scored.truth for scored in self.scored).arr.arg_max()
         truth, classes = self.labels.truth.expr, self.classes
         if is_text(classes.dtype):
             truth, classes = truth.cast(pl.String), classes.cast(pl.String)
-        places = pl.int_range(len(classes), eager=True)
-        return truth.replace_strict(classes, places, default=None)
+        indices = pl.int_range(len(classes), eager=True)
+        return truth.replace_strict(classes, indices, default=None)
 
     def top_class(self) -> Field:
         """The class with the highest score, and of several the first, as NumPy's argmax gives."""
-        place = pl.when(self._is_usable(None)).then(self.matrix.arr.arg_max())
-        places, dtype = pl.int_range(len(self.classes), eager=True), self.classes.dtype
-        label = place.replace_strict(places, self.classes, default=None, return_dtype=dtype)
+        index = pl.when(self._is_usable(None)).then(self.matrix.arr.arg_max())
+        indices, dtype = pl.int_range(len(self.classes), eager=True), self.classes.dtype
+        label = index.replace_strict(indices, self.classes, default=None, return_dtype=dtype)
         return Field(label, dtype, self.subject)
 
     def check(self, span: Span | None, *, is_prediction: bool = False) -> Check:
@@ -243,7 +243,7 @@ def as_array(scores: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
 
 
 def _shared(name: str, expr: pl.Expr) -> tuple[pl.Expr, list[pl.Expr]]:
-    """A column in place of an expression that each class would repeat, and the step to make it."""
+    """A column in place of an expression that each class would repeat, and its definition."""
     if expr.meta.is_column():
         return expr, []
     return pl.col(SHARED + name), [expr.alias(SHARED + name)]
@@ -264,7 +264,7 @@ def _scores(
             names = scored_classes(binder, role, columns, names or [])
         else:
             order = paired_order(own_names(binder, role, columns), labels.names)
-            columns = [columns[place] for place in order]
+            columns = [columns[index] for index in order]
         subject = Message("a {} column", Option(role))
         part = _Part([binder.number(role, column)._replace(subject=subject) for column in columns])
         matrix = as_array([(column.expr, column.dtype) for column in part.columns])
@@ -302,7 +302,7 @@ def _positions(role: str, scores: Field, size: int) -> tuple[pl.Expr, _Part]:
         expr = pl.when(fits).then(expr).list.to_array(size)
     item = number_dtype(subject, inner_dtype(dtype))
     matrix, shared = _shared(role, expr.cast(pl.Array(item, size)))
-    columns = OnDemand(size, lambda place: Field(matrix.arr.get(place), item, subject))
+    columns = OnDemand(size, lambda index: Field(matrix.arr.get(index), item, subject))
     return matrix, _Part(columns, checks, shared)
 
 
@@ -318,29 +318,29 @@ def _truths(role: str, labels: LabelColumns, classes: Sequence[Any], dtype: pl.D
     if is_named and names and (absent := [label for label in classes if label not in names]):
         lacks = "{y_true} does not indicate" if labels.indicated else "{labels} does not name"
         raise refusal("{} has {}, which " + lacks, Option(role), listing(absent))
-    length = places = None
+    length = indices = None
     if labels.may_hold_flags:
         # As for Arrays, `labels` names the indicators, and otherwise a class is its position.
         length, shared_length = _shared("flags", flag_length(truth))
-        places = [names.index(label) if names else int(label) for label in classes]
-        fits = (length == len(names)) if names else (length > max(places)) & (min(places) >= 0)
+        indices = [names.index(label) if names else int(label) for label in classes]
+        fits = (length == len(names)) if names else (length > max(indices)) & (min(indices) >= 0)
         may_be_sets = (length < 2) & (dtype != pl.String)
         fault = "indicators that do not match the classes scored"
         checks = [Check(f"{OK}{role} flags", truth.is_null() | fits | may_be_sets, subject, fault)]
         shared = shared + shared_length
 
-    def flag(place: int) -> pl.Expr:
-        value = as_literal(classes[place], dtype)
+    def flag(index: int) -> pl.Expr:
+        value = as_literal(classes[index], dtype)
         if not labels.multilabel:
             return truth == value
         if labels.indicated is not None:
-            return truth.arr.get(labels.indicated.index(classes[place]))
-        if length is None or places is None:
+            return truth.arr.get(labels.indicated.index(classes[index]))
+        if length is None or indices is None:
             return truth.list.contains(value)
-        is_set = truth.list.get(places[place], null_on_oob=True) == 1
+        is_set = truth.list.get(indices[index], null_on_oob=True) == 1
         if dtype == pl.String:
             return is_set
         return pl.when(length >= 2).then(is_set).otherwise(truth.list.contains(value))
 
-    columns = OnDemand(len(classes), lambda place: Field(flag(place), pl.Boolean(), subject))
+    columns = OnDemand(len(classes), lambda index: Field(flag(index), pl.Boolean(), subject))
     return _Part(columns, checks, shared)

@@ -8,36 +8,36 @@ import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks
 
-# From scores shaped (row, class), and the place of each row's true class, to a number a row.
+# From scores shaped (row, class), and the index of each row's true class, to a number a row.
 Kernel: TypeAlias = Callable[[Array, Array], Array]
 
 
 def by_row(kernel: Kernel, matrix: pl.Expr, true_index: pl.Expr | None, classes: int) -> pl.Expr:
     def run(batch: pl.Series) -> pl.Series:
         # A row that lacks a value gets any result, as it is then refused or dropped.
-        scores, places = batch.struct["scores"], batch.struct["place"].fill_null(0).to_numpy()
+        scores, indices = batch.struct["scores"], batch.struct["index"].fill_null(0).to_numpy()
         results = np.empty(len(batch))
         for rows in blocks(len(batch), 2 * BLOCK // classes + 1):
-            results[rows] = kernel(scores[rows].to_numpy(), places[rows])
+            results[rows] = kernel(scores[rows].to_numpy(), indices[rows])
         return pl.Series(results)
 
-    both = pl.struct(scores=matrix, place=0 if true_index is None else true_index)
+    both = pl.struct(scores=matrix, index=0 if true_index is None else true_index)
     return both.map_batches(run, pl.Float64, is_elementwise=True)
 
 
-def is_top_class(scores: Array, place: Array) -> Array:
+def is_top_class(scores: Array, index: Array) -> Array:
     """Of tied classes the first is the top one, as it is for the predicted label."""
-    is_top: Array = scores.argmax(axis=1) == place
+    is_top: Array = scores.argmax(axis=1) == index
     return is_top
 
 
-def true_rank(scores: Array, place: Array) -> Array:
+def true_rank(scores: Array, index: Array) -> Array:
     """How many classes come before the true one. A tie goes to the later, as in scikit-learn."""
-    true_score = np.take_along_axis(scores, place[:, None], axis=1)
+    true_score = np.take_along_axis(scores, index[:, None], axis=1)
     is_equal = scores == true_score
     ahead: Array = (scores > true_score).sum(axis=1)
     if np.count_nonzero(is_equal) > len(scores) or np.isnan(true_score).any():
-        is_later = np.arange(scores.shape[1]) > place[:, None]
+        is_later = np.arange(scores.shape[1]) > index[:, None]
         ahead += (is_equal & is_later).sum(axis=1)
     return ahead
 
@@ -50,8 +50,8 @@ def within(low: float, high: float, scores: Array, _: Array) -> Array:
     return np.where(is_outside, 0, np.where(np.isnan(scores).any(axis=1), np.nan, 1))
 
 
-def squared_error(scores: Array, place: Array) -> Array:
+def squared_error(scores: Array, index: Array) -> Array:
     errors = scores.astype(float)
-    errors[np.arange(len(place)), place] -= 1
+    errors[np.arange(len(index)), index] -= 1
     total: Array = np.einsum("ij,ij->i", errors, errors)
     return total

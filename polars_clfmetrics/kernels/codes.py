@@ -43,13 +43,13 @@ def from_codes(offsets: Array, low: int, like: pl.Series) -> pl.Series:
 
 
 def encode(column: pl.Series) -> tuple[Array, pl.Series]:
-    """Each row's place among the sorted distinct values, and those values. Null sorts last."""
+    """Each row's index among the sorted distinct values, and those values. Null sorts last."""
     if column.is_empty():
         return np.zeros(0, np.int64), column
     if column.has_nulls():
-        places, values = encode(column.drop_nulls())
+        indices, values = encode(column.drop_nulls())
         codes = np.full(len(column), len(values))
-        codes[column.is_not_null().to_numpy()] = places
+        codes[column.is_not_null().to_numpy()] = indices
         return codes, values.extend_constant(None, 1)
     if has_codes(column.dtype):
         raw = to_codes(column)
@@ -60,8 +60,8 @@ def encode(column: pl.Series) -> tuple[Array, pl.Series]:
             values = from_codes(present, low, column)
             if not isinstance(column.dtype, pl.Categorical):
                 return codes, values
-            places, _ = encode(values.cast(pl.String))  # its codes follow arrival, not order
-            return places[codes], values.sort()
+            indices, _ = encode(values.cast(pl.String))  # its codes follow arrival, not order
+            return indices[codes], values.sort()
     values = column.unique().sort()
     if column.dtype == pl.String:
         return to_codes(column.cast(pl.Enum(values))).astype(np.int64), values
@@ -124,25 +124,25 @@ class InOrder(NamedTuple):
         )
         return ordered
 
-    def places(self) -> Array:
-        """Each row's place among the distinct ids."""
-        places = np.empty(len(self.rows), np.int64)
-        places[self.rows] = np.repeat(np.arange(len(self.distinct)), np.diff(self.edges))
-        return places
+    def indices(self) -> Array:
+        """Each row's index among the distinct ids."""
+        indices = np.empty(len(self.rows), np.int64)
+        indices[self.rows] = np.repeat(np.arange(len(self.distinct)), np.diff(self.edges))
+        return indices
 
 
 def compact(ids: Array, size: int) -> tuple[Array, Array]:
-    """The distinct ids in order, and each id's place among them. Ids lie in `range(size)`."""
+    """The distinct ids in order, and each id's index among them. Ids lie in `range(size)`."""
     if size > 4 * len(ids) + 4096:  # sorting is then cheaper than a table of all possible ids
         in_order = InOrder.by_id(ids, size)
-        return in_order.distinct, in_order.places()
+        return in_order.distinct, in_order.indices()
     present = np.zeros(size, bool)
     present[ids] = True
     if present.all():
         return np.arange(size), ids
-    distinct, places = np.flatnonzero(present), np.empty(size, np.int64)
-    places[distinct] = np.arange(len(distinct))
-    return distinct, places[ids]
+    distinct, indices = np.flatnonzero(present), np.empty(size, np.int64)
+    indices[distinct] = np.arange(len(distinct))
+    return distinct, indices[ids]
 
 
 def positions(ordered: Array, wanted: Array) -> Array:

@@ -44,13 +44,13 @@ class Grid:
             for mine, theirs in zip(self.totals, totals, strict=True):
                 mine[self._window(spans)] += theirs
             return
-        places = np.zeros(1, np.intp)
+        indices = np.zeros(1, np.intp)
         for codes, axis in zip(axes, self.axes(), strict=True):
             offsets = np.arange(len(codes)) if isinstance(codes, range) else codes - codes[0]
             offsets += int(codes[0]) - axis.start
-            places = np.add.outer(places * len(axis), offsets).ravel()
+            indices = np.add.outer(indices * len(axis), offsets).ravel()
         for mine, theirs in zip(self.totals, totals, strict=True):
-            np.add.at(mine.ravel(), places, theirs.ravel())
+            np.add.at(mine.ravel(), indices, theirs.ravel())
 
     def axes(self) -> list[range]:
         shape = self.totals[0].shape
@@ -101,7 +101,7 @@ def count_block(
 
 
 def packed(keys: Sequence[Array], spans: Sequence[range]) -> Array:
-    """Each row's place in a flattened grid with one axis over each key's span."""
+    """Each row's index in a flattened grid with one axis over each key's span."""
     # Narrow integers wrap, which is harmless: the final index fits, and so it is exact.
     narrow = np.min_scalar_type(math.prod(map(len, spans)))
     index, origin = keys[0].astype(narrow), spans[0].start
@@ -158,7 +158,7 @@ def _blocks(column: pl.Series, start: int, size: int) -> list[slice]:
 
 
 def reader(column: pl.Series) -> Callable[[slice], Array]:
-    """A function from a run of rows to their values, with no null among them."""
+    """A function from a block of rows to their values, with no null among them."""
     stand_in = pl.lit(column.min() or 0, column.dtype) if column.has_nulls() else None
 
     def copy(rows: slice) -> Array:

@@ -58,25 +58,25 @@ def distinct_rows(rows: pl.DataFrame) -> int:
 
 
 def cell_of(rows: pl.DataFrame, cells: pl.DataFrame) -> Array:
-    """Each row's place in `cells`, which holds each distinct row of some of its columns once."""
+    """Each row's index in `cells`, which holds each distinct row of some of its columns once."""
     keys: list[str] = []
     for key in cells.columns:  # most keys follow from the others
         if distinct_rows(cells.select(*keys, key)) > (
             distinct_rows(cells.select(keys)) if keys else 1
         ):
             keys.append(key)
-    places = np.arange(cells.height, dtype=np.min_scalar_type(cells.height))
+    indices = np.arange(cells.height, dtype=np.min_scalar_type(cells.height))
     if all(has_codes(cells[key].dtype) and not cells[key].has_nulls() for key in keys):
         known = [to_codes(cells[key]) for key in keys]
         spans = [span_of(codes) for codes in known]
         size = math.prod(span.stop - span.start for span in spans)
         if keys and size <= MOST_CELLS:
-            table = np.zeros(size, places.dtype)
-            table[packed(known, spans)] = places
+            table = np.zeros(size, indices.dtype)
+            table[packed(known, spans)] = indices
             return table.take(packed([to_codes(rows[key]) for key in keys], spans))
     if not keys:
-        return places.repeat(rows.height)
-    index = cells.select(keys).with_columns(pl.Series(CELL, places))
+        return indices.repeat(rows.height)
+    index = cells.select(keys).with_columns(pl.Series(CELL, indices))
     joined = rows.select(keys).join(index, keys, "left", nulls_equal=True, maintain_order="left")
     return joined[CELL].to_numpy()
 
@@ -118,7 +118,7 @@ def _group_by(rows: pl.LazyFrame, keys: Sequence[str], sums: Sequence[str]) -> p
 
 
 def lookup_codes(column: pl.Series, known: pl.Series) -> tuple[Array, pl.Series] | None:
-    """Each row's place among some values, and those values; None if they are too many.
+    """Each row's index among some values, and those values; None if they are too many.
 
     A sample supplies the `known` values, and a hash of each one's bits is its slot in a table.
     The rows that the table gets wrong, which are few, are coded the slow way.
@@ -148,10 +148,10 @@ def lookup_codes(column: pl.Series, known: pl.Series) -> tuple[Array, pl.Series]
     missed = np.concatenate(in_threads(look_up, parts, needs_polars=False))
     if len(missed) > len(column) // 10:
         return None
-    places, others = encode(column.gather(missed))
+    indices, others = encode(column.gather(missed))
     if len(known) + len(others) > 1 << 16:
         return None
-    codes[missed] = len(known) + places
+    codes[missed] = len(known) + indices
     return codes, pl.concat([known, others])
 
 

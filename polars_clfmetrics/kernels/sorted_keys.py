@@ -272,7 +272,7 @@ def _around_positives(keys: Array, layout: _Layout) -> Block | None:
 
 
 def _slices_in(keys: Array, layout: _Layout) -> tuple[Array, Array]:
-    """The slices that have keys here, and the place of each one's first."""
+    """The slices that have keys here, and the index of each one's first."""
     first, last = (int(key) >> layout.slice_shift for key in (keys[0], keys[-1]))
     if first == last:
         return np.array([first]), np.zeros(1, np.int64)
@@ -296,9 +296,9 @@ def _settle(keys: Array, begins: Array, scores_of: Callable[[Array], Array]) -> 
     """Order the rows whose keys tie by their whole scores, and mark where those differ."""
     tied = ~begins
     tied[:-1] |= tied[1:]
-    places = np.flatnonzero(tied)
-    exact, inside = scores_of(keys[places]), ~begins[places[1:]]
+    indices = np.flatnonzero(tied)
+    exact, inside = scores_of(keys[indices]), ~begins[indices[1:]]
     if (inside & (exact[1:] != exact[:-1])).any():
-        order = np.lexsort((~_ordered(exact, signed=True), np.cumsum(begins[places])))
-        keys[places], exact = keys[places[order]], exact[order]
-        begins[places[1:]] |= exact[1:] != exact[:-1]
+        order = np.lexsort((~_ordered(exact, signed=True), np.cumsum(begins[indices])))
+        keys[indices], exact = keys[indices[order]], exact[order]
+        begins[indices[1:]] |= exact[1:] != exact[:-1]

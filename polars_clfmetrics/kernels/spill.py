@@ -26,8 +26,8 @@ from polars_clfmetrics.threads import cached_property
 MOST_UNSPILLED = 64 << 20
 # A chunk has about so many rows, and at most three times as many unless they all tie.
 CHUNK_ROWS = 1 << 21
-_MARKS_IN_CHUNK = 2048
-# A run has these columns, beside each row's cell and its measures. A row is its place in the batch.
+_SPLITTERS_IN_CHUNK = 2048
+# A run has these columns, beside each row's cell and its measures. A row is its index in the batch.
 SCORE, ROW = "score", "row"
 _Item = TypeVar("_Item")
 
@@ -113,14 +113,14 @@ class SortedRuns:
     spill: Spill
     runs: list[Mapping[str, Stored]] = field(default_factory=list)
     # Evenly spaced scores from each run, which tell where to cut.
-    marks: list[Array] = field(default_factory=list)
+    splitters: list[Array] = field(default_factory=list)
     # The lowest and the highest score of each.
     ends: list[Array] = field(default_factory=list)
 
     def add(self, columns: Mapping[str, Array]) -> None:
         self.runs.append({name: self.spill.put(values) for name, values in columns.items()})
-        stride = CHUNK_ROWS // _MARKS_IN_CHUNK or 1
-        self.marks.append(columns[SCORE][stride // 2 :: stride].copy())
+        stride = CHUNK_ROWS // _SPLITTERS_IN_CHUNK or 1
+        self.splitters.append(columns[SCORE][stride // 2 :: stride].copy())
         self.ends.append(columns[SCORE][[0, -1]])
 
     @cached_property
@@ -132,8 +132,8 @@ class SortedRuns:
     @cached_property
     def chunks(self) -> list["StoredChunk"]:
         """From the lowest scores up. Equal scores are never parted."""
-        stride = min(CHUNK_ROWS, _MARKS_IN_CHUNK)
-        bounds = np.sort(np.concatenate(self.marks))[stride::stride]
+        stride = min(CHUNK_ROWS, _SPLITTERS_IN_CHUNK)
+        bounds = np.sort(np.concatenate(self.splitters))[stride::stride]
         bounds, repeats = np.unique(bounds, return_counts=True)
         # A score that fills a chunk by itself is cut off on both sides.
         ties = bounds[repeats > 1]
@@ -192,7 +192,7 @@ class StoredChunk:
         return {SCORE: score, CELL: np.arange(cells), **sums}
 
     def write(self, values: Array, targets: Sequence[Stored]) -> None:
-        """Store a number for each row that `read` gave, at that row's place in its run."""
+        """Store a number for each row that `read` gave, at that row's index in its run."""
         for run, start, span in self._pieces():
             size = span.stop - span.start
             in_run = values[self._piece(run, CELL, start, size) if self.is_tie else span]
@@ -287,7 +287,7 @@ class SpilledRows:
 
         for copy, column in enumerate(self.runs[name] for name in ranked):
             runs.runs.extend(moved(run, copy) for run in column.runs)
-            runs.marks.extend(column.marks)
+            runs.splitters.extend(column.splitters)
             runs.ends.extend(column.ends)
             pooled.batches += [moved(batch, copy) for batch in self.batches]
         return pooled

@@ -101,7 +101,7 @@ def _by_quantile(shares: Array, sample: Sample, index: int) -> pl.DataFrame:
 
 
 def _nth_smallest(ranked: SortedScores, nth: Array) -> Array:
-    """`nth` counts from 0, and is shaped (..., slice, place). An empty slice gives NaN."""
+    """`nth` counts from 0, and is shaped (..., slice, index). An empty slice gives NaN."""
     values, sizes = np.full(nth.shape, np.nan), ranked.units.rows()
     ends = np.cumsum(sizes)
     for rows, are_right in ranked.whole_curves():
@@ -135,7 +135,7 @@ def _bins_table(
     """From each unit's bin, truth and weighted sum of scores, and each slice's edges."""
     width, design = limits.shape[1] - 1, design_of(inputs)
     present, index = compact(units.slices.ids * width + bins, len(limits) * width)
-    slice_ids, place = np.divmod(present, width)
+    slice_ids, position = np.divmod(present, width)
     units = replace(units, slices=Slices(index, len(present)))
 
     def counts(weight: Array) -> Counts:
@@ -148,8 +148,8 @@ def _bins_table(
     observed = estimates(outcomes, [_OBSERVED], design)
     return wide_table(
         slice_ids,
-        nullable("bin_low", limits[slice_ids, place]),
-        nullable("bin_high", limits[slice_ids, place + 1]),
+        nullable("bin_low", limits[slice_ids, position]),
+        nullable("bin_high", limits[slice_ids, position + 1]),
         pl.Series("n", units.rows()),
         nullable("mean_score", divide(units.total(scores), units.total(units.weight))),
         *metric_columns(observed, inputs.options),

@@ -97,8 +97,8 @@ def _table(normalize: Normalize | None, sample: Sample) -> pl.DataFrame:
         matrix = divide(matrix, matrix.sum(axis=0))
     elif normalize == "pred":
         has = column >= 0
-        place = column[has] * slices.size + slices.ids[has]
-        totals = sum_by(place, weight[has], len(names) * slices.size)
+        index = column[has] * slices.size + slices.ids[has]
+        totals = sum_by(index, weight[has], len(names) * slices.size)
         matrix = divide(matrix, totals.reshape(len(names), slices.size)[:, slice_ids])
     elif normalize == "all":
         matrix = divide(matrix, confusion.units.total(weight)[slice_ids])

@@ -144,7 +144,7 @@ def _bin(levels: Array, scored: Scored) -> pl.Expr:
 
 def _at_levels(sample: Sample, index: int, levels: Array) -> Outcomes:
     cells, slices, units = sample.table, sample.slices, sample.units
-    edges, place = np.unique(
+    edges, position = np.unique(
         sample.inputs.scores[sample.model].scored[index].rounded(levels), return_inverse=True
     )
     width = len(edges) + 1
@@ -152,15 +152,15 @@ def _at_levels(sample: Sample, index: int, levels: Array) -> Outcomes:
 
     def counts(weight: Array) -> Counts:
         bins = sum_by(cell, weight, slices.size * 2 * width).reshape(-1, 2, width)
-        below = np.cumsum(bins, axis=2)[:, :, place]
-        above = np.cumsum(bins[:, :, ::-1], axis=2)[:, :, ::-1][:, :, place + 1]
+        below = np.cumsum(bins, axis=2)[:, :, position]
+        above = np.cumsum(bins[:, :, ::-1], axis=2)[:, :, ::-1][:, :, position + 1]
         sides = above[:, 1], above[:, 0], below[:, 1], below[:, 0]
         return {outcome: side.ravel() for outcome, side in zip(OUTCOMES, sides, strict=True)}
 
     squares = counts(units.squares) if units.has_squares else None
     ids, moments = np.repeat(np.arange(slices.size), len(levels)), []
     if units.clusters and sample.options.confidence:
-        missed = np.searchsorted(-place, 1 - cells["bin"].to_numpy().astype(np.int64))
+        missed = np.searchsorted(-position, 1 - cells["bin"].to_numpy().astype(np.int64))
         first = np.where(missed < len(levels), slices.ids * len(levels) + missed, len(ids))
         moments = [
             curve_moments(way, cells["truth"].to_numpy(), first, ids) for way in ways_of(units)

@@ -105,12 +105,12 @@ def _bins(sample: Sample, key: str) -> tuple[Array, Array, pl.Series]:
     bins = np.empty(cells.height, np.int64)
     owner: list[int] = []
     names: list[str | None] = []
-    for place, units in enumerate(sample.slices.row_indices()):
+    for index, units in enumerate(sample.slices.row_indices()):
         if len(units):
             in_slice = cells[units]
             feature = make_feature(in_slice[key], in_slice.get_column("n", default=None), _BINS, 1)
             present, codes = compact(feature.codes, len(feature.names))
             bins[units] = codes.astype(np.int64) + len(owner)
-            owner += [place] * len(present)
+            owner += [index] * len(present)
             names += [feature.names[code] for code in present]
     return bins, np.array(owner, np.int64), pl.Series("value", names, pl.String)

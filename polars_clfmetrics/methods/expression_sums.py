@@ -46,9 +46,9 @@ class Totals:
         return self.inputs.weights.columns
 
     def add(self, aggregate: pl.Expr) -> Callable[[Aggregates], pl.Series]:
-        place = len(self.exprs)
+        index = len(self.exprs)
         self.exprs.append(aggregate)
-        return lambda aggregates: aggregates[place]
+        return lambda aggregates: aggregates[index]
 
     def kept(self, flag: pl.Expr | None) -> pl.Expr | None:
         """The flag, but false in the rows that do not count. None stands for every row."""

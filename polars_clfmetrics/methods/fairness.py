@@ -238,5 +238,5 @@ def _widest_gaps(
 def _group_names(groups: Groups) -> pl.Series:
     """As text, such as `Asian & Female`, since `margins` mixes groups of different columns."""
     values = [exact_values(key) for key in groups.keys]
-    names = [" & ".join(str(key[place]) for key in values) for place in range(len(groups.rows))]
+    names = [" & ".join(str(key[index]) for key in values) for index in range(len(groups.rows))]
     return pl.Series(names, dtype=pl.String)

@@ -1,4 +1,4 @@
-"""A feature cut into bins of rows, and the conditions in SQL that select runs of those bins."""
+"""A feature cut into bins of rows, and the conditions in SQL that select spans of those bins."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time
@@ -82,7 +82,7 @@ def _by_value(column: pl.Series, name: str, n: pl.Series | None, least: float) -
 
 
 def _by_range(column: pl.Series, name: str, n: pl.Series | None, bins: int) -> _Bins:
-    """Bins of about equal size, and a condition for every run of neighbouring bins."""
+    """Bins of about equal size, and a condition for every span of neighbouring bins."""
     if column.dtype == pl.Datetime:
         name = _on_its_clock(column, name, by_day=column.dt.date().n_unique() >= bins)
         column = column.to_frame().select(pl.sql_expr(name)).to_series()
@@ -98,18 +98,18 @@ def _by_range(column: pl.Series, name: str, n: pl.Series | None, bins: int) -> _
         lower = [f"{name} >= {edges[start]}"] if start else []
         return " AND ".join(lower + ([f"{name} < {edges[stop]}"] if stop < len(edges) else []))
 
-    def bin_name(place: int) -> str | None:
+    def bin_name(index: int) -> str | None:
         if exact or len(values) == 1:
             has_infinity = column.dtype.is_float() and column.is_infinite().any()
-            return f"{values[place]} or infinite" if has_infinity else str(values[place])
-        if place == len(values) - 1:
-            return f">= {values[place]}"
-        return f"[{values[place]}, {values[place + 1]})" if place else f"< {values[1]}"
+            return f"{values[index]} or infinite" if has_infinity else str(values[index])
+        if index == len(values) - 1:
+            return f">= {values[index]}"
+        return f"[{values[index]}, {values[index + 1]})" if index else f"< {values[1]}"
 
-    runs = [run for run in combinations(range(len(edges) + 1), 2) if run != (0, len(edges))]
+    spans = [span for span in combinations(range(len(edges) + 1), 2) if span != (0, len(edges))]
     return (
         codes.to_series().cast(pl.UInt8),
-        {condition(*run): range(*run) for run in runs},
+        {condition(*span): range(*span) for span in spans},
         [*map(bin_name, range(len(values)))] or ["(other)"],
     )
 

@@ -154,18 +154,18 @@ def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> 
     shape = sample.slices.size, len(windows.name)
     figures = np.zeros((len(metrics), len(Estimate._fields) + len(Readings._fields), *shape))
     rows = np.zeros((len(metrics), *shape), np.int64)
-    for places, part in _laid_over(sample, windows):
+    for indices, part in _laid_over(sample, windows):
         for figure, n, metric in zip(figures, rows, metrics, strict=True):
             statistic = part.statistic(metric)
             parts = [*estimate(statistic, sample.options.tail), *Readings.from_statistic(statistic)]
-            figure[:, :, places] = np.reshape(parts, (len(parts), shape[0], len(places)))
-            n[:, places] = part.denominator(metric).reshape(shape[0], len(places))
+            figure[:, :, indices] = np.reshape(parts, (len(parts), shape[0], len(indices)))
+            n[:, indices] = part.denominator(metric).reshape(shape[0], len(indices))
     pairs = zip(rows, figures, strict=True)
     return [_InWindows(n, Estimate(*figure[:3]), Readings(*figure[3:])) for n, figure in pairs]
 
 
 def _laid_over(sample: Sample, windows: Windows) -> Iterator[tuple[Array, Sample]]:
-    """Some windows at a time: their places, and the units with a slice for each slice and window.
+    """Some windows at a time: their indices, and the units with a slice for each slice and window.
 
     A layer is windows that do not overlap. Each unit stands once in each layer.
     """
@@ -173,15 +173,15 @@ def _laid_over(sample: Sample, windows: Windows) -> Iterator[tuple[Array, Sample
     # Spilled rows cannot be copied, so they stand in one layer at a time.
     at_once = 1 if sample.reduction.spilled else 8 * BLOCK // max(len(grain), 1) + 1
     for layers in blocks(min(depth, len(windows.name)), at_once):
-        places, units, ids, width = [], [], [], 0
+        indices, units, ids, width = [], [], [], 0
         for layer in range(layers.start, layers.stop):
             in_layer = np.arange(layer, len(windows.name), depth)
             window = np.searchsorted(windows.first[in_layer], grain, "right") - 1
             inside = np.flatnonzero((window >= 0) & (grain < windows.stop[in_layer][window]))
             ids.append(window[inside] + width)
             units.append(inside)
-            places.append(in_layer)
+            indices.append(in_layer)
             width += len(in_layer)
         part = sample.take(np.concatenate(units))
         slices = Slices(part.slices.ids * width + np.concatenate(ids), sample.slices.size * width)
-        yield np.concatenate(places), part.over(slices)
+        yield np.concatenate(indices), part.over(slices)

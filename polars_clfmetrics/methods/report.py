@@ -82,9 +82,9 @@ def score_report(source: Source[Out], y_true: Columns, y_score: Scores, options:
 
 def _of_scores(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -> Out:
     """Without a prediction, the classes shown are those that are scored."""
-    options, places = inputs.options, inputs.scores["y_pred"].reported()
+    options, indices = inputs.options, inputs.scores["y_pred"].reported()
     by_metric = [_for_scored_classes(metric, inputs) for metric in metrics]
-    by_class = dict(zip(places, zip(*by_metric, strict=True), strict=True))
+    by_class = dict(zip(indices, zip(*by_metric, strict=True), strict=True))
 
     def of_class(sample: Sample, index: int) -> pl.DataFrame:
         columns = metric_columns(sample.estimates(by_class[index]), options)

@@ -13,10 +13,10 @@ from polars_clfmetrics.expressions import (
     is_constant,
     is_made_by,
     is_row_wise,
+    nodes,
     operands,
     selections,
     spelled,
-    steps,
     with_tests,
 )
 from polars_clfmetrics.inputs.conditions import as_condition, at_bounds, kept_by, reads_no_column
@@ -121,16 +121,16 @@ def holds_in(table: pl.DataFrame, condition: Condition) -> pl.Series:
     if not verdicts.width or any(dtype not in (pl.Boolean, pl.Null) for dtype in verdicts.dtypes):
         raise InputError(f"the condition {spelled(condition)} is not true or false; compare it")
     read = [] if is_row_wise(expr, known.schema) else expr.meta.root_names()
-    if any(is_made_by(step, *_SKIP_NULLS) for step in steps(expr)):
+    if any(is_made_by(node, *_SKIP_NULLS) for node in nodes(expr)):
         guarded = with_tests(expr.meta.undo_aliases(), partial(_with_every_value, table.schema))
     holds = pl.all_horizontal(guarded, *(pl.col(name).is_not_null() for name in read))
     return known.with_columns(holds.alias("holds"))["holds"]
 
 
 def _with_every_value(schema: Schema, test: pl.Expr) -> pl.Expr:
-    """Null where a step such as `LEAST(recall, precision)` would pass over a missing value."""
-    skipping = [step for step in steps(test) if is_made_by(step, *_SKIP_NULLS)]
-    known = [part.is_not_null() for step in skipping for part in operands(step)]
+    """Null where a node such as `LEAST(recall, precision)` would pass over a missing value."""
+    skipping = [node for node in nodes(test) if is_made_by(node, *_SKIP_NULLS)]
+    known = [part.is_not_null() for node in skipping for part in operands(node)]
     return pl.when(pl.all_horizontal(True, *known)).then(nan_as_null(test, schema))
 
 

@@ -1,7 +1,7 @@
 """Windows of time, as `group_by_dynamic` lays them.
 
 Rows are counted by grain: a span of time, such as a day, that no window's edge cuts. Polars lays
-the windows over one moment from each grain, so a window is a run of grains.
+the windows over one moment from each grain, so a window is a span of grains.
 """
 
 import math
@@ -33,7 +33,7 @@ _ZONE_STEP = 900 * _SECOND
 
 
 class Windows(NamedTuple):
-    """For each window: its name, its edges, and its run of grains, the last left out."""
+    """For each window: its name, its edges, and its span of grains, the last left out."""
 
     name: pl.Series
     start: pl.Series

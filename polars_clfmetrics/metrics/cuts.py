@@ -12,7 +12,7 @@ from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, apply, fp, t
 from polars_clfmetrics.evaluation.influence import Influence, slopes_of, variance_of
 from polars_clfmetrics.evaluation.scores import OneVsRest
 from polars_clfmetrics.kernels.sorted_keys import Block, Chunk
-from polars_clfmetrics.metrics.ranking import row_effects, row_weights
+from polars_clfmetrics.metrics.ranking import row_influences, row_weights
 from polars_clfmetrics.metrics.score_kinds import OfOrder
 
 # Going down the scores, tp and fp only grow, and fn and tn only shrink.
@@ -20,10 +20,10 @@ _GROWTH = np.array([[1], [1], [-1], [-1]])
 # How many standard errors the bound is moved each way, to see how the value follows it.
 _REACH = 1.96
 
-# The share of a threshold's rows that lie above the cut, and from it the effect of each row.
+# The share of a threshold's rows that lie above the cut, and from it the influence of each row.
 _size = pl.col("new_tp") + pl.col("new_fp")
 _above = ((pl.col("selected") - (tp + fp - _size)) / _size).clip(0, 1)
-_EFFECTS = [
+_INFLUENCES = [
     _above * pl.col(f"of_{selected}") + (1 - _above) * pl.col(f"of_{passed}")
     for selected, passed in [("tp", "fn"), ("fp", "tn")]
 ]
@@ -61,10 +61,10 @@ class AtCut(OfOrder):
         slope = relative(looser - tighter, 2 * _REACH * error)
 
         at_cut = _centred_slopes(self.formula, cut)
-        effect = {name: at_cut[name] - slope * pulls[name] for name in OUTCOMES}
-        of_slices = {f"of_{name}": effect[name] for name in OUTCOMES}
+        influence = {name: at_cut[name] - slope * pulls[name] for name in OUTCOMES}
+        of_slices = {f"of_{name}": influence[name] for name in OUTCOMES}
         of_slices["selected"] = cut["tp"] + cut["fp"]
-        effects = row_effects(rows, chunks, _EFFECTS, of_slices, {})
+        influences = row_influences(rows, chunks, _INFLUENCES, of_slices, {})
 
         # The furthest that one more row could move it, shaped (down or up, slice).
         signs = np.array([[-1], [1]])
@@ -72,15 +72,15 @@ class AtCut(OfOrder):
             weights = _by_outcome(row_weights(rows, chunks))
         moves = [_value(self, cut | {k: cut[k] + weights[k]}) - value for k in OUTCOMES]
         if self.splits_ties:  # one more row above the cut pushes another out
-            moves += [effect[name] * weights[name] for name in OUTCOMES]
+            moves += [influence[name] * weights[name] for name in OUTCOMES]
         reach = np.fmax.reduce([signs * move for move in moves]).clip(min=0)
         if not self.splits_ties:
             # The value can jump further than the slope tells. The allowance reaches such a jump.
             noise = np.array([_error(self.formula, other_cut, weights) for other_cut in moved])
             far = signs * np.array([tighter, looser]) + noise
-            lacking = (far.clip(min=0) / _REACH) ** 2 - variance_of(units, effects)
+            lacking = (far.clip(min=0) / _REACH) ** 2 - variance_of(units, influences)
             reach = np.fmax(reach, 2 * relative(lacking.clip(min=0), far))
-        return Influence(units, value, effects, *reach)
+        return Influence(units, value, influences, *reach)
 
 
 class AmongHighest(AtCut):

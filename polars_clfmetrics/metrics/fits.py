@@ -71,7 +71,7 @@ class Fit(OfScores):
             sums.inverse(has_slope=self.has_slope)[coefficient], posinf=0, neginf=0
         )
 
-        def effect(slice_ids: Array, truth: Array, x: Array) -> Array:
+        def row_influence(slice_ids: Array, truth: Array, x: Array) -> Array:
             x, odds = _along(line, slice_ids, x)
             influence: Array = (truth - _chance(odds)) * (
                 inverse[0, slice_ids] + inverse[1, slice_ids] * x
@@ -85,14 +85,14 @@ class Fit(OfScores):
                 np.nan_to_num(_chance(odds) * _chance(-odds) * lever**2) * rows.squares
             )
 
-        effects = map_rows(effect, ids, one.truth, log_odds)
-        seen = variance_of(units, effects)
+        influences = map_rows(row_influence, ids, one.truth, log_odds)
+        seen = variance_of(units, influences)
         variance = np.fmax(reduce_rows(promised, units, log_odds), seen)
         # One surprising row moves the fit by about its variance, and a fit to few is too steep.
         value = self._value(line)
         sign = beyond_rounding(value, 1)
         bias = coefficient * relative(variance, value + np.copysign(np.sqrt(variance), sign))
-        return Influence(units, value, effects, variance, variance, bias, variance - seen)
+        return Influence(units, value, influences, variance, variance, bias, variance - seen)
 
     def _value(self, line: _Line) -> Array:
         intercept = line.level - line.slope * line.centre
@@ -155,9 +155,9 @@ class _LogOdds(Binary):
 
         def highest(rows: Units, truth: Array, x: Array) -> Array:
             extremes, weighs = np.full((2, 2 * size), -np.inf), _weight(rows, x) > 0
-            places = (rows.slices.ids + size * truth.astype(np.int64))[weighs]
-            np.maximum.at(extremes[0], places, -x[weighs])
-            np.maximum.at(extremes[1], places, x[weighs])
+            indices = (rows.slices.ids + size * truth.astype(np.int64))[weighs]
+            np.maximum.at(extremes[0], indices, -x[weighs])
+            np.maximum.at(extremes[1], indices, x[weighs])
             return extremes
 
         lowest, top = reduce_rows(highest, self.units, self.truth, self.x, join=np.maximum)

@@ -74,7 +74,7 @@ class Ratio(Metric):
         if self.view not in ("class", "micro"):
             return plain
         # With this allowance, the upper limit is about that of an interval on the logarithm.
-        up = relative(2 * variance_of(plain.units, plain.effects), plain.value)
+        up = relative(2 * variance_of(plain.units, plain.per_row), plain.value)
         return plain._replace(up=np.maximum(plain.up, up))
 
 

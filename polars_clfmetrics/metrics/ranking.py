@@ -20,7 +20,7 @@ from polars_clfmetrics.metrics.metric import Evidence
 from polars_clfmetrics.metrics.score_kinds import OfOrder
 
 # The share of the other class that a positive, and a negative, is ranked wrongly against. As an
-# effect is, it is divided by the weight of the row's own class.
+# influence is, it is divided by the weight of the row's own class.
 _MISPLACED = [wrong / (fp + tn) / (tp + fn) for wrong in (fp, fn)]
 
 
@@ -35,10 +35,10 @@ class Ranking(OfOrder):
     term: pl.Expr
     # The derivative of the value in the weight of a positive, and of a negative, with this score.
     # They can read what the term can, the slice's `positives`, `negatives` and `value`, and:
-    effects: tuple[pl.Expr, pl.Expr]
+    influences: tuple[pl.Expr, pl.Expr]
     # the sum of each of these over this score and all the lower ones.
     sums_below: Mapping[str, pl.Expr] = field(default_factory=dict)
-    # Whether the effects leave out a constant for each class, which is then found by centring them.
+    # Whether the influences leave out a constant for each class, which centring then supplies.
     needs_centring: bool = False
     # Whether a negative can move it as far as a positive can, and so few of either leave it unsure.
     is_symmetric: bool = True
@@ -78,14 +78,14 @@ class Ranking(OfOrder):
         names = "positives", "negatives", "if_positive", "if_negative", "value"
         constants = dict(zip(names, [*totals, *bessel, value], strict=True))
         formulas = [
-            self.effects[0] * pl.col("if_positive"),
-            self.effects[1] * pl.col("if_negative"),
+            self.influences[0] * pl.col("if_positive"),
+            self.influences[1] * pl.col("if_negative"),
         ]
-        effects = row_effects(rows, chunks, formulas, constants, self.sums_below)
-        effects = _centred(rows, effects) if self.needs_centring else effects
+        influences = row_influences(rows, chunks, formulas, constants, self.sums_below)
+        influences = _centred(rows, influences) if self.needs_centring else influences
         is_single = self._scarce_rows(sizes) < 2
         if units.has_squares:
-            weights = row_weights(rows, chunks, None if self.needs_centring else effects)
+            weights = row_weights(rows, chunks, None if self.needs_centring else influences)
             sizes = relative(totals, weights.T[::-1])
 
         size, (lowest, highest) = self._scarce_rows(sizes), self.bounds
@@ -97,7 +97,7 @@ class Ranking(OfOrder):
             down = np.maximum(down, value - lowered)
         # A class's only row could have ranked anywhere, which is a uniform's variance.
         unseen, strata = np.where(is_single, 1 / 12, 0), Strata(rows.truth, sizes.astype(float))
-        return Influence(units, value, effects, down, up, 0.0, unseen, True, strata)
+        return Influence(units, value, influences, down, up, 0.0, unseen, True, strata)
 
     def _scarce_rows(self, sizes: Array) -> Array:
         """The rows of the class of which one can move the metric furthest."""
@@ -122,11 +122,11 @@ class Peak(Ranking):
         plain = super()._influence(rows)
         assert plain.strata is not None
         unseen = 1 / (self._scarce_rows(plain.strata.sizes) + 1) ** 2
-        bias = np.sqrt(variance_of(plain.units, plain.effects) + unseen)
+        bias = np.sqrt(variance_of(plain.units, plain.per_row) + unseen)
         return plain._replace(bias=bias, unseen=unseen)
 
 
-def row_effects(
+def row_influences(
     rows: SortedScores,
     chunks: Iterable[Chunk],
     formulas: Sequence[pl.Expr],
@@ -138,7 +138,7 @@ def row_effects(
     carried = {name: np.zeros(rows.units.slices.size) for name in sums_below}
 
     def in_chunk(chunk: Chunk) -> Array:
-        effects = np.empty(len(chunk.truth))
+        influences = np.empty(len(chunk.truth))
 
         def fill(block: Block, counts: Counts) -> None:
             assert block.rows is not None
@@ -151,11 +151,11 @@ def row_effects(
             threshold = slice(None) if block.threshold is None else block.threshold
             if_positive, if_negative = (values[threshold] for values in apply(counts, formulas))
             truth = block.new_tp if block.threshold is None else chunk.truth[block.rows]
-            effect = np.where(truth, if_positive, if_negative)
-            effects[block.rows] = np.where(np.isfinite(effect), effect, 0)
+            influence = np.where(truth, if_positive, if_negative)
+            influences[block.rows] = np.where(np.isfinite(influence), influence, 0)
 
         chunk.map(fill, below=_reads_below([*formulas, *sums_below.values()]))
-        return effects
+        return influences
 
     return rows.for_each_row(chunks, in_chunk)
 
@@ -165,7 +165,7 @@ def row_weights(
 ) -> Array:
     """`Binary.row_weights`. A row overlaps the other class as far as it is `misplaced`."""
     if misplaced is None:
-        misplaced = row_effects(rows, chunks, _MISPLACED, {}, {})
+        misplaced = row_influences(rows, chunks, _MISPLACED, {}, {})
 
     def sums(units: Units, truth: Array, overlap: Array) -> Array:
         squared, totals = overlap**2 * (units.weight > 0), Binary(units, truth).class_totals
@@ -207,15 +207,15 @@ def _values(
     return values, chunk.totals
 
 
-def _centred(rows: Binary, effects: PerRow) -> PerRow:
+def _centred(rows: Binary, influences: PerRow) -> PerRow:
     """Less the mean of each class in each slice."""
 
     def sums(units: Units, truth: Array, values: Array) -> Array:
         return Binary(units, truth).class_totals(values * units.weight)
 
-    totals = reduce_rows(sums, rows.units, rows.truth, effects)
+    totals = reduce_rows(sums, rows.units, rows.truth, influences)
     means = relative(totals, rows.weights)
-    return map_rows(np.subtract, effects, means[rows.units.slices.ids, rows.truth])
+    return map_rows(np.subtract, influences, means[rows.units.slices.ids, rows.truth])
 
 
 def _reads_below(formulas: Sequence[pl.Expr]) -> bool:

@@ -52,7 +52,7 @@ _pairs = _positives * _negatives
 
 # A row moves the AUC by how far its share of won pairs, DeLong's placement, lies from the AUC.
 _positives_above, _negatives_above = tp - _new_tp / 2, fp - _new_fp / 2
-_auc_effects = (
+_auc_influences = (
     (1 - _negatives_above / _negatives - _value) / _positives,
     (_positives_above / _positives - _value) / _negatives,
 )
@@ -60,12 +60,12 @@ _auc_effects = (
 # A row moves the precision of every positive at or below it. A positive also adds its own.
 _precision, _pull = tp / (tp + fp), _new_tp / (tp + fp)
 _ap_sums = {"gained": _pull * (1 - _precision), "lost": _pull * _precision}
-_ap_effects = (_precision - _value + pl.col("gained")) / _positives, -pl.col("lost") / _positives
+_ap_influences = (_precision - _value + pl.col("gained")) / _positives, -pl.col("lost") / _positives
 
 # A row at or above the peak moves the recall there, or the false positive rate.
 _gap = tp / _positives - fp / _negatives
 _ks_sums = {"peaks": _gap.sign() * (_gap.abs() >= _value - 1e-12)}
-_ks_effects = pl.col("peaks").sign() / _positives, -pl.col("peaks").sign() / _negatives
+_ks_influences = pl.col("peaks").sign() / _positives, -pl.col("peaks").sign() / _negatives
 
 
 def f_beta(beta: float, **details: Any) -> Metric:
@@ -182,7 +182,7 @@ def partial_auc(limit: float) -> Metric:
         f"roc_auc_fpr{limit:g}",
         (area - _sum) / area,
         term=inside * _new_fp * (fn + _new_tp * (1 - inside / 2)),
-        effects=(gained / area, -lost / area),
+        influences=(gained / area, -lost / area),
         sums_below={"outscored": inside * _new_tp},
         needs_centring=True,
         negatives_read=limit,
@@ -222,12 +222,12 @@ def _among_highest(k: float, name: str, formula: pl.Expr) -> Metric:
 OF_SCORES: tuple[Metric, ...] = (
     # These two add up what is lost, so that a perfect ranking scores exactly 1.
     RocAuc("roc_auc", (_pairs - _sum) / _pairs, term=_new_tp * _negatives_above,
-           effects=_auc_effects, **_UNIT,
+           influences=_auc_influences, **_UNIT,
            about="chance that a positive outscores a negative; a tie counts half"),
     Ranking("average_precision", (_positives - _sum) / _positives, term=_new_tp * fp / (tp + fp),
-            effects=_ap_effects, sums_below=_ap_sums, is_symmetric=False,
+            influences=_ap_influences, sums_below=_ap_sums, is_symmetric=False,
             about="sum over thresholds of precision × gain in recall", **_UNIT),
-    Peak("ks", _sum, term=(_recall - _fpr).abs(), effects=_ks_effects, sums_below=_ks_sums,
+    Peak("ks", _sum, term=(_recall - _fpr).abs(), influences=_ks_influences, sums_below=_ks_sums,
          needs_centring=True, about="largest gap between recall and fpr", **_UNIT),
     partial_auc(0.1),
     recall_at_fpr(0.01),

@@ -149,8 +149,8 @@ def for_bins(
     `sum_scores` adds `score`, the weighted sum of the scores. See `Reduction` for `bounds`.
     """
     (scores,) = inputs.scores.values()
-    places, checks = scores.reported(), [scores.check(span)]
-    scored = [scores.scored[place] for place in places]
+    indices, checks = scores.reported(), [scores.check(span)]
+    scored = [scores.scored[index] for index in indices]
     if len(scored) == 1:
         total = weighted(scored[0].score.cast(pl.Float64), inputs.weights.columns)
         keys = {"truth": scored[0].truth, "bin": bin_of(scored[0])}
@@ -158,7 +158,7 @@ def for_bins(
             inputs, checks, keys, {"score": total} if sum_scores else {}, bounds=bounds
         )
 
-    is_all = [*places] == [*range(len(scores.scored))]
+    is_all = [*indices] == [*range(len(scores.scored))]
     keys = {
         "truth": pl.concat_arr(one.truth for one in scored),
         "scores": scores.matrix if is_all else as_array([(s.score, s.dtype) for s in scored]),

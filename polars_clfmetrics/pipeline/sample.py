@@ -101,13 +101,13 @@ class Sample:
         return self.confusion.units.for_finest(self.confusion.is_right())
 
     def shown_classes(self) -> tuple[Array, Array, pl.Series]:
-        """For each class that each slice shows: the slice, and its place in the classes given."""
+        """For each class that each slice shows: the slice, and its index in the classes given."""
         if self.classes is not None:
             return *self.confusion.shown_classes(), self.classes.values
         scores, size = self.scores.scored, self.slices.size
-        places = np.arange(len(scores.shown))
-        ids = np.repeat(np.arange(size), len(places))
-        return ids, np.tile(places, size), scores.classes[scores.shown]
+        indices = np.arange(len(scores.shown))
+        ids = np.repeat(np.arange(size), len(indices))
+        return ids, np.tile(indices, size), scores.classes[scores.shown]
 
     def over(self, slices: Slices) -> "Sample":
         """The same rows, sliced another way."""
@@ -118,7 +118,7 @@ class Sample:
         return replace(self, table=self.table[index], slices=slices)
 
     def in_blocks(self, width: int, derive: Callable[["Sample"], pl.DataFrame]) -> pl.DataFrame:
-        """`derive` a run of slices at a time, for work that takes `width` values in each."""
+        """`derive` a block of slices at a time, for work that takes `width` values in each."""
         slices = self.slices
         parts = blocks(slices.size, max(1, _VALUES_AT_ONCE // max(width, 1)))
         if len(parts) <= 1:

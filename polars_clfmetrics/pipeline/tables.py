@@ -55,16 +55,16 @@ def for_each_class(
 ) -> pl.DataFrame:
     """The tables of the scored classes as one, with a `label` unless there can be only one."""
     scores = sample.inputs.scores[sample.model]
-    places = scores.reported()
-    parts = [sample] * len(places)
+    indices = scores.reported()
+    parts = [sample] * len(indices)
     if CLASS in sample.table:  # each class has cells of its own
-        classes = Slices(sample.table[CLASS].to_numpy(), len(places))
+        classes = Slices(sample.table[CLASS].to_numpy(), len(indices))
         parts = [sample.take(index) for index in classes.row_indices()]
-    tables = [table(part, p) for part, p in zip(parts, places, strict=True)]
+    tables = [table(part, p) for part, p in zip(parts, indices, strict=True)]
     if not is_labelled and (scores.is_lone or sample.options.positive is not None):
         return tables[0]
-    for class_table, place in zip(tables, places, strict=True):
-        class_table.insert_column(1, scores.classes.new_from_index(place, class_table.height))
+    for class_table, position in zip(tables, indices, strict=True):
+        class_table.insert_column(1, scores.classes.new_from_index(position, class_table.height))
     stacked = pl.concat(tables, how="vertical_relaxed", rechunk=False)
     return stacked.sort("slice", maintain_order=True) if sample.slices.size > 1 else stacked
 

@@ -15,9 +15,9 @@ from polars_clfmetrics.expressions import (
     constants_beside,
     is_comparison,
     is_constant,
+    nodes,
     operands,
     spans_rows,
-    steps,
     terms,
 )
 from polars_clfmetrics.inputs.conditions import kept_by, note_lost
@@ -187,14 +187,14 @@ def refuse_mixed(name: str, files: Mapping[pl.DataType, str]) -> None:
 def depends_on_width(name: str, expr: pl.Expr, rows: pl.LazyFrame) -> bool:
     """Whether it does more with the column than to test it for null, or against 0.5 or the like."""
     column = pl.col(name)
-    for step in steps(expr.meta.undo_aliases()):
-        others = [part for part in operands(step) if not part.meta.eq(column)]
-        if len(others) == len(operands(step)):
+    for node in nodes(expr.meta.undo_aliases()):
+        others = [part for part in operands(node) if not part.meta.eq(column)]
+        if len(others) == len(operands(node)):
             continue
-        if is_comparison(step, rows) and all(map(is_constant, others)):
+        if is_comparison(node, rows) and all(map(is_constant, others)):
             if not all(are_exact(pl.select(part).to_series()) for part in others):
                 return True
-        elif not (step.meta.eq(column.is_null()) or step.meta.eq(column.is_not_null())):
+        elif not (node.meta.eq(column.is_null()) or node.meta.eq(column.is_not_null())):
             return True
     return False
 

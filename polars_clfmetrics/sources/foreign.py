@@ -106,17 +106,17 @@ def _of_stream(source: Any) -> tuple[list[_Column], int]:
         )
     table = pa.Table.from_batches(batches, reader.schema)
     names = enumerate(table.column_names)
-    return [(name, partial(table.select, [place])) for place, name in names], table.num_rows
+    return [(name, partial(table.select, [index])) for index, name in names], table.num_rows
 
 
 def _of_pandas(frame: Any) -> tuple[list[_Column], int]:
     """The columns, and then the named levels of the index."""
     frame, index = frame.copy(deep=False), frame.index
-    columns = [(str(name), frame.iloc[:, place]) for place, name in enumerate(frame.columns)]
+    columns = [(str(name), frame.iloc[:, position]) for position, name in enumerate(frame.columns)]
     unnamed, by_name = index.set_names([None] * index.nlevels), dict(columns)
-    for place, name in enumerate(index.names):
+    for position, name in enumerate(index.names):
         if name is not None and str(name) not in by_name:
-            columns.append((str(name), unnamed.get_level_values(place).to_series()))
+            columns.append((str(name), unnamed.get_level_values(position).to_series()))
     return [(name, partial(_from_pandas, name, values)) for name, values in columns], len(frame)
 
 

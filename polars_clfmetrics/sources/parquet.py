@@ -336,7 +336,7 @@ def _shards_to_spill(dataset: Dataset, reduction: Reduction) -> list[Dataset]:
     dataset, width = sized_in_rows(dataset), len(reduction.spill_plan.columns)
     if size_of(dataset) * width <= MOST_SCORES_HELD:
         return []
-    # Small shards sort faster, within the cache, but each range is then read in more pieces.
+    # Small shards sort faster, within the cache, but each chunk is then read in more pieces.
     growth = min(max(size_of(dataset) / (250 * SCORES_IN_SHARD), 1) ** 0.5, 2)
     return list(shards(dataset, int(SCORES_IN_SHARD * growth) // width + 1))
 

@@ -31,7 +31,7 @@ class Counting:
     # The file's column behind each key of the cells, and that of the weights.
     bare: Mapping[str, str]
     weight: str | None
-    # Steps that are worked out for each row, and then counted as columns are.
+    # Expressions that are worked out for each row, and then counted as columns are.
     of_rows: Mapping[str, pl.Expr] = field(default_factory=dict)
     # The other keys, and the filter, from the cells of those and of columns with few values.
     of_cells: Mapping[str, pl.Expr] = field(default_factory=dict)

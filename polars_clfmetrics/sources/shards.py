@@ -114,7 +114,7 @@ def run_each(
 
 
 def shards(dataset: Dataset, target: int) -> Iterator[Dataset]:
-    """Runs of small files and parts of large ones, of about the same size."""
+    """Groups of small files and parts of large ones, of about the same size."""
     shard: list[Piece] = []
     for whole in dataset.pieces:
         for piece in _split(whole, target):

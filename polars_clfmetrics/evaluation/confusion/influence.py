@@ -38,18 +38,18 @@ def formula_influence(table: Confusion, formula: pl.Expr, view: View, label: Any
     # What one more row of each outcome would do.
     moves = {name: value_of({name: counts[name] + weights[name]}) - value for name in weights}
     if view in ROW_VIEWS:
-        effects = np.where(table.is_right(view), slopes["right"][ids], slopes["wrong"][ids])
+        influences = np.where(table.is_right(view), slopes["right"][ids], slopes["wrong"][ids])
     else:
         counted = table.copies * table.shown if view == "micro" else table.is_class(label)
-        effects = table.per_cell({k: slopes[k][table.layout.slice] * counted for k in OUTCOMES})
+        influences = table.per_cell({k: slopes[k][table.layout.slice] * counted for k in OUTCOMES})
     if view == "micro" and not table.multilabel:  # an error is a miss and a false alarm at once
         moves["both"], weights["both"] = moves["fn"] + moves["fp"], weights["fn"]
 
     # The number of rows is fixed, so a row counts only by how it differs from the others.
-    mean = relative(units.total(effects * units.weight), units.total(units.weight))
+    mean = relative(units.total(influences * units.weight), units.total(units.weight))
     changes = np.nan_to_num([moves[name] - mean * weights[name] for name in moves])
     down, up = np.maximum(-changes.min(axis=0), 0), np.maximum(changes.max(axis=0), 0)
-    return Influence(units, value, effects - mean[ids], down, up)
+    return Influence(units, value, influences - mean[ids], down, up)
 
 
 def samples_influence(
@@ -106,15 +106,15 @@ def class_sums_influence(
         if not is_class_mean:  # the delta method wants the slope itself
             ahead = relative(change({name: 2 * count - left}), count - left)
             gains[name] = (gains[name] + ahead) / 2
-    effects = table.per_cell(gains)
+    influences = table.per_cell(gains)
     # A sum, such as a cost, falls with any row that is taken away. That is no bias.
     class_growth = change({name: c * (1 + 1e-4) for name, c in counts.items()}) / 1e-4
     growth = sum_by(ids, class_growth, size)
     growth = np.where(np.abs(growth) > 1e-7 * np.abs(value), growth, 0)
-    bias = growth - units.total(effects * units.weight)
+    bias = growth - units.total(influences * units.weight)
 
     mean_growth = divide(growth, units.total(units.weight))
-    effects += (divide(bias, units.total(units.weight)) - mean_growth)[table.slices.ids]
+    influences += (divide(bias, units.total(units.weight)) - mean_growth)[table.slices.ids]
     can_occur = table.shown if view == "shown" else table.layout.label < table.classes.missing
     moves = _largest_moves(table, added, outcomes.row_weights, mean_growth, can_occur)
     # A slope overstates what a very heavy row does to a metric that has an end.
@@ -139,7 +139,7 @@ def class_sums_influence(
         without = value_of({k: sum_by(ids, term * has_rows, size) for k, term in terms.items()})
         absent_bias = beyond_rounding(np.nan_to_num(value - without), np.abs(value))
     influence = Influence(
-        units, value, np.nan_to_num(effects), down, up, bias + absent_bias, unseen
+        units, value, np.nan_to_num(influences), down, up, bias + absent_bias, unseen
     )
     return influence._replace(is_bias_in_doubt=absent_bias != 0)
 

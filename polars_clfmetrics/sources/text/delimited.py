@@ -145,7 +145,7 @@ class _Header(NamedTuple):
 
 @dataclass(frozen=True)
 class Text:
-    """One file's records, as text. A field is a column named by its place: "0", "1" and so on."""
+    """One file's records, as text. A field is a column named by its position: "0", "1", ..."""
 
     file: File
     dialect: Dialect
@@ -153,8 +153,8 @@ class Text:
     # Its first lines.
     head: list[str]
     header: _Header
-    # The place of each column that the command reads.
-    places: dict[str, int]
+    # The position of each column that the command reads.
+    positions: dict[str, int]
 
     @property
     def width(self) -> int:
@@ -174,7 +174,7 @@ class Text:
             separator=self.header.separator,
             quote_char=None if self.dialect.quotes is False else '"',
             eol_char="\r" if self.head[max(self.header.stop - 1, 0)].endswith("\r") else "\n",
-            schema={str(place): pl.String for place in range(self.width + 1)},
+            schema={str(position): pl.String for position in range(self.width + 1)},
             missing_columns="insert",
             raise_if_empty=False,
             glob=False,
@@ -234,8 +234,8 @@ def open_text(
             header = header._replace(names=["", *header.names])
             notes.info("took the first field of each row of %r for its name, as R does", file.name)
     hint = "" if dialect.no_header else "; see also --separator and --no-header"
-    places = columns_for(words, optional, header.names, file.name, exact=False, hint=hint)
-    return Text(file, dialect, plain, head, header, places)
+    positions = columns_for(words, optional, header.names, file.name, exact=False, hint=hint)
+    return Text(file, dialect, plain, head, header, positions)
 
 
 def _find_header(head: Sequence[str], words: Sequence[str], dialect: Dialect) -> _Header:

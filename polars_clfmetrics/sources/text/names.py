@@ -114,24 +114,24 @@ def columns_for(
     exact: bool,
     hint: str = "",
 ) -> dict[str, int]:
-    """For each column that the words name, its place in the header."""
+    """For each column that the words name, its position in the header."""
 
-    def places(name: str) -> list[int]:
+    def positions(name: str) -> list[int]:
         same = [i for i, heading in enumerate(header) if heading == name]
         return same if same or exact else [i for i, h in enumerate(header) if fold(h) == fold(name)]
 
     def names_for(word: str) -> list[str]:
-        if places(word):
+        if positions(word):
             return [word]
         read = _names_in(word)
         if not read and is_bare_text(text := expr_for(word, ())):
             name = pl.select(text).item()
-            if name and places(name):
+            if name and positions(name):
                 raise reads_no_column(text)
-        return read if _SIGN_OF_SQL.search(word) or all(map(places, read)) else [word]
+        return read if _SIGN_OF_SQL.search(word) or all(map(positions, read)) else [word]
 
     names = [name for word in words for name in names_for(word)]
-    absent = [name for name in dict.fromkeys(names) if not places(name)]
+    absent = [name for name in dict.fromkeys(names) if not positions(name)]
     if any("," in name for name in absent):
         hint = "; repeat the option for each column"
     elif any(name not in words for name in absent):
@@ -140,10 +140,10 @@ def columns_for(
         hint = ""
     check_columns(file, header, absent, hint)
     check_stored_counts([*map(fold, header)], [*map(fold, names)])
-    names += [name for name in optional if places(name)]
-    if twice := [name for name in names if len(places(name)) > 1]:
+    names += [name for name in optional if positions(name)]
+    if twice := [name for name in names if len(positions(name)) > 1]:
         raise InputError(f"{file!r} has more than one column {twice[0]!r}; rename one")
-    return {name: places(name)[0] for name in names}
+    return {name: positions(name)[0] for name in names}
 
 
 @cache

@@ -36,7 +36,7 @@ def may_be_odd(text: Text) -> pl.Expr:
 
 def names_columns(text: Text, fields: pl.Expr) -> pl.Expr:
     """Whether each field holds a column's name, perhaps after a byte order mark."""
-    if text.dialect.no_header or not text.places:
+    if text.dialect.no_header or not text.positions:
         return pl.lit(False)
     names = "|".join(pl.escape_regex(name) for name in text.header.names if name)
     return pl.all_horizontal(fields.str.contains(f'(?i)^[\ufeff\\s"]*({names})[\\s"]*$'))
@@ -44,8 +44,8 @@ def names_columns(text: Text, fields: pl.Expr) -> pl.Expr:
 
 def set_aside(text: Text, labels: Sequence[str], nulls: str, *, any_odd: bool) -> list[int]:
     """The numbers of the records that are not rows. `labels` names the columns of classes."""
-    places = [str(text.places[name]) for name in labels if name in text.places]
-    judge = _Judge(text, list(dict.fromkeys(places)), nulls)
+    positions = [str(text.positions[name]) for name in labels if name in text.positions]
+    judge = _Judge(text, list(dict.fromkeys(positions)), nulls)
     with text.reading():
         judge.titles()
         odd = {"a row of units": judge.units()}
@@ -64,7 +64,7 @@ def set_aside(text: Text, labels: Sequence[str], nulls: str, *, any_odd: bool) -
 def refuse_rows_without_labels(text: Text, labels: Sequence[str]) -> None:
     """Where labels are sets, an empty field is a set too, so `,` alone may be a row."""
     separator = text.header.separator
-    if {text.places.get(name) for name in labels} >= {*range(text.width)}:
+    if {text.positions.get(name) for name in labels} >= {*range(text.width)}:
         for number, line in text.lines():
             if separator in line and not any(text.split(line)):
                 raise _ambiguous(text, number, "an empty row", "write no labels as []")
@@ -80,7 +80,7 @@ class _Judge:
         text = self.text
         titles = {i + 1: text.split(line) for i, line in enumerate(text.head[: text.header.start])}
         for line, fields in titles.items():
-            record = {str(place): field for place, field in enumerate(fields)}
+            record = {str(position): field for position, field in enumerate(fields)}
             if len(fields) == text.width and any(fields) and self._could_be_a_row(record):
                 raise _ambiguous(text, line, "a title", "move it below the header")
         if lines := [line for line, fields in titles.items() if any(fields)]:
@@ -90,11 +90,11 @@ class _Judge:
         if not self._starts_with_units or self._plain.head(1).collect().is_empty():
             return []
         (record,) = self._records(pl.col("row") == 0)
-        filled = [place for place in self.labels if record[place]]
+        filled = [position for position in self.labels if record[position]]
         if filled and self._classes.str.contains(_UNIT).any():
             return []  # the classes are written so
         # A sign alone may be a class beside numbers, so it proves nothing in a column of classes.
-        signs = {place: None for place in filled if len(record[place]) == 1}
+        signs = {position: None for position in filled if len(record[position]) == 1}
         if self._has_text(record | signs):
             return [record]
         if filled:
@@ -103,16 +103,18 @@ class _Judge:
 
     def headers(self) -> list[Record]:
         names = [name.casefold() for name in self.text.header.names]
-        columns = pl.col(self._places)
+        columns = pl.col(self._positions)
         has_number = pl.any_horizontal(as_number(columns).is_not_null() & ~columns.is_in(names))
         # Classes may be named like columns. A number beside unknown classes may be an index.
-        known = (pl.col(place).is_in(self._classes.implode()) for place in self.labels)
+        known = (pl.col(position).is_in(self._classes.implode()) for position in self.labels)
         is_row = has_number & pl.any_horizontal(self._classes.is_empty(), *known)
         repeats = []
         for record in self._records(_is_header(self.text) & ~is_row.fill_null(False)):
-            fields = [(record[place] or "").casefold() for place in self._places]
+            fields = [(record[position] or "").casefold() for position in self._positions]
             if self._has_text(record):
-                if any(fields[place] != names[place] for place in self.text.places.values()):
+                if any(
+                    fields[position] != names[position] for position in self.text.positions.values()
+                ):
                     raise InputError(
                         f"line {record['line']} of {self.text.file.name!r} is a header with the "
                         "columns in another order; keep the files apart, and name each"
@@ -125,8 +127,8 @@ class _Judge:
         return repeats
 
     def totals(self) -> list[Record]:
-        others = [place for place in self.labels if place != "0"]
-        others = others or [str(place) for place in self.text.places.values() if place]
+        others = [position for position in self.labels if position != "0"]
+        others = others or [str(position) for position in self.text.positions.values() if position]
         if not others:
             return []
         # A spreadsheet names a subtotal after its group. Other text may just end in "total".
@@ -151,14 +153,17 @@ class _Judge:
         if any(is_row) and not adds_up:
             return []
         for record in records:
-            if any(record[place] for place in others) and (any(is_row) or not adds_up):
+            if any(record[position] for position in others) and (any(is_row) or not adds_up):
                 raise _ambiguous(self.text, record["line"], "a total", f"rename {record['0']!r}")
         return records
 
-    def _has_classes(self, record: Record, places: list[str]) -> bool:
+    def _has_classes(self, record: Record, positions: list[str]) -> bool:
         """Whether these fields hold what rows hold. One class of text is enough to show that."""
-        known = [self._is_known(record, place) or record[place] == record["0"] for place in places]
-        is_text = {*places}.isdisjoint(self._numbers)
+        known = [
+            self._is_known(record, position) or record[position] == record["0"]
+            for position in positions
+        ]
+        is_text = {*positions}.isdisjoint(self._numbers)
         return any(known) or not len(self._classes) if is_text else all(known)
 
     def footers(self) -> list[Record]:
@@ -181,7 +186,8 @@ class _Judge:
         text, separator = self.text, self.text.header.separator
         fields = pl.col("fields")
         labels = [
-            fields.list.get(int(place), null_on_oob=True).str.strip_chars() for place in self.labels
+            fields.list.get(int(position), null_on_oob=True).str.strip_chars()
+            for position in self.labels
         ]
         is_row = fields.list.len() == text.width
         if labels and separator != "\t":  # a tab is rare within a value, but a comma is not
@@ -206,13 +212,13 @@ class _Judge:
             )
 
     @property
-    def _places(self) -> list[str]:
-        return [str(place) for place in range(self.text.width)]
+    def _positions(self) -> list[str]:
+        return [str(position) for position in range(self.text.width)]
 
     @cached_property
     def _numbered(self) -> pl.LazyFrame:
         """Every record, trimmed, with its `row` and the `line` that it starts on."""
-        fields = pl.col(self._places)
+        fields = pl.col(self._positions)
         breaks = pl.sum_horizontal(fields.str.count_matches("\n", literal=True)).cast(pl.Int64)
         line = self.text.header.stop + 1 + pl.col("row") + breaks.cum_sum() - breaks
         written = pl.concat_str(fields.fill_null(""), separator=self.text.header.separator)
@@ -241,7 +247,7 @@ class _Judge:
     @cached_property
     def _numbers(self) -> list[str]:
         """The columns of numbers, or of Booleans."""
-        columns = pl.col(self._places)
+        columns = pl.col(self._positions)
         is_numeric = ~_is_text(columns).any() & (~columns.is_in(MISSING)).any()
         numeric = [c.name for c in self._plain.select(is_numeric).collect() if c.item()]
         # The columns of classes share their values, so text in one is possible in all.
@@ -262,25 +268,25 @@ class _Judge:
         return self._numbered.filter(which).drop("written").slice(0, most).collect().to_dicts()
 
     def _has_text(self, record: Record) -> bool:
-        values = pl.Series([record[place] for place in self._numbers], dtype=pl.String)
+        values = pl.Series([record[position] for position in self._numbers], dtype=pl.String)
         return bool(pl.select(_is_text(pl.lit(values)).any()).item())
 
     def _could_be_a_row(self, record: Record) -> bool:
-        is_known = all(self._is_known(record, place) for place in self.labels)
+        is_known = all(self._is_known(record, position) for position in self.labels)
         return is_known and not self._has_text(record)
 
-    def _is_known(self, record: Record, place: str) -> bool:
+    def _is_known(self, record: Record, position: str) -> bool:
         """Whether the field holds what rows hold there."""
-        if place in self.labels:
-            return record[place] is not None and record[place] in self._classes
-        return record[place] is not None
+        if position in self.labels:
+            return record[position] is not None and record[position] in self._classes
+        return record[position] is not None
 
     def _adds_up(self, record: Record) -> bool:
-        filled = [place for place in self._numbers if record[place] and place != "0"]
+        filled = [position for position in self._numbers if record[position] and position != "0"]
         if not filled:
             return False
         sums = self._plain.select(as_number(pl.col(filled)).sum()).collect().row(0)
-        stated = pl.select(as_number(pl.lit(pl.Series([record[place] for place in filled]))))
+        stated = pl.select(as_number(pl.lit(pl.Series([record[position] for position in filled]))))
         pairs = zip(sums, stated.to_series().fill_null(math.nan), strict=True)
         return all(math.isclose(total, value, rel_tol=1e-3) for total, value in pairs)
 
@@ -290,11 +296,11 @@ def _is_total() -> pl.Expr:
 
 
 def _is_header(text: Text) -> pl.Expr:
-    return names_columns(text, pl.col([str(place) for place in {*text.places.values()}]))
+    return names_columns(text, pl.col([str(position) for position in {*text.positions.values()}]))
 
 
 def _is_alone(text: Text) -> pl.Expr:
-    others = (pl.col(str(place)).is_null() for place in range(1, text.width))
+    others = (pl.col(str(position)).is_null() for position in range(1, text.width))
     return pl.all_horizontal(text.width > 1, pl.col("0").is_not_null(), *others)
 
 

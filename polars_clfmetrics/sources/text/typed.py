@@ -89,7 +89,9 @@ def _stacked(
         columns = columns_for(
             words, optional, scan.collect_schema().names(), file.name, exact=False
         )
-        frames.append(scan.select(pl.nth(place).alias(name) for name, place in columns.items()))
+        frames.append(
+            scan.select(pl.nth(position).alias(name) for name, position in columns.items())
+        )
         note(seen, frames[-1].collect_schema(), file)
     for name, files in mixed_floats(seen).items():
         refuse_mixed(name, files)
@@ -189,8 +191,8 @@ def _typed(file: File, name: str, values: list[Any]) -> pl.Series:
         column = pl.Series(name, values, strict=False)
     except (TypeError, OverflowError, pl.exceptions.PolarsError) as error:
         raise _mixed(file, name) from error
-    for place in column.is_null().arg_true():
-        if (lost := values[place]) is not None:
+    for position in column.is_null().arg_true():
+        if (lost := values[position]) is not None:
             raise InputError(
                 f"column {name!r} of {file.name!r} has {lost!r}, which {column.dtype} cannot "
                 "hold; write its values in quotes"

@@ -207,7 +207,7 @@ def _share_text(values: Sequence[pl.Series], parsers: Sequence[Parser | None]) -
 
 def read_texts(texts: Sequence[Text], typing: Typing, count_as: str | None) -> pl.LazyFrame:
     """With `count_as`, equal rows merge and are counted in that column."""
-    names = [name for name in texts[0].places if all(name in text.places for text in texts)]
+    names = [name for name in texts[0].positions if all(name in text.positions for text in texts)]
     frames, surveys = zip(*(_read(text, names, typing, count_as) for text in texts), strict=True)
     values = {
         name: pl.concat(s[name].explode() for s in surveys).unique().drop_nulls().sort()
@@ -230,7 +230,7 @@ def _read(
             rows = _trimmed(rows if count_as is None else grouped_rows(rows, count_as), text)
             lists = [distinct(name, typing).implode() for name in names]
             # This test reads only the columns that are kept, so it can wait until rows have merged.
-            is_header = odd_rows.names_columns(text, pl.selectors.by_name(text.places).as_expr())
+            is_header = odd_rows.names_columns(text, pl.selectors.by_name(text.positions).as_expr())
             is_odd = pl.col(_ODD) | is_header
             surveyed = rows.select(*lists, pl.col(_OVERFULL).any(), is_odd.any()).collect()
         return rows.select(*names, *([count_as] if count_as else [])), surveyed
@@ -253,7 +253,7 @@ def _read(
 
 def _flagged(records: pl.LazyFrame, text: Text) -> pl.LazyFrame:
     return records.select(
-        *(pl.col(str(place)).alias(name) for name, place in text.places.items()),
+        *(pl.col(str(position)).alias(name) for name, position in text.positions.items()),
         (pl.col(str(text.width)).str.strip_chars() != "").fill_null(False).alias(_OVERFULL),
         odd_rows.is_blank().alias(_BLANK),
         odd_rows.may_be_odd(text).alias(_ODD),
@@ -270,7 +270,7 @@ def grouped_rows(rows: pl.LazyFrame, count_as: str) -> pl.LazyFrame:
 
 def _trimmed(rows: pl.LazyFrame, text: Text) -> pl.LazyFrame:
     """Without outer spaces or blank rows."""
-    value = pl.selectors.by_name(text.places).as_expr().str.strip_chars()
+    value = pl.selectors.by_name(text.positions).as_expr().str.strip_chars()
     # Polars takes a quote that follows a space for text.
     late_quote = f'{text.header.separator} "'
     if text.dialect.quotes is not False and any(late_quote in line for line in text.head):
