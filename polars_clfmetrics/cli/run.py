@@ -17,7 +17,7 @@ from polars_clfmetrics.inputs.conditions import lost_to_null, note_lost
 from polars_clfmetrics.methods.require import Verdict, raise_failures
 from polars_clfmetrics.sources.dataset import prune
 from polars_clfmetrics.sources.files import Listing, scan_table
-from polars_clfmetrics.sources.frames import Collected, Origin, Source
+from polars_clfmetrics.sources.frames import FrameSource, Origin, Source
 from polars_clfmetrics.sources.parquet import Parquet
 
 
@@ -53,7 +53,7 @@ def run_command(
         elif address:
             raise InputError("--dask reads Parquet files only")
         else:
-            rows = Collected(source.rows(), origin)
+            rows = FrameSource(source.rows(), collects=True, origin=origin)
             if source.where is not None:
                 note_lost(lost_to_null(source.scan(), source.where), source.where)
         if "require" in takes:

@@ -113,7 +113,10 @@ def _summarise(
     columns = {role: pl.col(role).alias(name) for role, name in names.items()}
     options = replace(options, by="group", weight=columns.get("weight"), count=columns.get("count"))
     return summary(
-        FrameSource(rows), columns["y_true"], model_for(metric, columns["y_pred"]), options
+        FrameSource[pl.DataFrame](rows),
+        columns["y_true"],
+        model_for(metric, columns["y_pred"]),
+        options,
     )
 
 

@@ -19,7 +19,6 @@ from polars_clfmetrics.pipeline.tables import metric_columns, wide_table
 from polars_clfmetrics.reserved import SHARED
 from polars_clfmetrics.sources.frames import FrameSource, Out, Source
 from polars_clfmetrics.threads import collect
-from polars_clfmetrics.values import Frame
 
 HEADLINE = ("precision", "recall", "f1")
 SCORE_HEADLINE = ("roc_auc", "average_precision")
@@ -58,7 +57,8 @@ def for_slices(inputs: Inputs, names: Sequence[str]) -> list[str]:
 def _summarise(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -> Out:
     options = inputs.options
     if isinstance(source, FrameSource) and source.is_long and is_one_sum(inputs, metrics):
-        return cast(Out, summed(source.frame, inputs, metrics))
+        row = summed(source.frame.lazy(), inputs, metrics)
+        return cast(Out, row if source.is_lazy else collect(row))
 
     def table(sample: Sample) -> pl.DataFrame:
         columns = metric_columns(sample.estimates(metrics), options)
@@ -85,12 +85,12 @@ def is_one_sum(inputs: Inputs, metrics: Sequence[Metric]) -> bool:
     )
 
 
-def summed(frame: Frame, inputs: Inputs, metrics: Sequence[Metric]) -> Frame:
+def summed(frame: pl.LazyFrame, inputs: Inputs, metrics: Sequence[Metric]) -> pl.LazyFrame:
+    """Mean losses as plain sums. Grouping the rows by class takes two to four times as long."""
     read = [expr.meta.output_name() for _, expr in inputs.roles.named(inputs.options)]
     check_stored_counts(frame.collect_schema(), read)
     n = pl.col(_ONE).sum()
     values = {m.name: from_sums(inputs, None, m, pl.Float64(), n) for m in metrics}
-    table = frame.lazy().with_columns(pl.lit(1, pl.Int64).alias(_ONE)).select(n=n, **values)
+    table = frame.with_columns(pl.lit(1, pl.Int64).alias(_ONE)).select(n=n, **values)
     # The optimizer pushes nothing through map_batches, so later steps cannot skip a check.
-    table = table.map_batches(lambda row: row.filter(pl.col("n") > 0))
-    return table if isinstance(frame, pl.LazyFrame) else collect(table)
+    return table.map_batches(lambda row: row.filter(pl.col("n") > 0))

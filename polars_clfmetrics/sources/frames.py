@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -15,12 +14,12 @@ from polars_clfmetrics.inputs.fields import Binder, Field, as_expr, each_column
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.options import Column, Columns, Options, as_list
 from polars_clfmetrics.threads import collect
-from polars_clfmetrics.values import Frame
 
 # What a source gives back: a frame, eager or lazy.
 Out = TypeVar("Out")
 
-# How a method reduces its inputs. It is pickled, so it is a function of a module or a partial.
+# Each shard of a dataset may have dtypes of its own, and so makes its own `Reduction` with this.
+# It is pickled to reach the workers, so it is a module's function, or a partial of one.
 Plan: TypeAlias = Callable[[Inputs], Reduction]
 # From the reduced rows to the result.
 Derive: TypeAlias = Callable[[Reduction, pl.DataFrame], pl.DataFrame]
@@ -74,15 +73,21 @@ class Source(ABC, Generic[Out]):
         """The same rows, with an eager result, whose columns can therefore depend on them."""
 
 
-class FrameSource(Source[Frame]):
-    """Eager in gives eager out, and lazy in gives lazy out."""
+class FrameSource(Source[Out]):
+    """Eager in gives eager out. Lazy in gives lazy out, unless it `collects`."""
 
-    def __init__(self, frame: Frame) -> None:
-        self._frame: Frame = frame
-        self.is_lazy = isinstance(frame, pl.LazyFrame)
+    def __init__(
+        self,
+        frame: pl.DataFrame | pl.LazyFrame,
+        *,
+        collects: bool = False,
+        origin: Origin = Source.origin,
+    ) -> None:
+        self._frame, self.origin = frame, origin
+        self.is_lazy = isinstance(frame, pl.LazyFrame) and not collects
 
     @property
-    def frame(self) -> Frame:
+    def frame(self) -> pl.DataFrame | pl.LazyFrame:
         return self._frame
 
     @property
@@ -93,36 +98,21 @@ class FrameSource(Source[Frame]):
     def rows(self) -> pl.DataFrame | pl.LazyFrame:
         return self.frame
 
-    def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> Frame:
-        reduction = plan(inputs)
-        cells, finish = reduction.apply(self.frame), partial(derive, reduction)
-        if isinstance(cells, pl.DataFrame):
-            return finish(cells)
+    def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> Any:
+        reduction, frame = plan(inputs), self.frame
+        finish = partial(derive, reduction)
+        if isinstance(frame, pl.DataFrame):
+            return finish(reduction.apply(frame))
+        cells = reduction.apply(frame)
+        if not self.is_lazy:
+            return finish(collect(cells))
         # A dry run on no rows gives the schema, and raises at the call what the schema shows.
         # The optimizer pushes nothing through map_batches, so later steps cannot skip a check.
         schema = finish(pl.DataFrame(schema=cells.collect_schema())).schema
         return cells.map_batches(finish, schema=schema)
 
     def eager(self) -> Source[pl.DataFrame]:
-        return Collected(self.frame)
-
-
-@dataclass(frozen=True)
-class Collected(Source[pl.DataFrame]):
-    frame: pl.DataFrame | pl.LazyFrame
-    origin: Origin = field(default_factory=Origin)
-
-    def rows(self) -> pl.DataFrame | pl.LazyFrame:
-        return self.frame
-
-    def reduce(self, inputs: Inputs, plan: Plan, derive: Derive) -> pl.DataFrame:
-        reduction, frame = plan(inputs), self.frame
-        if isinstance(frame, pl.DataFrame):
-            return derive(reduction, reduction.apply(frame))
-        return derive(reduction, collect(reduction.apply(frame)))
-
-    def eager(self) -> Self:
-        return self
+        return FrameSource(self.frame, collects=True, origin=self.origin)
 
 
 def collected(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:

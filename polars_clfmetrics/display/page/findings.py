@@ -23,7 +23,7 @@ from polars_clfmetrics.metrics import find_metrics
 from polars_clfmetrics.options import Column, Columns, Options, as_list
 from polars_clfmetrics.pipeline.sample import design_of
 from polars_clfmetrics.reserved import CLUSTER, COUNTS_COLUMNS, KEY
-from polars_clfmetrics.sources.frames import Collected, Source
+from polars_clfmetrics.sources.frames import FrameSource, Source
 from polars_clfmetrics.values import exact_values
 
 MOST_MATRIX_CLASSES = 12
@@ -111,10 +111,10 @@ def _checked(frame: pl.LazyFrame, roles: Roles, request: Request) -> Inputs:
     return inputs
 
 
-def _by(cells: pl.DataFrame, keys: Sequence[str]) -> Collected:
+def _by(cells: pl.DataFrame, keys: Sequence[str]) -> Source[pl.DataFrame]:
     """Without the other keys. One named `grouping` would be taken for that of `margins`."""
     named = pl.selectors.by_name(*keys, *COUNTS_COLUMNS, require_all=False)
-    return Collected(cells.select(named | pl.selectors.starts_with(CLUSTER)))
+    return FrameSource(cells.select(named | pl.selectors.starts_with(CLUSTER)))
 
 
 def _has_obvious_positive(cells: pl.DataFrame) -> bool:
