@@ -1,1 +1,1 @@
-"""From reduced rows to the values of metrics in each slice."""
+"""The evidence that metrics are computed from. It knows formulas, and no metric."""

@@ -89,7 +89,7 @@ def pair_average_influence(
         value, bias = map(pairs.by_pair, (part.value, part.bias))
         # A row stands in a pair with each of the other classes, and moves them all.
         down, up, unseen = (pairs.by_pair(x) * others for x in (part.down, part.up, part.unseen))
-        return Influence(units, value, influences, down, up, bias, unseen, part.is_graded)
+        return Influence(units, value, influences, down, up, bias, unseen, part.is_continuous)
 
     return _mean_influence(units, map(summed, _one_vs_one(classes)))
 
@@ -171,8 +171,8 @@ def _mean_influence(
     # A row that is confused between two classes moves both.
     down, up = (np.sort(shared(name), axis=0)[-2:].sum(axis=0) for name in ("down", "up"))
     bias, unseen = shared("bias").sum(axis=0), (shared("unseen") * shares).sum(axis=0)
-    is_graded = all(part.is_graded for part in parts)
-    return Influence(units, mean, influences, down, up, bias, unseen, is_graded)
+    is_continuous = all(part.is_continuous for part in parts)
+    return Influence(units, mean, influences, down, up, bias, unseen, is_continuous)
 
 
 def _stacked(units: Units, parts: Iterable[Array]) -> Array:

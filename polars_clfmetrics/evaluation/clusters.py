@@ -85,14 +85,14 @@ class Clusters:
 
     @cached_property
     def leverage(self) -> Array:
-        """By cluster: its share of the slice's weight, and so its pull on the slice's value."""
+        """By cluster: its share of the slice's weight."""
         totals = self.in_slices(self.weights)
         shares: Array = self.weights / np.where(totals > 0, totals, 1)[self.slice_ids]
         return shares
 
     @cached_property
     def adjustment(self) -> Array:
-        """By cluster: CR2's factor. It restores what a cluster's own pull takes off its total."""
+        """By cluster: CR2's factor 1 / √(1 − leverage), which undoes the shrinking of residuals."""
         factor: Array = 1 - self.leverage
         factor[factor <= 0] = 1  # a slice's only cluster
         np.reciprocal(np.sqrt(factor, out=factor), out=factor)

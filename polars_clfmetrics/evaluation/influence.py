@@ -1,4 +1,4 @@
-"""What each unit contributes to a metric. Every interval and test is built from that."""
+"""Influence functions: how far each row moves a metric. Every interval and test rests on them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,17 +24,17 @@ class Influence(NamedTuple):
     units: Units
     # For each slice.
     value: Array
-    # For each row, how far one more of its weight would move its slice's value.
+    # For each row, the derivative of its slice's value in the row's weight.
     per_row: PerRow
-    # For each slice, how far one row could move the value, even if no such row has been seen.
+    # For each slice, the largest move down and up that one more row could make, seen or not.
     down: Array
     up: Array
     # How far the value is expected to lie above the truth.
     bias: Array | float = 0.0
     # Variance that the influences cannot show, as that of a class with a single row.
     unseen: Array | float = 0.0
-    # Whether every row tells a little, as scores do. With labels it is the few errors that tell.
-    is_graded: bool = False
+    # Whether the influences are continuous, as with scores. With labels a few errors carry them.
+    is_continuous: bool = False
     strata: Strata | None = None
     # Where the bias may as well be none, so that an interval has to span both.
     is_bias_in_doubt: Array | bool = False
@@ -66,7 +66,7 @@ class Influence(NamedTuple):
 
 
 def mean_influence(units: Units, terms: PerRow, mean: Array, low: Array, high: Array) -> Influence:
-    """Of a mean of terms, where a further row could have one as `low` or as `high` as these."""
+    """For a weighted mean of terms. An unseen row's term could lie from `low` to `high`."""
     ids, total, weight = units.slices.ids, units.total(units.weight), units.typical()
     influences = map_rows(relative, map_rows(np.subtract, terms, mean[ids]), total[ids])
     share = divide(weight, total + weight)

@@ -73,7 +73,7 @@ def empty_slices(parts: Sequence[Array], size: int) -> Array:
 @dataclass(frozen=True)
 class Units:
     slices: Slices
-    # Those of `MEASURES` that the call has. With none, each unit is one row.
+    # Those of `n`, `weight` and `weight_sq` that the call has. With none, each unit is one row.
     measures: Mapping[str, Array]
     # For each way of clustering, the number of each unit's cluster.
     clusters: tuple[Array, ...] = ()
@@ -115,7 +115,7 @@ class Units:
         return self.total(self.n) if "n" in self.measures else self.slices.sizes()
 
     def typical(self) -> Array:
-        """What a row of each slice weighs, as seen from a unit of weight: heavy rows count more."""
+        """The size-biased mean weight in each slice, Σw² / Σw, in which heavy rows count more."""
         if not self.has_squares:
             return np.ones(self.slices.size)
         return relative(self.total(self.squares), self.total(self.weight))
@@ -148,7 +148,7 @@ class Units:
         )
 
     def standing_for(self, index: Array, measures: Mapping[str, Array]) -> "Units":
-        """Units with these measures, each in the slice and cluster of one of its own."""
+        """New units with these measures. Each has the slice and cluster of a unit in `index`."""
         ids = self.slices.ids[index] if self.slices.size > 1 else np.zeros(len(index), np.int64)
         slices = replace(self.slices, ids=ids)
         return Units(slices, measures, tuple(ids[index] for ids in self.clusters))
@@ -160,7 +160,7 @@ def effective(weight: Array, weight_sq: Array) -> Array:
 
 
 def typical(weight: Array, squares: Array, unseen: Array) -> Array:
-    """The typical weight of some rows, and of two more that weigh `unseen`."""
+    """Σw² / Σw over some rows and two more that weigh `unseen`, which steady it where few are."""
     return divide(squares + 2 * unseen**2, weight + 2 * unseen)
 
 

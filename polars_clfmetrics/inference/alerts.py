@@ -18,15 +18,15 @@ from polars_clfmetrics.metrics import Metric
 LEAST_STEPS = 3
 # With fewer, so little is known of how they vary that only a great change raises an alert.
 FEW_STEPS = 7
-# In a window of several steps, neighbouring ones are taken to be correlated this much.
-_LIKENESS = 0.7
-# With 2, a drift would be normal in the log-odds. Student's t has slack that covers the rest.
+# The autocorrelation that is assumed between the steps of a rolling window.
+_AUTOCORRELATION = 0.7
+# The skew of a drift. With 2 it would be normal in the log-odds; Student's t covers the rest.
 _SKEW = 1.5
 # At most one step in so many can be an incident. What comes every week is normal.
 _ONE_IN = 10
 _INCIDENT_TAIL = 1e-6
-# A window's own correlation counts as that of a reference with so many mates to a row would. So it
-# matters only where the reference has next to no clusters.
+# Shrink a window's intraclass correlation towards the reference's. This is the window's weight,
+# against the reference's cluster size − 1, so it matters only where that has next to no clusters.
 _WINDOW_WEIGHT = 0.1
 
 
@@ -41,7 +41,7 @@ class Readings(NamedTuple):
     # Were the rows independent.
     variance: Array
     bias: Array
-    # How many times larger clusters make the variance, and how many others share a row's cluster.
+    # Kish's design effect, and the size of a typical row's cluster less one.
     design_effect: Array
     others: Array
 
@@ -118,14 +118,14 @@ def _range(
     # What the steps vary by, beyond their own noise (by the method of moments).
     noise = np.nan_to_num(_noise(metric, steps, level, of_steps).variance)
     scatter = _mean((steps.value - level) ** 2, of_steps) - _mean(noise * (1 - of_steps), of_steps)
-    crowding = _mean(of_steps, of_steps)
-    between = divide(scatter, 1 - crowding).clip(min=0)
+    concentration = _mean(of_steps, of_steps)
+    between = divide(scatter, 1 - concentration).clip(min=0)
     enough = (of_steps > 0).sum(axis=1, keepdims=True) >= LEAST_STEPS
-    df = np.where(enough, np.maximum(divide(1 - crowding, crowding), 1), np.nan)
+    df = np.where(enough, np.maximum(divide(1 - concentration, concentration), 1), np.nan)
 
     # The expected value is itself uncertain, in both ways.
     by_rows = _noise(metric, _as_clustered_as(windows, of_windows), expected, of_windows)
-    drift = between * _kept_share(lengths) * (1 + np.minimum(lengths * crowding, 1))
+    drift = between * _kept_share(lengths) * (1 + np.minimum(lengths * concentration, 1))
     variance = by_rows.variance + _mean(noise * of_steps, of_steps) + drift
     # Rates drift by factors, as their odds do, and so go further away from the nearer end.
     ones, (lowest, highest) = np.ones(variance.shape), metric.bounds
@@ -184,9 +184,7 @@ def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> S
 
 
 def _kept_share(steps: Array) -> Array:
-    """The share of one step's variance that the mean of so many has."""
-    alike, n = _LIKENESS, np.maximum(steps, 1)
-    share: Array = ((1 + alike) - 2 * alike * (1 - alike**n) / (n * (1 - alike))) / (
-        n * (1 - alike)
-    )
+    """The variance of the mean of so many steps of an AR(1) series, as a share of one step's."""
+    rho, n = _AUTOCORRELATION, np.maximum(steps, 1)
+    share: Array = ((1 + rho) - 2 * rho * (1 - rho**n) / (n * (1 - rho))) / (n * (1 - rho))
     return share

@@ -86,8 +86,8 @@ class Design:
             return Correction(scale, np.zeros(len(scale), bool), scale * np.inf)
         if counted is None:
             return _cr2(way)
-        # Which rows count can change along a curve, so each cluster is given the mean leverage.
-        # That needs only sums that run along it, and for equal clusters it is CR2 itself.
+        # The denominator changes along a curve, so each cluster is given the mean leverage. That
+        # needs only cumulative sums, and for equal clusters it is CR2 itself.
         total = units.total(units.weight * counted)
         part = _mean_leverage(way.squared_totals(counted, np.zeros(len(total), bool)), total)
         is_whole = total >= (1 - ROUNDING) * units.total(units.weight)
@@ -224,7 +224,7 @@ class Clustered:
 
     @cached_property
     def cluster_size(self) -> Array:
-        """How many of those rows the cluster of a typical one has."""
+        """The size-biased mean size of a cluster, in the rows that the value rests on."""
         units = self.influence.units
         return divide(self._squared_totals(self.counted), units.total(self.counted * units.squares))
 
@@ -238,7 +238,7 @@ class Clustered:
         if not is_few.any():
             return seen
         # Errors that were seen in small clusters would have made larger clumps in usual ones. So
-        # set the usual size against that of the clusters that the variance comes from.
+        # scale the design effect by the usual cluster size, over that of the clusters with errors.
         rows, errors = self.counted, self._influences**2
         errors = relative(errors, units.mean(errors)[units.slices.ids])
         # A quarter of (a + b)² − (a − b)² is their product.

@@ -89,7 +89,7 @@ class Difference(ABC):
 
     @abstractmethod
     def needs_allowance(self, spread: Spread) -> Array:
-        """Where those moves count. They always do where the sides have not varied at all."""
+        """Where the interval allows for `moves`. It always does if neither side has varied."""
 
     @property
     @abstractmethod
@@ -237,7 +237,7 @@ class Contrast(Difference):
 
     @cached_property
     def has_counts(self) -> Array:
-        """Where equal rates make equal odds of a row's being a success, as exact methods need."""
+        """Where both sides weigh their successes and failures alike, as exact methods need."""
         if not self.may_count:
             return np.zeros(len(self.mine), bool)
         a, b = self._shares

@@ -1,6 +1,7 @@
-"""Testing whether some rows harm a metric more than those around them, for many sets at once.
+"""Testing whether some rows are worse than those around them, for many sets of rows at once.
 
-Rows are sorted into a few levels of harm, and a set is known by its sums, shaped
+A row's harm is its influence, signed so that more is worse. Rows are sorted into a few levels of
+harm, and a set is known by its sums, shaped
 (measure, set, level). The measures are the row count and, when weighted, the weights and squares.
 Each way of clustering has one more: what it adds to the squares.
 """
@@ -124,7 +125,7 @@ def _on_cells(whole: Statistic, harms: Array, useful_p: float, inner: Array, out
     """
     log_p = _permutation(whole.design, harms, inner, outer)
     log_differs = log_g_test(*_effective(inner, outer, harms)[:2])
-    # That takes longer, so it is tried only where the harm tells less than half of the story.
+    # That is slow, so it is tried only where the G-test's ln p is twice the permutation test's.
     likely = np.flatnonzero(log_differs < np.minimum(2 * log_p, np.log(useful_p)))
     confusion = confusion_of(whole.evidence)
     for block in blocks(len(likely), BLOCK // len(harms)):
@@ -193,7 +194,7 @@ def _permutation(design: Design, harms: Array, inner: Array, outer: Array) -> Ar
     likely = np.flatnonzero((excess > 0) & (excess**2 > spread / 4))
     log_p = np.zeros(len(inside))
     bound, saddlepoint = log_permutation_tail(inside[likely], both[likely], harms[likely])
-    # What clusters add is itself an estimate, which leaves no room for the sharper figure.
+    # The design effect is itself an estimate, so clustered rows get the conservative bound.
     log_p[likely] = bound if design.is_clustered else saddlepoint
     return log_p
 

@@ -36,10 +36,10 @@ class Estimate(NamedTuple):
 class Spread(NamedTuple):
     """How a value would vary from sample to sample. Without moves or bias it is Student's t.
 
-    The moves are the allowance for unseen rows. A truth that lay some way below the value would
-    mean more of the rows that lower it, and their variance with them. So at a distance d the
-    variance grows by `down × d`, and above the value by `up × d`. That is how no errors in a few
-    rows is not certainty.
+    `down` and `up` are the largest moves that one unseen row could make. As in a score interval,
+    each limit has the variance that would hold if it were the truth: at a distance d below the
+    value that is larger by `down × d`, and above it by `up × d`. This allowance keeps a few rows
+    without an error from looking certain.
     """
 
     value: Array
@@ -292,18 +292,18 @@ class Binomial(NamedTuple):
         return divide(self.part, self.whole)
 
     def counts(self) -> tuple[Array, Array]:
-        """The successes and the trials in unweighted rows that would tell as much."""
+        """The effective numbers of successes and of trials, each side in its own typical weight."""
         successes = self.part / self.success
         return successes, successes + self.rest / self.failure
 
     def effective_counts(self) -> tuple[Array, Array]:
-        """The same, for as many rows as give its variance, and with the proportion unchanged."""
+        """The same, for Kish's effective sample size, and with the proportion unchanged."""
         value = self.value
         trials = self.whole / ((1 - value) * self.success + value * self.failure)
         return value * trials, trials
 
     def weighed(self, limits: Limits) -> Limits:
-        """From limits on `counts` to its own. With equal weights they are the same."""
+        """From limits on the proportion of `counts` to limits on the weighted proportion."""
         times = self.failure / self.success
         if (times == 1).all():
             return limits

@@ -76,13 +76,13 @@ class Paired(Difference):
 
     @cached_property
     def _unlike(self) -> Array:
-        """0 for models whose rows have the same influences, and 1 where those are unrelated."""
+        """Var(a − b) / (Var a + Var b): 0 for identical models, and 1 for uncorrelated ones."""
         return relative(self.by_rows.value, self._sums.first + self._sums.second)
 
     @property
     def moves(self) -> tuple[Array, Array]:
         move, is_uneven = self._move, self.first.is_uneven[:, None, None]
-        if is_uneven.any() and self.first.influence.is_graded:
+        if is_uneven.any() and self.first.influence.is_continuous:
             # Scores differ a little in every row: as much as their influences are unlike.
             move = move * np.where(self._unlike > 0, np.sqrt(self._unlike), 1)
         elif is_uneven.any():
@@ -114,7 +114,7 @@ class Paired(Difference):
         return mcnemar(*self.disagreements)
 
     def mid_p_value(self, p_value: Array) -> Array:
-        """With only half the chance of the very count that an exact test has seen."""
+        """Lancaster's mid-p, which counts half the chance of the observed table."""
         if not self.has_counts.any():
             return p_value
         gains, losses = self.disagreements

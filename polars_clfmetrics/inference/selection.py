@@ -35,7 +35,7 @@ def pairs_among(groups: Array) -> Array:
 
 
 def threshold_comparisons(thresholds: Array, rows: Array) -> Array:
-    """How many separate chances a search over these thresholds has to meet a bound by luck.
+    """The effective number of comparisons in a search over these thresholds.
 
     Thresholds that select nearly the same rows succeed or fail together. A new chance comes with
     about each doubling of the rows selected.
@@ -133,7 +133,7 @@ def standings(models: Sequence[Statistic], tail: float) -> Standings:
 
     # Shaped (slice, model, other model).
     is_behind, p = sign * rivals.value < -1e-12, rivals.p_value()
-    # The true best has to fend off each of the others. Ranks need every pair to be right.
+    # Being the best takes a comparison with each of the others. Ranks take all the pairs.
     one_sided = np.where(is_behind, rivals.mid_p_value(p) / 2, 1)
     is_beaten = _is_beaten(
         rivals, np.fmin.reduce(one_sided, axis=2, initial=1), others[:, 0], 2 * tail

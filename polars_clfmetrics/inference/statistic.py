@@ -118,7 +118,7 @@ class Statistic:
             return self.independent._replace(variance=self.clustered.variance.value)
         design_effect, df = self.clustered.clustering
         spread = self.independent.widened(design_effect, df)
-        if self.influence.is_graded:  # its bias comes from noise, and grows with it
+        if self.influence.is_continuous:  # its bias comes from noise, and grows with it
             return spread._replace(bias=spread.bias * np.sqrt(design_effect))
         return spread
 

@@ -63,14 +63,16 @@ class Model(NamedTuple):
 class Roles:
     y_true: Columns | None
     models: Sequence[Model]
-    # Further keys. Expressions span them, and `margins` rolls them up in place of `by`.
+    # Further keys. Unlike with `by`, a mean in an expression is over all of their slices together.
+    # `margins` rolls them up in place of `by`.
     groups: Columns | None = None
     # Columns that tell cells apart, and slice nothing.
     features: Columns | None = None
     # A column that places each row in time, beside the argument that gave it.
     when: tuple[str, Column] | None = None
+    # Whether squared weights are summed even without `confidence`, as stored counts need.
     keeps_squares: bool = False
-    # An audit of selection rates does not.
+    # False for a method that can do without it, as an audit of selection rates can.
     needs_truth: bool = True
 
     def named(self, options: Options) -> list[tuple[str, pl.Expr]]:
@@ -90,7 +92,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class Inputs:
-    """Making one raises whatever the schema shows to be wrong."""
+    """The columns of a call, bound to a schema. Binding raises what the schema shows is wrong."""
 
     source: pl.LazyFrame
     roles: Roles

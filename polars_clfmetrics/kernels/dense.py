@@ -167,7 +167,7 @@ def reader(column: pl.Series) -> Callable[[slice], Array]:
 
     if stand_in is not None or len(column) < BLOCK // 4 * column.n_chunks():
         return copy
-    # Each call into Polars hands the GIL over, which stalls the threads; NumPy views do not.
+    # Each call into Polars hands the GIL over, which stalls the threads. NumPy views do not.
     chunks = [to_codes(chunk) for chunk in column.get_chunks()]
     starts = [0, *accumulate(map(len, chunks))]
 

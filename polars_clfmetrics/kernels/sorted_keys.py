@@ -164,7 +164,9 @@ class _Layout(NamedTuple):
     """How a key's bits are shared out."""
 
     width: int
+    # The highest score, as an integer in the scores' order.
     top: int
+    # The score's low bits that do not fit.
     lost_bits: int
     low_bits: int  # the row number, if it is needed, and the truth
     slice_shift: int
@@ -283,7 +285,7 @@ def _slices_in(keys: Array, layout: _Layout) -> tuple[Array, Array]:
 
 
 def _beginnings(keys: Array, layout: _Layout, score: Array) -> Array:
-    """Where a new score begins. Keys that only look tied are put in order."""
+    """Where a new score begins. Keys that tie only for their lost bits are put in order."""
     prefix = keys >> layout.low_bits
     begins = np.ones(len(keys), bool)
     np.not_equal(prefix[1:], prefix[:-1], out=begins[1:])

@@ -220,8 +220,9 @@ class Track(Protocol):
 
 
 class SpillPlan(NamedTuple):
-    """How some columns are read that seldom repeat, and so cannot be keys of cells."""
+    """What to spill: the columns that seldom repeat, and so cannot be keys of cells."""
 
+    # Those that are read in sorted order.
     ranked: Sequence[str] = ()
     # Those that are read a row at a time. None if nothing is worked out for single rows.
     by_row: Sequence[str] | None = None
@@ -263,6 +264,8 @@ class Batch(NamedTuple):
 
 
 class SpilledRows:
+    """A table of the rows' cells, and in the spill what differs from row to row."""
+
     def __init__(self, spill: Spill, sums: Sequence[str], track: Track) -> None:
         self._spill, self._sums, self.track = spill, [*WEIGHTS, *sums], track
         # In the order of their numbers.

@@ -28,7 +28,10 @@ Figure: TypeAlias = Callable[[Aggregates], Array]
 
 @dataclass
 class Totals:
-    """Each method adds some aggregates to `exprs`, and returns the function that reads them."""
+    """The aggregates that a metric asks of each group.
+
+    Each method adds some to `exprs`, and returns the function that reads them once they are known.
+    """
 
     reduction: Reduction
     # True in each row. It is given when an input may be one value, which alone would be one row.

@@ -145,7 +145,7 @@ class Search:
         candidates, log_p, tried = self._significant(depth)
         bar = math.log(self.alpha / max(tried, 1))
         # Each finding claims its rows. A later slice must be mostly new and stand out among the
-        # unclaimed rows, or lie within an earlier finding and stand out there. Others are echoes.
+        # unclaimed rows, or lie within an earlier finding and stand out there. Others repeat one.
         owner = np.zeros(len(self.rows.level), np.int16)
         parts = [self._sums(self.rows, candidates)]
         sizes = parts[0][0, 1:].sum(axis=-1)
@@ -201,7 +201,7 @@ class Search:
             for drop in range(len(group)) if len(group) > 1 else ():
                 index, log_p = index[keep], log_p[keep]
                 parent = sums[group[:drop] + group[drop + 1 :]][:, *np.delete(index, drop, 1).T]
-                # A slice may only echo a parent that is bad itself. So against that it is corrected
+                # A slice may be bad only because its parent is. So against that it is corrected
                 # for every condition that could have been added.
                 tests = np.where(self.test(parent, whole) <= bar, sum(sizes), 1)
                 keep = self.test(table[:, *index.T], parent) <= np.log(self.alpha / tests)

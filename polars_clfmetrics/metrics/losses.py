@@ -76,7 +76,7 @@ class Loss(OfScores):
         share = divide(weight, weights.sum(axis=1, keepdims=True) + weight)
         up = ((high - value[:, None]) * share).max(axis=1).clip(min=0)
         influence = mean_influence(units, one.scores.unweighted(name), value, np.zeros(1), value)
-        return influence._replace(up=up, is_graded=True, sums=sums)
+        return influence._replace(up=up, is_continuous=True, sums=sums)
 
 
 class TopK(Loss):
@@ -140,7 +140,7 @@ class Calibration(OfScores):
         # Noise makes a gap where there is none, and adds little to one that stands out of it.
         bias = np.sqrt(2 / np.pi * noise) * np.exp(-relative(gaps**2, 8 * noise))
         unseen = (noise - seen).sum(axis=1)
-        return influence._replace(bias=bias.sum(axis=1), unseen=unseen, is_graded=True)
+        return influence._replace(bias=bias.sum(axis=1), unseen=unseen, is_continuous=True)
 
 
 def _bin_totals(

@@ -50,19 +50,20 @@ _new_tp, _new_fp, _value = pl.col("new_tp"), pl.col("new_fp"), pl.col("value")
 _sum, _positives, _negatives = pl.col("total"), pl.col("positives"), pl.col("negatives")
 _pairs = _positives * _negatives
 
-# A row moves the AUC by how far its share of won pairs, DeLong's placement, lies from the AUC.
+# Influence on the AUC: DeLong's placement, which is the row's share of won pairs, less the AUC.
 _positives_above, _negatives_above = tp - _new_tp / 2, fp - _new_fp / 2
 _auc_influences = (
     (1 - _negatives_above / _negatives - _value) / _positives,
     (_positives_above / _positives - _value) / _negatives,
 )
 
-# A row moves the precision of every positive at or below it. A positive also adds its own.
-_precision, _pull = tp / (tp + fp), _new_tp / (tp + fp)
-_ap_sums = {"gained": _pull * (1 - _precision), "lost": _pull * _precision}
+# On average precision: a row moves the precision of each positive at or below its score, and a
+# positive also adds its own.
+_precision, _per_selected = tp / (tp + fp), _new_tp / (tp + fp)
+_ap_sums = {"gained": _per_selected * (1 - _precision), "lost": _per_selected * _precision}
 _ap_influences = (_precision - _value + pl.col("gained")) / _positives, -pl.col("lost") / _positives
 
-# A row at or above the peak moves the recall there, or the false positive rate.
+# On KS: a row at or above the peak moves the recall there, or the false positive rate.
 _gap = tp / _positives - fp / _negatives
 _ks_sums = {"peaks": _gap.sign() * (_gap.abs() >= _value - 1e-12)}
 _ks_influences = pl.col("peaks").sign() / _positives, -pl.col("peaks").sign() / _negatives

@@ -1,1 +1,1 @@
-"""The road from a source's rows to a result table, which every method takes."""
+"""From a source's rows to a result table, in the same way for every method."""

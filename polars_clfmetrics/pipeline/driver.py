@@ -1,4 +1,4 @@
-"""The road that every method takes: reduce, check, slice, evaluate, finish."""
+"""What every method does: reduce the rows, check them, slice them, tabulate, finish."""
 
 from collections.abc import Callable, Sequence
 

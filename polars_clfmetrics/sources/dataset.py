@@ -177,6 +177,7 @@ def mixed_floats(seen: SeenDtypes) -> dict[str, dict[pl.DataType, str]]:
 
 
 def refuse_mixed(name: str, files: Mapping[pl.DataType, str]) -> None:
+    """Once it is widened to Float64, a Float32 0.7 no longer meets `>= 0.7`."""
     where = ", but ".join(f"{dtype} in {file!r}" for dtype, file in files.items())
     raise InputError(
         f"column {name!r} is {where}, so a value such as 0.7 could meet a bound in its own file "

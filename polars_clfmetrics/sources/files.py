@@ -289,7 +289,7 @@ def scan_table(name: str) -> Table | None:
 
 
 def refuse_tables(store: Store, lister: Disk | Bucket, paths: Sequence[str]) -> None:
-    """Look in every folder that holds one of these files, however far up."""
+    """Only a table's own log says which of its files are live. Look in every folder above."""
     folders = {path.rpartition("/")[0] for path in paths}
     if not store.is_remote:  # a link may lead into a table
         links = (Path(path) for path in paths if Path(path).is_symlink())

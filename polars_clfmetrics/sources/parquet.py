@@ -70,7 +70,7 @@ _Part = TypeVar("_Part")
 
 @dataclass(frozen=True)
 class Job:
-    """It travels to the workers, so it holds the call as the user made it, which pickles."""
+    """What is done with each shard. It holds the call as the user made it, which pickles."""
 
     roles: Roles
     options: Options

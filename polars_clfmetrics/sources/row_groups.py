@@ -28,6 +28,8 @@ _MOST_WORDS = 5000
 
 @dataclass(frozen=True)
 class Counting:
+    """What is counted, where keys are expressions or rows are filtered."""
+
     # The file's column behind each key of the cells, and that of the weights.
     bare: Mapping[str, str]
     weight: str | None

@@ -29,12 +29,12 @@ _PAIRS = list(combinations_with_replacement(OUTCOMES, 2))
 
 @dataclass(frozen=True)
 class Moments:
-    """One way of clustering, for a table. It answers as `Clusters` does for its slices."""
+    """One way of clustering, with the methods of `Clusters` for each row of a table."""
 
     clusters: Clusters
     # The slice of each row of the table.
     slice_ids: Array
-    # From whether each cluster's counts are multiplied by its `adjustment`.
+    # The sums of products, with or without CR2's `adjustment` of each cluster's counts.
     products: Callable[[bool], Products]
     # The truth, the prediction and the row of each cell that values are given for.
     cells: tuple[Array, ...] = ()
@@ -261,7 +261,7 @@ class Outcomes:
 
     @cached_property
     def confusion(self) -> Confusion:
-        """A slice of two classes for each row."""
+        """Each row as a slice with two classes, for the metrics that need a whole table."""
 
         def stacked(counts: Counts) -> Array:
             return np.column_stack([counts[name] for name in ("tn", "fp", "fn", "tp")]).ravel()

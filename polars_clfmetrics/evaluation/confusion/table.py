@@ -225,7 +225,7 @@ class Confusion:
 
     @cached_property
     def layout(self) -> "Layout":
-        """Number the pairs of slice and class that occur, and point each mark at its pair."""
+        """Number the pairs of slice and class that occur, and find the cells of each."""
         width, size = self._stand_in + 1, self.slices.size
         truth, pred = self.truth, self.pred
         marks = _set_marks(truth, pred, width) if self.multilabel else _single_marks(truth, pred)

@@ -70,12 +70,12 @@ class ScoresInMemory(Binary):
         return sum_by(np.flatnonzero(self.units.weight), values, len(self.score))
 
     def from_taken(self, index: Array, values: PerRow) -> PerRow:
-        """From values for the rows of `take(index)`, to their sum for each of its own."""
+        """Undo `take(index)` for some values: each row gets the sum over its copies."""
         assert isinstance(values, np.ndarray)
         return np.bincount(index, values, len(self.truth)).astype(float)
 
     def whole_curves(self) -> Iterable[tuple["ScoresInMemory", Callable[[Array], Array | slice]]]:
-        """Sets of rows, each with a way to tell the scores at which its curve is that of all."""
+        """For each chunk: rows to draw a curve from, and a test of where that curve is exact."""
         return [(self, lambda _: slice(None))]
 
     def in_bins(self, bin_of: Callable[["ScoresInMemory"], Array]) -> InBins:
