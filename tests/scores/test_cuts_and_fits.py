@@ -160,3 +160,9 @@ def test_calibration_sends_scorecard_points_to_the_curve(strategy):
     points = pl.DataFrame({"y": [0, 1, 1], "s": [540, 610, 720]})
     message = "not probabilities, such as points or logits, use `curve`"
     assert_refused(points, message, lambda clf: clf.calibration("y", "s", strategy=strategy))
+
+
+def test_of_tied_scores_the_top_class_is_the_one_that_accuracy_counts():
+    df = pl.DataFrame({"y": [0, 0, 0, 1], "s": [[0.4, 0.4, 0.2]] * 4})
+    table = df.clf.summary("y", y_score="s", labels=range(3), metrics=["accuracy", "ece"])
+    assert table.row(0) == pytest.approx((4, 0.75, 0.75 - 0.4))
