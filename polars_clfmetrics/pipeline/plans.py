@@ -30,7 +30,7 @@ def for_metrics(
 ) -> Reduction:
     """Labels are counted and losses add up as the rows stream by. For the rest, rows are kept.
 
-    With `keeps_rows` they always are, and in memory, so that each unit is one of the user's rows.
+    With `keeps_rows` they always are, and never spilled, as a search among them needs.
     """
     for model in inputs.roles.models:
         for metric in metrics:

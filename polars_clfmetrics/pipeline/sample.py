@@ -28,6 +28,8 @@ _VALUES_AT_ONCE = 1 << 19
 
 @dataclass(frozen=True)
 class Sample:
+    """Arrays over the units line up with the rows of `table`."""
+
     reduction: Reduction
     # Checked cells or rows. Where there are predictions, it has the codes of `classes`.
     table: pl.DataFrame
