@@ -1,14 +1,17 @@
-"""Applying formulas to a table of counts, and averaging their values over classes."""
+"""Formulas on a table of counts: checking them, applying them, and averaging their values."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, sum_by
-from polars_clfmetrics.threads import in_threads
+from polars_clfmetrics.errors import InputError, listing
+from polars_clfmetrics.expressions import dtype_of, is_row_wise
+from polars_clfmetrics.threads import cached_property, in_threads
 
 OUTCOMES = ("tp", "fp", "fn", "tn")
 tp, fp, fn, tn = map(pl.col, OUTCOMES)
@@ -79,3 +82,68 @@ def average(
     if zero_division is not None:
         return mean
     return np.where(sum_by(ids, copies * ~np.isnan(values), size) > 0, mean, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Proportion:
+    """One sum of counts over another, which has a closed-form interval and exact tests."""
+
+    part: pl.Expr
+    whole: pl.Expr
+
+    @cached_property
+    def multiples(self) -> tuple[dict[str, float], dict[str, float]]:
+        """How many times each count stands in the part, and in the rest of the whole."""
+        names = sorted(read_by([self.part, self.whole]))
+        part, whole = apply(
+            dict(zip(names, np.eye(len(names)), strict=True)), [self.part, self.whole]
+        )
+
+        def named(times: Array) -> dict[str, float]:
+            return {name: float(k) for name, k in zip(names, times, strict=True) if k}
+
+        return named(part), named(whole - part)
+
+    @property
+    def counted(self) -> list[str]:
+        """The counts that stand in the whole."""
+        return sorted({name for side in self.multiples for name in side})
+
+    @property
+    def is_of_all_rows(self) -> bool:
+        return self.counted in (sorted(OUTCOMES), ["right", "wrong"])
+
+    @property
+    def has_fixed_rows(self) -> bool:
+        """Whether the truth alone decides which rows it is over, each once, as for recall."""
+        is_plain = all(k == 1 for side in self.multiples for k in side.values())
+        is_shared = not self.multiples[0].keys().isdisjoint(self.multiples[1])
+        is_by_truth = self.is_of_all_rows or self.counted in (["fn", "tp"], ["fp", "tn"])
+        return is_plain and not is_shared and is_by_truth
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether it moves one way as a threshold falls, as recall does and precision does not."""
+        selected = {"tp", "fp"}
+        part, rest = ({name in selected for name in side} for side in self.multiples)
+        return self.has_fixed_rows and "right" not in self.counted and part.isdisjoint(rest)
+
+
+def check_formula(name: str, formula: object) -> None:
+    """A formula for one class turns each row of tp, fp, fn and tn into one number."""
+    subject = f"the formula of {name!r}"
+    if not isinstance(formula, pl.Expr):
+        raise InputError(f"{subject} must be a Polars expression")
+    if strays := sorted({*formula.meta.root_names()} - {*OUTCOMES}):
+        raise InputError(f"{subject} reads {listing(strays)}; it may read only {listing(OUTCOMES)}")
+    schema = dict.fromkeys(OUTCOMES, pl.Float64())
+    rows = pl.LazyFrame(schema=schema)
+    dtype = dtype_of(formula, rows)
+    is_number = dtype is not None and (dtype.is_numeric() or dtype == pl.Boolean)
+    if not is_number or len(rows.select(formula).collect_schema()) != 1:
+        raise InputError(f"{subject} must give one number")
+    if not is_row_wise(formula, schema):
+        raise InputError(
+            f"{subject} aggregates, which would mix slices; "
+            "write it for one class, and set `average`"
+        )

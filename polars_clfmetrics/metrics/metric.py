@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, Index, grouped
-from polars_clfmetrics.errors import InputError, Method, check_choice, listing, refusal
+from polars_clfmetrics.errors import InputError, Method, check_choice, refusal
 from polars_clfmetrics.evaluation.confusion.influence import (
     Terms,
     class_sums_influence,
@@ -20,11 +20,16 @@ from polars_clfmetrics.evaluation.confusion.influence import (
 )
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import Confusion, View
-from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts, apply, read_by, summands
+from polars_clfmetrics.evaluation.formulas import (
+    OUTCOMES,
+    Counts,
+    Proportion,
+    apply,
+    check_formula,
+    summands,
+)
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.scores import ScoredClasses, ScoreTable
-from polars_clfmetrics.expressions import dtype_of, is_row_wise
-from polars_clfmetrics.threads import cached_property
 
 Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples", "ovo"]
 # What a kind has the rows reduced to. For labels: confusion cells, or only the slices' sizes.
@@ -73,51 +78,6 @@ class Details(TypedDict, total=False):
     average: Average
     is_two_sided: bool
     is_checked: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Proportion:
-    """One sum of counts over another, which has a closed-form interval and exact tests."""
-
-    part: pl.Expr
-    whole: pl.Expr
-
-    @cached_property
-    def multiples(self) -> tuple[dict[str, float], dict[str, float]]:
-        """How many times each count stands in the part, and in the rest of the whole."""
-        names = sorted(read_by([self.part, self.whole]))
-        part, whole = apply(
-            dict(zip(names, np.eye(len(names)), strict=True)), [self.part, self.whole]
-        )
-
-        def named(times: Array) -> dict[str, float]:
-            return {name: float(k) for name, k in zip(names, times, strict=True) if k}
-
-        return named(part), named(whole - part)
-
-    @property
-    def counted(self) -> list[str]:
-        """The counts that stand in the whole."""
-        return sorted({name for side in self.multiples for name in side})
-
-    @property
-    def is_of_all_rows(self) -> bool:
-        return self.counted in (sorted(OUTCOMES), ["right", "wrong"])
-
-    @property
-    def has_fixed_rows(self) -> bool:
-        """Whether the truth alone decides which rows it is over, each once, as for recall."""
-        is_plain = all(k == 1 for side in self.multiples for k in side.values())
-        is_shared = not self.multiples[0].keys().isdisjoint(self.multiples[1])
-        is_by_truth = self.is_of_all_rows or self.counted in (["fn", "tp"], ["fp", "tn"])
-        return is_plain and not is_shared and is_by_truth
-
-    @property
-    def is_monotone(self) -> bool:
-        """Whether it moves one way as a threshold falls, as recall does and precision does not."""
-        selected = {"tp", "fp"}
-        part, rest = ({name in selected for name in side} for side in self.multiples)
-        return self.has_fixed_rows and "right" not in self.counted and part.isdisjoint(rest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +131,7 @@ class Metric:
         ends = self.bounds if isinstance(self.bounds, Sequence) else ()
         if not (len(ends) == 2 and all(isinstance(e, Real) for e in ends) and ends[0] < ends[1]):
             raise refusal("{bounds} must be (lowest, highest), got {!r}", self.bounds)
-        _check_formula(self.name, self.formula)
+        check_formula(self.name, self.formula)
         if self.parts is not None:
             _check_proportion(self.name, self.parts)
 
@@ -436,26 +396,6 @@ def confusion_of(evidence: Evidence) -> Confusion:
     table = evidence.confusion if isinstance(evidence, Outcomes) else evidence
     assert isinstance(table, Confusion)
     return table
-
-
-def _check_formula(name: str, formula: object) -> None:
-    """A formula for one class turns each row of tp, fp, fn and tn into one number."""
-    subject = f"the formula of {name!r}"
-    if not isinstance(formula, pl.Expr):
-        raise InputError(f"{subject} must be a Polars expression")
-    if strays := sorted({*formula.meta.root_names()} - {*OUTCOMES}):
-        raise InputError(f"{subject} reads {listing(strays)}; it may read only {listing(OUTCOMES)}")
-    schema = dict.fromkeys(OUTCOMES, pl.Float64())
-    rows = pl.LazyFrame(schema=schema)
-    dtype = dtype_of(formula, rows)
-    is_number = dtype is not None and (dtype.is_numeric() or dtype == pl.Boolean)
-    if not is_number or len(rows.select(formula).collect_schema()) != 1:
-        raise InputError(f"{subject} must give one number")
-    if not is_row_wise(formula, schema):
-        raise InputError(
-            f"{subject} aggregates, which would mix slices; "
-            "write it for one class, and set `average`"
-        )
 
 
 def _check_proportion(name: str, parts: Proportion) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.arrays import ROUNDING
-from polars_clfmetrics.evaluation.formulas import fn, fp, tn, tp
+from polars_clfmetrics.evaluation.formulas import Proportion, fn, fp, tn, tp
 from polars_clfmetrics.metrics.cuts import AmongHighest, AtCut
 from polars_clfmetrics.metrics.fits import Fit
 from polars_clfmetrics.metrics.label_kinds import (
@@ -29,7 +29,7 @@ from polars_clfmetrics.metrics.label_kinds import (
     WeightedKappa,
 )
 from polars_clfmetrics.metrics.losses import Calibration, Loss, TopK
-from polars_clfmetrics.metrics.metric import Metric, Proportion
+from polars_clfmetrics.metrics.metric import Metric
 from polars_clfmetrics.metrics.ranking import Peak, Ranking, RocAuc
 
 _total = tp + fp + fn + tn
