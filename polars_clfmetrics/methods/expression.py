@@ -35,20 +35,21 @@ def aggregation(y_true: pl.Expr, y_pred: Column, metric: Metric, options: Option
         source = pl.LazyFrame(schema={name: d for name, (_, d) in zip(read, columns, strict=True)})
         binder = Binder(source)
         fields = {role: binder.field(role, expr) for role, expr in inputs.items()}
-        # Counts keep the dtype of what they add up.
-        is_whole = metric.is_count and not (metric.reads_labels and options.weight is not None)
-        dtype = pl.Int64() if is_whole else pl.Float64()
+        dtype, model = (
+            metric.dtype(is_weighted=options.weight is not None),
+            model_for(metric, y_pred),
+        )
 
         exprs = {role: field.expr for role, field in fields.items()}
         every_row = _every_row(list(exprs.values()), source.collect_schema())
         is_flat = not any(field.dtype.is_nested() for field in fields.values())
         if is_flat and metric.is_summed(len(options.labels or ())):
-            roles = Roles(y_true, [model_for(metric, y_pred)])
+            roles = Roles(y_true, [model])
             return from_sums(Inputs.bind(source, roles, options), every_row, metric, dtype)
         if every_row is not None:
             exprs["y_true"] = pl.when(every_row).then(exprs["y_true"])
         # Pairs of single labels repeat, so a window need not keep a copy of its rows.
-        repeats = not metric.reads_scores and len(inputs) == 2 and is_flat
+        repeats = model.y_score is None and len(inputs) == 2 and is_flat
         names = {role: binder.name_of(role, expr) for role, expr in inputs.items()}
         return from_rows(exprs, names, metric, options, dtype, counted=repeats)
 

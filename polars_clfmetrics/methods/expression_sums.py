@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -10,13 +11,14 @@ import polars as pl
 from polars_clfmetrics.arrays import Array, divide
 from polars_clfmetrics.evaluation.classes import as_classes, choose_positive, find_classes
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
-from polars_clfmetrics.evaluation.confusion.table import pooled_counts
-from polars_clfmetrics.evaluation.formulas import OUTCOMES
+from polars_clfmetrics.evaluation.confusion.table import View, pooled_counts
+from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
 from polars_clfmetrics.inputs.checks import check_total_rows
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.labels import LabelColumns, is_score
 from polars_clfmetrics.inputs.reduction import Reduction
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.metric import Reads
 from polars_clfmetrics.pipeline.plans import for_metrics
 from polars_clfmetrics.pipeline.tables import filled
 from polars_clfmetrics.values import as_literal, as_series, is_text
@@ -141,7 +143,7 @@ def from_sums(
     length: pl.Expr | None = None,
 ) -> pl.Expr:
     totals = Totals(for_metrics([metric], inputs), every_row, length)
-    value = (_mean_loss if metric.reads_scores else _label_metric)(totals, metric)
+    value = _FROM_SUMS[metric.reads, metric.view](totals, metric)
     rows, check_values = totals.count(), totals.checks()
     check_classes = _class_checks(totals, metric, rows)
 
@@ -165,33 +167,53 @@ def _mean_loss(totals: Totals, metric: Metric) -> Figure:
     return read
 
 
-def _label_metric(totals: Totals, metric: Metric) -> Figure:
+def _of_rows(totals: Totals, metric: Metric) -> Figure:
+    is_right = pl.Expr.eq_missing(*_comparable(totals.inputs.labels))
+    sums = {"right": totals.weight(is_right), "wrong": totals.weight(~is_right)}
+    return lambda known: metric.value(Outcomes({k: x(known) for k, x in sums.items()}, view="rows"))
+
+
+def _of_one_class(totals: Totals, metric: Metric) -> Figure:
+    counts = _class_counts(totals, [_positive(totals.inputs.labels)])
+    return lambda aggregates: metric.value(Outcomes(counts(aggregates)))
+
+
+def _of_pooled_classes(totals: Totals, metric: Metric) -> Figure:
+    counts = _class_counts(totals, _listed(totals.inputs.labels))
+    return lambda known: metric.value(
+        Outcomes(pooled_counts(counts(known), len(known[0])), view="micro")
+    )
+
+
+def _class_average(totals: Totals, metric: Metric) -> Figure:
+    counts = _class_counts(totals, _listed(totals.inputs.labels))
+    table = partial(Outcomes, zero_division=totals.inputs.options.zero_division, view="shown")
+    return lambda known: metric.value(table(counts(known), slices=len(known[0])))
+
+
+_FROM_SUMS: dict[tuple[Reads, View], Callable[[Totals, Metric], Figure]] = {
+    ("losses", "class"): _mean_loss,
+    ("cells", "rows"): _of_rows,
+    ("cells", "class"): _of_one_class,
+    ("cells", "micro"): _of_pooled_classes,
+    ("cells", "shown"): _class_average,
+}
+
+
+def _class_counts(totals: Totals, classes: Sequence[object]) -> Callable[[Aggregates], Counts]:
+    """A row for each class and group, as in the view `shown`."""
     labels = totals.inputs.labels
-    truth, pred = _comparable(labels)
+    columns, literals = _comparable(labels), (as_literal(c, labels.dtype) for c in classes)
+    by_class = [_outcomes(totals, *(c.eq_missing(label) for c in columns)) for label in literals]
 
-    if metric.view == "rows":
-        is_right = truth.eq_missing(pred)
-        right, wrong = totals.weight(is_right), totals.weight(~is_right)
-        return lambda aggregates: metric.value(
-            Outcomes({"right": right(aggregates), "wrong": wrong(aggregates)}, view="rows")
-        )
-
-    classes = _listed(labels) if metric.is_averaged else [_positive(labels)]
-    outcomes = [
-        _outcomes(totals, *(c.eq_missing(as_literal(label, labels.dtype)) for c in (truth, pred)))
-        for label in classes
-    ]
-
-    def read(aggregates: Aggregates) -> Array:
-        counts = dict(
-            zip(OUTCOMES, np.hstack([of_class(aggregates) for of_class in outcomes]), strict=True)
-        )
-        groups = len(counts["tp"]) // len(classes)
-        ids = np.tile(np.arange(groups), len(classes))
-        counts |= {"slice": ids, "copies": np.ones(len(ids))}
-        counts = pooled_counts(counts, groups) if metric.view == "micro" else counts
-        zero_division = labels.options.zero_division
-        return metric.value(Outcomes(counts, None, zero_division, view=metric.view, slices=groups))
+    def read(aggregates: Aggregates) -> Counts:
+        counts = np.hstack([outcomes(aggregates) for outcomes in by_class])
+        ids = np.tile(np.arange(len(aggregates[0])), len(classes))
+        return {
+            "slice": ids,
+            "copies": np.ones(len(ids)),
+            **dict(zip(OUTCOMES, counts, strict=True)),
+        }
 
     return read
 

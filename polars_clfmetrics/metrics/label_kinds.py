@@ -43,9 +43,6 @@ class Dropped(Count):
         kept, before = evidence.units.rows(), evidence.units.slices.rows_before
         return [0 * kept if before is None else before - kept for _ in metrics]
 
-    def is_summed(self, classes: int) -> bool:
-        return False
-
     def check(self, available: Available) -> None:
         if available.thresholds:
             fault = "{!r} is the same at every threshold; use {}"
@@ -129,9 +126,6 @@ class Answers(OfRows):
 
     view = "answers"
 
-    def is_summed(self, classes: int) -> bool:
-        return False
-
     def check(self, available: Available) -> None:
         super().check(available)
         if available.drops_rows:
@@ -147,9 +141,6 @@ class OfSingleLabels(Metric):
 
     averages = ()
     has_classes = False
-
-    def is_summed(self, classes: int) -> bool:
-        return False
 
     def check(self, available: Available) -> None:
         super().check(available)

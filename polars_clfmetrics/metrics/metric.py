@@ -234,7 +234,13 @@ class Metric:
 
     def is_summed(self, classes: int) -> bool:
         """Whether a few sums over the rows give it. Each class averaged costs a few more."""
-        return not self.is_averaged or classes <= 30
+        is_of_counts = self.reads_labels and self.view not in ("answers", "classes")
+        return is_of_counts and (not self.is_averaged or classes <= 30)
+
+    def dtype(self, *, is_weighted: bool) -> pl.DataType:
+        """A count keeps the dtype of what it adds up."""
+        is_whole = self.is_count and not (self.reads_labels and is_weighted)
+        return pl.Int64() if is_whole else pl.Float64()
 
     def takes_whole_rows(self, scored: ScoredClasses | None) -> bool:
         """Whether it is computed from all of a row's scores together, and so has no class."""

@@ -92,9 +92,6 @@ class OfScores(Metric):
         is_bare = not self.is_averaged and self.label is None
         return self.on_top_class and is_bare and scored is not None and scored.has_top_class
 
-    def is_summed(self, classes: int) -> bool:
-        return False
-
     def row_rules(self, available: Available) -> list[RowRule]:
         return (
             ["one class"] if available.multilabel and self._needs_one_true_class(available) else []
