@@ -138,7 +138,7 @@ def _woolf(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 def _delong_newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     spread, strata = statistic.spread.take(slices), statistic.influence.strata
     assert strata is not None
-    delong = intervals.on_logit_scale(
+    delong = intervals.on_link_scale(
         spread.value, spread.variance, quantile(tail, spread.df), (0, 1)
     )
     positives, negatives = strata.sizes[:, slices]
@@ -149,11 +149,8 @@ def _delong_newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 
 def _delta(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     spread, metric = statistic.spread.take(slices), statistic.metric
-    centred = spread.value - spread.bias, spread.variance, quantile(tail, spread.df)
-    if metric.is_ratio:
-        limits = intervals.on_log_scale(*centred)
-    else:
-        limits = intervals.on_logit_scale(*centred, metric.bounds)
+    z = quantile(tail, spread.df)
+    limits = intervals.on_link_scale(spread.value - spread.bias, spread.variance, z, metric.bounds)
     # The variance tells nothing at a bound, and too little on a side that a few rows could make.
     is_void = np.isnan(limits[0]) | (spread.variance == 0)
     is_void |= (statistic.is_uneven | statistic.influence.is_bias_in_doubt)[slices]

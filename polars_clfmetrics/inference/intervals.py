@@ -142,12 +142,14 @@ def on_log_scale(value: Array, variance: Array, z: Array) -> Limits:
         return value / times, value * times
 
 
-def on_logit_scale(value: Array, variance: Array, z: Array, bounds: tuple[float, float]) -> Limits:
+def on_link_scale(value: Array, variance: Array, z: Array, bounds: tuple[float, float]) -> Limits:
     """The delta method on the log-odds of a value within its bounds. NaN at a bound.
 
-    Between −1 and 1, that is Fisher's z.
+    Between −1 and 1 that is Fisher's z, and with no upper bound it is the logarithm.
     """
     lowest, highest = bounds
+    if highest == np.inf:
+        return on_log_scale(value, variance, z)
     below, above = value - lowest, highest - value
     above = np.where(np.minimum(below, above) > ROUNDING, above, np.nan)
     odds = on_log_scale(below / above, variance * ((highest - lowest) / above**2) ** 2, z)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, beyond_rounding, divide
+from polars_clfmetrics.arrays import Array, divide
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.scores import ScoreTable
@@ -124,9 +124,7 @@ class Statistic:
 
     def gap(self, mine: Array, other: "Statistic", theirs: Array) -> tuple[Array, Array]:
         """The difference and the ratio between some of its slices and some of the other's."""
-        a, b = self.value[mine], other.value[theirs]
-        if self.metric.bounds[0] < 0:  # its 0 is then a difference, as kappa's is from chance
-            a, b = beyond_rounding(a, 1), beyond_rounding(b, 1)
+        a, b = map(self.metric.without_rounding, (self.value[mine], other.value[theirs]))
         return a - b, np.where((a >= 0) & (b > 0), divide(a, b), np.nan)
 
 

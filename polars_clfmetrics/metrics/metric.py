@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypedDic
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, Index, grouped
+from polars_clfmetrics.arrays import Array, Index, beyond_rounding, grouped
 from polars_clfmetrics.errors import InputError, Method, check_choice, refusal
 from polars_clfmetrics.evaluation.confusion.influence import (
     Terms,
@@ -178,6 +178,14 @@ class Metric:
     def harm(self, change: pl.Expr) -> pl.Expr:
         """How bad a change in it is. Where neither way is better, any change is."""
         return -self.sign * change if self.sign else change.abs()
+
+    def column_names(self, *, has_interval: bool) -> list[str]:
+        ends = ["_low", "_high"] if has_interval and not self.is_count else []
+        return [self.name + end for end in ["", *ends]]
+
+    def without_rounding(self, values: Array) -> Array:
+        """Where it can be negative, its 0 is a difference, and rounding may have missed that."""
+        return beyond_rounding(values, 1) if self.bounds[0] < 0 else values
 
     def if_undefined(self, zero_division: float | None) -> float | None:
         return None if self.reads_scores else zero_division

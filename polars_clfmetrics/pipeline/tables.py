@@ -36,10 +36,10 @@ def wide_table(slice_ids: Array, *columns: pl.Series) -> pl.DataFrame:
 def metric_columns(by_metric: Mapping[Metric, Estimate], options: Options) -> list[pl.Series]:
     """A column for each metric, followed by its bounds when `confidence` is set."""
     columns = []
-    for metric, (value, low, high) in by_metric.items():
-        columns.append(filled(metric.name, value, metric.if_undefined(options.zero_division)))
-        if options.confidence is not None and not metric.is_count:
-            columns += [nullable(f"{metric.name}_low", low), nullable(f"{metric.name}_high", high)]
+    for metric, (value, *limits) in by_metric.items():
+        name, *limit_names = metric.column_names(has_interval=options.confidence is not None)
+        columns.append(filled(name, value, metric.if_undefined(options.zero_division)))
+        columns += map(nullable, limit_names, limits)
     return columns
 
 

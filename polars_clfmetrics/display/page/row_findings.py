@@ -18,6 +18,7 @@ from polars_clfmetrics.methods.fairness import fairness
 from polars_clfmetrics.methods.monitor import Watch, monitor
 from polars_clfmetrics.methods.summary import HEADLINE, SCORE_HEADLINE, for_slices, score_summary
 from polars_clfmetrics.methods.worst_slices import Settings, worst_slices
+from polars_clfmetrics.metrics.score_kinds import reading_scores
 from polars_clfmetrics.options import Columns, Options, as_list
 from polars_clfmetrics.sources.frames import Source
 from polars_clfmetrics.values import as_literal, exact_values
@@ -66,13 +67,13 @@ def _add_group_scores(
     request, roles, options = found.request, inputs.roles, inputs.options
     schema = inputs.source.collect_schema()
     names = for_slices(inputs, ["roc_auc", "ece"] if are_chances else ["roc_auc"])
-    names += [metric.name for metric in request.requirements.rows() if metric.reads_scores]
+    gated = reading_scores(request.requirements.rows())
+    names += [metric.name for metric in gated]
     asked = replace(options, metrics=[*dict.fromkeys(names)], margins=len(found.groups) > 1)
     # The highest calibration error is no standard to hold the others to.
     reference = "largest" if request.reference == "highest" else request.reference
-    is_gated = any(metric.reads_scores for metric in request.requirements.rows())
     by = {key.meta.output_name(): key for key in each_column("by", options.by, schema)}
-    for tables, strata in found.group_levels()[: 1 + is_gated]:
+    for tables, strata in found.group_levels()[: 1 + bool(gated)]:
         own = replace(asked, by=[by[name] for name in strata])
         table = fairness(
             source, replace(roles, groups=request.groups), reference, request.min_size, own
