@@ -1,4 +1,4 @@
-"""SpillPlan a result table for display: its kind, its slices' names, and which rows matter most."""
+"""Reading a result table for display: its kind, its slices' names, and which rows matter most."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

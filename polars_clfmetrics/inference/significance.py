@@ -140,7 +140,7 @@ def dunnett(p: Array, tests: Array, correlation: Array) -> Array:
     """The chance that any of so many equally correlated one-sided tests has a p-value this low."""
     from scipy.special import log_ndtr, ndtri
 
-    # Available what the tests share, they are independent. That is integrated out on a fine grid.
+    # Given what the tests share, they are independent. That is integrated out on a fine grid.
     shared = np.linspace(-8, 8, 161)[:, None]
     density, correlation = np.exp(-(shared**2) / 2), np.minimum(correlation, 0.99)
     bar = (-ndtri(p) - shared * np.sqrt(correlation)) / np.sqrt(1 - correlation)

@@ -127,7 +127,7 @@ def check_expression(expr: pl.Expr, schema: Schema) -> None:
 def check_quotes(expr: pl.Expr, columns: Container[str] | None = None) -> None:
     """Refuse a test of text alone, as in `'g' <> 'a' OR ...`: that is a name in the wrong quotes.
 
-    A program may well test its own settings so. Available `columns`, only their names are refused.
+    A program may well test its own settings so. Given `columns`, only their names are refused.
     """
     rows = pl.LazyFrame()
     for node in filter(_is_fixed, nodes(expr)):

@@ -70,7 +70,7 @@ def calibration(
 
 
 def _bin(edges: Array, scored: Scored, *, is_given: bool) -> pl.Expr:
-    """Available edges are met in the score's own precision; even bins follow scikit-learn."""
+    """Given edges are met in the score's own precision; even bins follow scikit-learn."""
     return bin_of(scored.score, scored.rounded(edges) if is_given else edges)
 
 

@@ -82,7 +82,7 @@ class MeasuringMethods(Namespace[AnyFrame]):
         """Whole-slice metrics and averages, one row for each slice.
 
         Columns: the slice keys, `n`, `accuracy`, and macro and weighted precision, recall and F1.
-        With `positive`, that class's `precision, recall, f1` take the index of the averages.
+        With `positive`, that class's `precision, recall, f1` take the place of the averages.
 
         >>> df = pl.DataFrame({"y": [0, 1, 1, 1], "p": [0, 0, 1, 1], "g": list("aabb")})
         >>> df.clf.summary("y", "p", by="g", metrics=["accuracy", "recall"]).rows()

@@ -132,7 +132,7 @@ def _time(found: Findings, figures: Figures) -> dict[str, Any]:
     if (rows := found.overall.get("explain_change")) is not None:
         name = texts(rows["feature"]) + ": " + texts(rows["value"])
         rows = rows.with_columns(name.alias(gaps.NAME))
-        heads = {"share_before": "Binomial of the others", "share_after": "Binomial in the alerts"}
+        heads = {"share_before": "Share of the others", "share_after": "Share in the alerts"}
         heads |= {"before": "In the others", "after": "In the alerts"}
         heads |= {"mix": "Change from its share", "within": "Change within it"}
         columns = [tables.numbers(rows, name, head) for name, head in heads.items()]
