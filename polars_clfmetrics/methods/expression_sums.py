@@ -13,7 +13,7 @@ from polars_clfmetrics.evaluation.classes import as_classes, choose_positive, fi
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import View, pooled_counts
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, Counts
-from polars_clfmetrics.inputs.checks import check_total_rows
+from polars_clfmetrics.inputs.checks import check_stored_counts, check_total_rows
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.labels import LabelColumns, is_score
 from polars_clfmetrics.inputs.reduction import Reduction
@@ -21,7 +21,10 @@ from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.metric import Reads
 from polars_clfmetrics.pipeline.plans import for_metrics
 from polars_clfmetrics.pipeline.tables import filled
+from polars_clfmetrics.reserved import SHARED
 from polars_clfmetrics.values import as_literal, as_series, is_text
+
+_ONE = SHARED + "one"
 
 # The aggregates of a batch of groups, and a function from them to a figure for each group.
 Aggregates: TypeAlias = Sequence[pl.Series]
@@ -297,3 +300,32 @@ def _listed(labels: LabelColumns) -> list[object]:
 
 def _positive(labels: LabelColumns) -> object:
     return choose_positive(labels.options.positive, [], _listed(labels), labels.dtype)
+
+
+def is_one_sum(inputs: Inputs, metrics: Sequence[Metric]) -> bool:
+    """Whether `summed` can give a frame's summary."""
+    options, available = inputs.options, inputs.available("y_pred")
+    others = options.by, options.count, options.confidence, options.labels
+    return (
+        all(metric.reads_scores and metric.is_summed(0) for metric in metrics)
+        and not (
+            available.predictions
+            or available.class_scores
+            or available.multilabel
+            or options.margins
+        )
+        and all(option is None for option in others)
+        and options.nulls == "raise"
+        and all(expr.meta.is_column() for _, expr in inputs.roles.named(options))
+    )
+
+
+def summed(frame: pl.LazyFrame, inputs: Inputs, metrics: Sequence[Metric]) -> pl.LazyFrame:
+    """Mean losses as plain sums. Grouping the rows by class takes two to four times as long."""
+    read = [expr.meta.output_name() for _, expr in inputs.roles.named(inputs.options)]
+    check_stored_counts(frame.collect_schema(), read)
+    n = pl.col(_ONE).sum()
+    values = {m.name: from_sums(inputs, None, m, pl.Float64(), n) for m in metrics}
+    table = frame.with_columns(pl.lit(1, pl.Int64).alias(_ONE)).select(n=n, **values)
+    # The optimizer pushes nothing through map_batches, so later steps cannot skip a check.
+    return table.map_batches(lambda row: row.filter(pl.col("n") > 0))

@@ -7,22 +7,19 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.inputs.checks import check_stored_counts
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
-from polars_clfmetrics.methods.expression_sums import from_sums
+from polars_clfmetrics.methods.expression_sums import is_one_sum, summed
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Options, Scores
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_metrics
 from polars_clfmetrics.pipeline.sample import Sample
 from polars_clfmetrics.pipeline.tables import metric_columns, wide_table
-from polars_clfmetrics.reserved import SHARED
 from polars_clfmetrics.sources.frames import FrameSource, Out, Source
 from polars_clfmetrics.threads import collect
 
 HEADLINE = ("precision", "recall", "f1")
 SCORE_HEADLINE = ("roc_auc", "average_precision")
-_ONE = SHARED + "one"
 
 
 def summary(source: Source[Out], y_true: Columns, model: Model, options: Options) -> Out:
@@ -66,31 +63,3 @@ def _summarise(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -
         return wide_table(np.arange(len(n)), n, *columns)
 
     return run(source, inputs, partial(for_metrics, metrics), table)
-
-
-def is_one_sum(inputs: Inputs, metrics: Sequence[Metric]) -> bool:
-    options, available = inputs.options, inputs.available("y_pred")
-    others = options.by, options.count, options.confidence, options.labels
-    return (
-        all(metric.reads_scores and metric.is_summed(0) for metric in metrics)
-        and not (
-            available.predictions
-            or available.class_scores
-            or available.multilabel
-            or options.margins
-        )
-        and all(option is None for option in others)
-        and options.nulls == "raise"
-        and all(expr.meta.is_column() for _, expr in inputs.roles.named(options))
-    )
-
-
-def summed(frame: pl.LazyFrame, inputs: Inputs, metrics: Sequence[Metric]) -> pl.LazyFrame:
-    """Mean losses as plain sums. Grouping the rows by class takes two to four times as long."""
-    read = [expr.meta.output_name() for _, expr in inputs.roles.named(inputs.options)]
-    check_stored_counts(frame.collect_schema(), read)
-    n = pl.col(_ONE).sum()
-    values = {m.name: from_sums(inputs, None, m, pl.Float64(), n) for m in metrics}
-    table = frame.with_columns(pl.lit(1, pl.Int64).alias(_ONE)).select(n=n, **values)
-    # The optimizer pushes nothing through map_batches, so later steps cannot skip a check.
-    return table.map_batches(lambda row: row.filter(pl.col("n") > 0))
