@@ -123,7 +123,7 @@ def sort_scores(
     """`ids` is each row's slice, and `truth` 0 or 1. No score is NaN and no weight is zero.
 
     With `joins_negatives`, neighbouring thresholds that have no positive may come as one. That
-    leaves the shape of every curve as it is, and saves most of the work where positives are rare.
+    leaves the ROC curve as it is, and saves most of the work where positives are rare.
     """
     check_limit(len(score), MOST_ROWS, "rows ranked", "round the scores, and pass their counts")
     totals = np.zeros((2, slices), np.int64 if weight is None else weight.dtype)

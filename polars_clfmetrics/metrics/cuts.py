@@ -13,7 +13,7 @@ from polars_clfmetrics.evaluation.influence import Influence, slopes_of, varianc
 from polars_clfmetrics.evaluation.scores import OneVsRest
 from polars_clfmetrics.kernels.sorted_keys import Block, Chunk
 from polars_clfmetrics.metrics.ranking import row_influences, row_weights
-from polars_clfmetrics.metrics.score_kinds import OfOrder
+from polars_clfmetrics.metrics.score_kinds import OfOrder, chunks_for
 
 # Going down the scores, tp and fp only grow, and fn and tn only shrink.
 _GROWTH = np.array([[1], [1], [-1], [-1]])
@@ -40,7 +40,7 @@ class AtCut(OfOrder):
     @staticmethod
     def class_values(metrics: Sequence["AtCut"], one: OneVsRest) -> list[Array]:
         exact = np.zeros(one.units.slices.size)
-        cuts = _cuts(one.sorted().chunks(joins_negatives=True), [(m, exact) for m in metrics])
+        cuts = _cuts(chunks_for(metrics, one.sorted()), [(m, exact) for m in metrics])
         return [_value(metric, cut) for metric, cut in zip(metrics, cuts, strict=True)]
 
     def class_influence(self, one: OneVsRest) -> Influence:

@@ -108,7 +108,7 @@ class Metric:
     parts: Proportion | None = field(default=None, repr=False)
     # The class that it describes in place of the positive one.
     label: Any = field(default=None, repr=False)
-    # Checking a formula takes a millisecond, so the tests check those of the table.
+    # Skips the checks below. They take a millisecond, so the tests make them for the table.
     is_checked: bool = field(default=False, repr=False)
 
     # The suffixes that its name can take.
@@ -122,7 +122,7 @@ class Metric:
     needs_probabilities: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if self.is_checked:
+        if self.is_checked or self.reads_scores:
             return
         if not (isinstance(self.name, str) and self.name):
             raise InputError(f"a metric's name must be text, got {self.name!r}")

@@ -17,7 +17,7 @@ from polars_clfmetrics.evaluation.sorted_scores.spilled import SortedScores
 from polars_clfmetrics.evaluation.units import Binary, Units, effective
 from polars_clfmetrics.kernels.sorted_keys import Block, Chunk, running_sums
 from polars_clfmetrics.metrics.metric import Evidence
-from polars_clfmetrics.metrics.score_kinds import OfOrder
+from polars_clfmetrics.metrics.score_kinds import OfOrder, chunks_for
 
 # The share of the other class that a positive, and a negative, is ranked wrongly against. As an
 # influence is, it is divided by the weight of the row's own class.
@@ -51,7 +51,7 @@ class Ranking(OfOrder):
 
     @staticmethod
     def class_values(metrics: Sequence["Ranking"], one: OneVsRest) -> list[Array]:
-        return _values(metrics, one.sorted().chunks(joins_negatives=True))[0]
+        return _values(metrics, chunks_for(metrics, one.sorted()))[0]
 
     def class_influence(self, one: OneVsRest) -> Influence:
         return self._influence(one.sorted())
@@ -59,9 +59,7 @@ class Ranking(OfOrder):
     def averaged(self, classes: Sequence[OneVsRest], values: Iterable[Array]) -> Array:
         if self.average != "ovo":
             return super().averaged(classes, values)
-        return pair_average(
-            classes, lambda pairs: _values([self], pairs.chunks(joins_negatives=True))[0][0]
-        )
+        return pair_average(classes, lambda pairs: _values([self], chunks_for([self], pairs))[0][0])
 
     def influence(self, evidence: Evidence) -> Influence:
         if self.average != "ovo":

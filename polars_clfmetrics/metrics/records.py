@@ -43,7 +43,8 @@ _RATIO: dict[str, Any] = {"bounds": (0, inf), "is_checked": True}
 _count = partial(Count, is_checked=True)
 _proportion = partial(Metric.proportion, is_checked=True)
 _of_rows = partial(OfRows.proportion, is_checked=True)
-_fit = partial(Fit, higher_is_better=None, is_checked=True)
+_JOINS: dict[str, Any] = {**_UNIT, "joins_negatives": True}
+_fit = partial(Fit, higher_is_better=None)
 _recall, _fpr, _fnr = tp / (tp + fn), fp / (fp + tn), fn / (tp + fn)
 
 _new_tp, _new_fp, _value = pl.col("new_tp"), pl.col("new_fp"), pl.col("value")
@@ -158,7 +159,7 @@ def _loss(
     kind: type[Loss], name: str, of_row: Callable[[Mapping[str, pl.Expr]], pl.Expr], **details: Any
 ) -> Metric:
     terms = {term: pl.col(term) for term in ("true_probability", "squared_error", "rank")}
-    return kind(name, of_row(terms), of_row=of_row, is_checked=True, **details)
+    return kind(name, of_row(terms), of_row=of_row, **details)
 
 
 # Named functions, as a record has to be pickled to reach a worker.
@@ -188,21 +189,21 @@ def partial_auc(limit: float) -> Metric:
         needs_centring=True,
         negatives_read=limit,
         about="ROC AUC up to that false positive rate, scaled so that chance is 0.5; any rate",
-        **_UNIT,
+        **_JOINS,
     )
 
 
 def recall_at_fpr(limit: float) -> Metric:
     about = "best recall among thresholds with at most that false positive rate; any rate"
     excess = _fpr - limit - ROUNDING
-    return AtCut(f"recall_at_fpr{limit:g}", _recall, excess=excess, about=about, **_UNIT)
+    return AtCut(f"recall_at_fpr{limit:g}", _recall, excess=excess, about=about, **_JOINS)
 
 
 def recall_at_precision(least: float) -> Metric:
     about = "best recall among thresholds with at least that precision; any precision"
     # The root makes its noise the same at every threshold.
     excess = (least - ROUNDING - _precision) * (tp + fp).sqrt()
-    return AtCut(f"recall_at_precision{least:g}", _recall, excess=excess, about=about, **_UNIT)
+    return AtCut(f"recall_at_precision{least:g}", _recall, excess=excess, about=about, **_JOINS)
 
 
 def precision_at(k: float) -> Metric:
@@ -216,26 +217,26 @@ def recall_at(k: float) -> Metric:
 def _among_highest(k: float, name: str, formula: pl.Expr) -> Metric:
     about = f"{name} among the k highest scores, where ties share the places left; any k"
     name = f"{name}_at_{k:.0f}"
-    return AmongHighest(name, formula, excess=tp + fp - k, splits_ties=True, about=about, **_UNIT)
+    return AmongHighest(name, formula, excess=tp + fp - k, splits_ties=True, about=about, **_JOINS)
 
 
 # fmt: off
 OF_SCORES: tuple[Metric, ...] = (
     # These two add up what is lost, so that a perfect ranking scores exactly 1.
     RocAuc("roc_auc", (_pairs - _sum) / _pairs, term=_new_tp * _negatives_above,
-           influences=_auc_influences, **_UNIT,
+           influences=_auc_influences, **_JOINS,
            about="chance that a positive outscores a negative; a tie counts half"),
     Ranking("average_precision", (_positives - _sum) / _positives, term=_new_tp * fp / (tp + fp),
             influences=_ap_influences, sums_below=_ap_sums, is_symmetric=False,
-            about="sum over thresholds of precision × gain in recall", **_UNIT),
+            about="sum over thresholds of precision × gain in recall", **_JOINS),
     Peak("ks", _sum, term=(_recall - _fpr).abs(), influences=_ks_influences, sums_below=_ks_sums,
-         needs_centring=True, about="largest gap between recall and fpr", **_UNIT),
+         needs_centring=True, about="largest gap between recall and fpr", **_JOINS),
     partial_auc(0.1),
     recall_at_fpr(0.01),
     recall_at_precision(0.9),
     precision_at(100),
     recall_at(100),
-    AtCut("equal_error_rate", (_fpr + _fnr) / 2, excess=_fpr - _fnr, splits_ties=True, **_UNIT,
+    AtCut("equal_error_rate", (_fpr + _fnr) / 2, excess=_fpr - _fnr, splits_ties=True, **_JOINS,
           **_LOWER, about="fpr where the ROC curve, joined by straight lines, has fpr = fnr"),
     _loss(Loss, "log_loss", _surprise, bounds=(0, inf), **_LOWER,
           about="mean of −ln(probability given to the truth)"),

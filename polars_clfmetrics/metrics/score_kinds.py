@@ -14,6 +14,8 @@ from polars_clfmetrics.evaluation.averages import (
 )
 from polars_clfmetrics.evaluation.influence import Influence
 from polars_clfmetrics.evaluation.scores import OneVsRest, ScoredClasses, ScoreTable
+from polars_clfmetrics.evaluation.sorted_scores.spilled import SortedScores
+from polars_clfmetrics.kernels.sorted_keys import Chunk
 from polars_clfmetrics.metrics.metric import Available, Average, Evidence, Metric, Reads
 
 MOST_PAIRED_CLASSES = 100
@@ -114,7 +116,11 @@ class OfScores(Metric):
 class OfOrder(OfScores):
     """What the kinds share that read only the order of the scores."""
 
+    # Unlike a loss, it is usually asked of one class.
     on_top_class: bool = False
+    # A shortcut for rare positives. It is safe only if the value is the same when neighbouring
+    # scores that have no positive count as one, as it is for any function of the ROC curve.
+    joins_negatives: bool = False
 
     averages: ClassVar[tuple[Average, ...]] = ("macro", "weighted", "micro")
     needs_probabilities = False
@@ -131,3 +137,8 @@ def reading_scores(metrics: Iterable[Metric]) -> list[OfScores]:
 def score_span(metrics: Iterable[Metric]) -> tuple[float, float] | None:
     """Where the scores have to lie for these metrics, if anywhere."""
     return (0, 1) if any(metric.needs_probabilities for metric in metrics) else None
+
+
+def chunks_for(metrics: Sequence[OfOrder], rows: SortedScores) -> Iterable[Chunk]:
+    """For their values alone."""
+    return rows.chunks(joins_negatives=all(metric.joins_negatives for metric in metrics))

@@ -8,6 +8,8 @@ from polars_clfmetrics import count_parquet
 from polars_clfmetrics.evaluation.sorted_scores import in_memory
 from polars_clfmetrics.kernels import group, sorted_keys
 from polars_clfmetrics.methods import summary
+from polars_clfmetrics.metrics import TABLE
+from polars_clfmetrics.metrics.ranking import Ranking
 from polars_clfmetrics.sources import parquet
 from tests.helpers import assert_refused, assert_same
 
@@ -84,12 +86,17 @@ def test_rare_positives_are_ranked_without_a_step_for_each_negative(dtype, slice
     df = df.with_columns(s=(1000 * (1 + pl.col("s") + pl.col("y") / 5)).cast(dtype))
     df = df.with_columns(s=pl.when(pl.col("s") > 2000).then(pl.col("s").round()).otherwise("s"))
     calls = spy(monkeypatch, sorted_keys, "_around_positives")
-    metrics = ["roc_auc", "average_precision", "ks", "roc_auc_fpr0.1", "precision_at_100"]
-    metrics += ["recall_at_fpr0.01", "equal_error_rate"]
+    metrics = [metric.name for metric in TABLE if getattr(metric, "joins_negatives", False)]
     rows = df.head(150_000)
     found = rows.clf.score_summary("y", "s", by="g", metrics=metrics)
     assert any(steps is not None for _, steps in calls)
     assert_same(found, rows.clf.score_summary("y", "s", by="g", metrics=metrics, weight=pl.lit(1)))
+
+
+def test_a_metric_that_reads_every_threshold_gets_them_all_beside_one_that_does_not():
+    distinct = Ranking("distinct", pl.col("total"), term=pl.lit(1), influences=(pl.lit(0),) * 2)
+    df = pl.DataFrame({"y": [1] + [0] * 39, "s": np.linspace(1, 0.1, 40)})
+    assert df.clf.score_summary("y", "s", metrics=["roc_auc", distinct]).row(0) == (40, 1, 40)
 
 
 def test_tied_scores_are_counted_before_they_are_sorted(monkeypatch):
