@@ -102,11 +102,6 @@ def calibration_intercept(y, score, sample_weight):
     return logistic_fit(y, score, sample_weight, has_slope=False).params[0]
 
 
-OF_TOP_CLASS = {
-    "ece": ece,
-    "calibration_slope": calibration_slope,
-    "calibration_intercept": calibration_intercept,
-}
 FROM_SCORES = {
     "roc_auc": sk.roc_auc_score,
     "average_precision": sk.average_precision_score,
@@ -119,7 +114,9 @@ FROM_SCORES = {
     "precision_at_100": partial(precision_at, 100),
     "recall_at_100": partial(recall_at, 100),
     "equal_error_rate": equal_error_rate,
-    **OF_TOP_CLASS,
+    "ece": ece,
+    "calibration_slope": calibration_slope,
+    "calibration_intercept": calibration_intercept,
 }
 
 
@@ -145,8 +142,8 @@ def oracle(name, rows, positive=1, *, whole_rows=False):
         return sk.top_k_accuracy_score(truth, scores, k=3, sample_weight=weight)
     if whole_rows and name in ("log_loss", "brier"):
         return FROM_SCORES[name](truth, scores, sample_weight=weight)
-    if whole_rows and name in OF_TOP_CLASS:
-        return OF_TOP_CLASS[name](scores.argmax(axis=1) == truth, scores.max(axis=1), weight)
+    if whole_rows:
+        return FROM_SCORES[name](scores.argmax(axis=1) == truth, scores.max(axis=1), weight)
     stem, _, average = name.rpartition("_")
     if name in FROM_COUNTS or name in FROM_SCORES:
         stem, average = name, None

@@ -40,10 +40,11 @@ class Ranking(OfOrder):
     sums_below: Mapping[str, pl.Expr] = field(default_factory=dict)
     # Whether the influences leave out a constant for each class, which centring then supplies.
     needs_centring: bool = False
-    # Whether a negative can move it as far as a positive can, and so few of either leave it unsure.
-    is_symmetric: bool = True
-    # The share of the negatives that can do so.
-    negatives_read: float = 1
+    # One more row could move it across its bounds by one part in so many, which sets how wide the
+    # interval is on few rows. For a mean over all the rows, that is `positives + negatives`.
+    rests_on: pl.Expr = field(default_factory=lambda: pl.min_horizontal("positives", "negatives"))
+    # Whether one heavy negative at the top would lower it for many positives, as with precision.
+    allows_for_heavy_negatives: bool = False
 
     averages = ("macro", "weighted", "micro", "ovo")
     # How the terms come together.
@@ -81,15 +82,14 @@ class Ranking(OfOrder):
         ]
         influences = row_influences(rows, chunks, formulas, constants, self.sums_below)
         influences = _centred(rows, influences) if self.needs_centring else influences
-        is_single = self._scarce_rows(sizes) < 2
+        is_single = self._size(sizes) < 2
         if units.has_squares:
             weights = row_weights(rows, chunks, None if self.needs_centring else influences)
             sizes = relative(totals, weights.T[::-1])
 
-        size, (lowest, highest) = self._scarce_rows(sizes), self.bounds
+        size, (lowest, highest) = self._size(sizes), self.bounds
         down, up = (value - lowest) / (size + 0.5), (highest - value) / (size + 0.5)
-        if units.has_squares and not self.is_symmetric:
-            # A negative that outweighs the positives could undo many of them at once.
+        if units.has_squares and self.allows_for_heavy_negatives:
             positive, negative = relative(totals, sizes)
             (lowered,), _ = _values([self], chunks, np.maximum(negative - positive, 0))
             down = np.maximum(down, value - lowered)
@@ -97,11 +97,8 @@ class Ranking(OfOrder):
         unseen, strata = np.where(is_single, 1 / 12, 0), Strata(rows.truth, sizes.astype(float))
         return Influence(units, value, influences, down, up, 0.0, unseen, True, strata)
 
-    def _scarce_rows(self, sizes: Array) -> Array:
-        """The rows of the class of which one can move the metric furthest."""
-        positives, negatives = sizes
-        fewer: Array = np.minimum(positives, negatives * self.negatives_read)
-        return fewer if self.is_symmetric else sizes[0]
+    def _size(self, sizes: Array) -> Array:
+        return apply(dict(zip(["positives", "negatives"], sizes, strict=True)), [self.rests_on])[0]
 
 
 class RocAuc(Ranking):
@@ -119,7 +116,7 @@ class Peak(Ranking):
         """A peak could as well lie a row further on, and noise lifts it by about its own size."""
         plain = super()._influence(rows)
         assert plain.strata is not None
-        unseen = 1 / (self._scarce_rows(plain.strata.sizes) + 1) ** 2
+        unseen = 1 / (self._size(plain.strata.sizes) + 1) ** 2
         bias = np.sqrt(variance_of(plain.units, plain.per_row) + unseen)
         return plain._replace(bias=bias, unseen=unseen)
 

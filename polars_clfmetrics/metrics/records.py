@@ -187,7 +187,7 @@ def partial_auc(limit: float) -> Metric:
         influences=(gained / area, -lost / area),
         sums_below={"outscored": inside * _new_tp},
         needs_centring=True,
-        negatives_read=limit,
+        rests_on=pl.min_horizontal(_positives, _negatives * limit),
         about="ROC AUC up to that false positive rate, scaled so that chance is 0.5; any rate",
         **_JOINS,
     )
@@ -227,7 +227,8 @@ OF_SCORES: tuple[Metric, ...] = (
            influences=_auc_influences, **_JOINS,
            about="chance that a positive outscores a negative; a tie counts half"),
     Ranking("average_precision", (_positives - _sum) / _positives, term=_new_tp * fp / (tp + fp),
-            influences=_ap_influences, sums_below=_ap_sums, is_symmetric=False,
+            influences=_ap_influences, sums_below=_ap_sums, rests_on=_positives,
+            allows_for_heavy_negatives=True,
             about="sum over thresholds of precision × gain in recall", **_JOINS),
     Peak("ks", _sum, term=(_recall - _fpr).abs(), influences=_ks_influences, sums_below=_ks_sums,
          needs_centring=True, about="largest gap between recall and fpr", **_JOINS),

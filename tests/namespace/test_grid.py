@@ -10,7 +10,7 @@ import pytest
 from polars_clfmetrics import InputError
 from polars_clfmetrics.metrics import TABLE
 from tests.helpers import cli
-from tests.oracles import FROM_COUNTS, FROM_LABELS, FROM_SCORES, OF_TOP_CLASS, Rows, oracle
+from tests.oracles import FROM_COUNTS, FROM_LABELS, FROM_SCORES, Rows, oracle
 
 NAMES = [name for m in TABLE for name in (m.name, *(f"{m.name}_{a}" for a in m.averages))]
 OF_SCORES = [n for n in NAMES if n.startswith((*FROM_SCORES, "top3"))]
@@ -197,7 +197,7 @@ def test_every_metric_in_a_leaderboard_and_over_time(form):
         assert pair[0] == pytest.approx(pair[1], abs=1e-9), row["metric"]
 
 
-@pytest.mark.parametrize("name", ["log_loss", "brier", *OF_TOP_CLASS])
+@pytest.mark.parametrize("name", [m.name for m in TABLE if getattr(m, "on_top_class", False)])
 def test_without_a_positive_class_these_are_of_the_whole_row(name):
     df = data("multiclass")
     found = df.clf.score_summary("y", "s", metrics=name, labels=range(4), weight="w")[name].item()
