@@ -129,6 +129,11 @@ FISHER = Citation(
     "Fisher (1935), Journal of the Royal Statistical Society 98:39",
     "SciPy `fisher_exact`",
 )
+MOVER = Citation(
+    "Zou and Donner's MOVER",
+    "Their `difference`, where `method` gives each group limits other than Wilson's",
+    "Zou and Donner (2008), Statistics in Medicine 27:1693",
+)
 MOVER_RATIO = Citation(
     "Donner and Zou's MOVER-R",
     "The `ratio` of two groups' values",
@@ -188,5 +193,5 @@ SADDLEPOINT = Citation(
 
 # In the order of the manual.
 OF_CLUSTERS = (CR2, LINEARISED, TWO_WAY)
-OF_DIFFERENCES = (FISHER, MOVER_RATIO, GROUPS, MCNEMAR, PAIRED_DELONG, PAIRED)
+OF_DIFFERENCES = (FISHER, MOVER, MOVER_RATIO, GROUPS, MCNEMAR, PAIRED_DELONG, PAIRED)
 OF_CHOICES = (HOLM, HSU, LEARN_THEN_TEST, SADDLEPOINT)

@@ -12,7 +12,7 @@ from polars_clfmetrics.evaluation.clusters import Clusters
 from polars_clfmetrics.inference import citations
 from polars_clfmetrics.inference.citations import Citation
 from polars_clfmetrics.inference.design import Design, Variance, welch
-from polars_clfmetrics.inference.estimate import estimate
+from polars_clfmetrics.inference.estimate import estimate, method_for
 from polars_clfmetrics.inference.intervals import (
     Binomial,
     Estimate,
@@ -252,7 +252,7 @@ class Contrast(Difference):
 
     def limits_of_counts(self, tail: Tail) -> Limits:
         """Part − whole is a share of part − rest."""
-        low, high = mover_difference(*(side.wilson(quantile(tail)) for side in self._shares))
+        low, high = mover_difference(*(self._of_side(side, tail) for side in self._shares))
         return (low * self._outside, high * self._outside) if self.is_part else (low, high)
 
     def p_of_counts(self) -> Array:
@@ -264,7 +264,7 @@ class Contrast(Difference):
         if self.a.design.is_wald:
             return around(times, *self._wald_ratio(tail), (0, np.inf))
         if self.may_count:
-            a, b = (side.binomial.take(at).wilson(quantile(tail)) for side, at in self._both)
+            a, b = (self._of_side(side.binomial.take(at), tail) for side, at in self._both)
         else:
             a, b = (estimate(side, tail, at) for side, at in self._both)
         low, high = mover_ratio(a, b, self._correlation)
@@ -275,11 +275,14 @@ class Contrast(Difference):
             high = np.maximum(high, np.where(above > 0, 1 + divide(above, b.high), 0))
         if self.is_part and self.may_count:
             # part / whole follows from rest / part, which needs a part above zero.
-            rest, outside = self._shares[1].wilson(quantile(tail)), self._outside
+            rest, outside = self._of_side(self._shares[1], tail), self._outside
             inverse = 1 - outside + outside * np.array(mover_ratio(rest, a, np.zeros(1)))
             exact = divide(np.ones(1), inverse[::-1])
             low, high = np.where(self.has_counts & (a.value > 0), exact, [low, high])
         return around(times, low, high, (0, np.inf))
+
+    def _of_side(self, side: Binomial, tail: Tail) -> Estimate:
+        return side.estimate(method_for(self.a.metric, self.a.design).of_counts, tail)
 
     def _wald_ratio(self, tail: Tail) -> Limits:
         a, b = self.sides(lambda side: divide(np.sqrt(side.spread.variance), side.value))
@@ -321,7 +324,8 @@ def cited_for_gaps(metric: Metric, design: Design) -> list[Citation]:
     if metric.as_proportion is None or design.is_clustered:
         return [citations.GROUPS, citations.MOVER_RATIO]
     test = citations.GROUPS if design.is_weighted else citations.FISHER
-    return [citations.NEWCOMBE, test, citations.MOVER_RATIO]
+    is_wilson = method_for(metric, design).name == "auto"
+    return [citations.NEWCOMBE if is_wilson else citations.MOVER, test, citations.MOVER_RATIO]
 
 
 def _shared(a: Clusters, mine: Array, b: Clusters, theirs: Array) -> tuple[Array, Array, Array]:

@@ -11,7 +11,15 @@ from polars_clfmetrics.evaluation.formulas import OUTCOMES
 from polars_clfmetrics.inference import citations, intervals
 from polars_clfmetrics.inference.citations import Citation
 from polars_clfmetrics.inference.design import Design, Sampling
-from polars_clfmetrics.inference.intervals import Binomial, Estimate, Limits, Tail, around, quantile
+from polars_clfmetrics.inference.intervals import (
+    Binomial,
+    Estimate,
+    Limits,
+    OfCounts,
+    Tail,
+    around,
+    quantile,
+)
 from polars_clfmetrics.inference.statistic import Statistic, statistic_of
 from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.metrics.label_kinds import OfTwoRates
@@ -20,6 +28,10 @@ from polars_clfmetrics.metrics.metric import Evidence, Family, values_of
 # What a user can pass as `method`.
 Inference: TypeAlias = Literal["auto", "exact", "wald"]
 _ANY_FAMILY, _ANY_SAMPLING = get_args(Family), get_args(Sampling)
+
+
+def _wilson(successes: Array, trials: Array, tail: Tail) -> Limits:
+    return intervals.wilson(successes, trials, quantile(tail))
 
 
 class IntervalMethod(NamedTuple):
@@ -31,6 +43,19 @@ class IntervalMethod(NamedTuple):
     samplings: Collection[Sampling]
     # The `method` that asks for it. The metrics that it leaves out get those of "auto".
     name: Inference = "auto"
+    # For a proportion: the limits that the difference and the ratio of two groups are built from.
+    of_counts: OfCounts = _wilson
+
+
+def for_proportions(
+    citation: Citation, formula: OfCounts, sampling: Sampling = "plain", name: Inference = "auto"
+) -> IntervalMethod:
+    """From a formula on the successes, the trials and the tail."""
+
+    def limits(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
+        return statistic.binomial.take(slices).estimate(formula, tail)[1:]
+
+    return IntervalMethod(citation, limits, ["proportion"], [sampling], name, formula)
 
 
 def method_for(metric: Metric, design: Design) -> IntervalMethod:
@@ -40,7 +65,7 @@ def method_for(metric: Metric, design: Design) -> IntervalMethod:
 
 
 def check_method(name: str, *, is_weighted: bool, is_clustered: bool) -> None:
-    """A method that is asked for takes effect, or is refused."""
+    """Refuse a method that is not valid for the way in which the rows were drawn."""
     check_choice("method", name, get_args(Inference))
     samplings = {sampling for m in METHODS if m.name == name for sampling in m.samplings}
     if (is_weighted and "weighted" not in samplings) or (
@@ -88,15 +113,6 @@ def _wald(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     return formula(spread.value, spread.variance, quantile(tail))
 
 
-def _wilson(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
-    return statistic.binomial.take(slices).wilson(quantile(tail))[1:]
-
-
-def _clopper_pearson(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
-    share = statistic.binomial.take(slices)
-    return share.weighed(intervals.clopper_pearson(*share.counts(), tail))
-
-
 def _korn_graubard(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     share = statistic.binomial.take(slices)
     design_effect, df = statistic.clustered.clustering.take(slices)
@@ -121,7 +137,9 @@ def _koopman(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
 
 def _newcombe(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     z = _critical(statistic, slices, tail)
-    return intervals.mover_difference(*(share.wilson(z) for share in _rates(statistic, slices)))
+    return intervals.mover_difference(
+        *(share.estimate(intervals.wilson, z) for share in _rates(statistic, slices))
+    )
 
 
 def _woolf(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
@@ -177,12 +195,12 @@ def _allowance(statistic: Statistic, slices: Index, tail: Tail) -> Limits:
     return statistic.spread.take(slices).limits(tail)
 
 
-# Of those that are valid for a metric and a design, the first is used.
+# Of those that are valid for a metric and a design, the first is used. The manual has this order.
 # fmt: off
 METHODS = (
-    IntervalMethod(citations.WILSON, _wilson, ["proportion"], ["plain"]),
-    IntervalMethod(citations.CLOPPER_PEARSON, _clopper_pearson, ["proportion"], ["plain"], "exact"),
-    IntervalMethod(citations.WEIGHTED_WILSON, _wilson, ["proportion"], ["weighted"]),
+    for_proportions(citations.WILSON, _wilson),
+    for_proportions(citations.CLOPPER_PEARSON, intervals.clopper_pearson, name="exact"),
+    for_proportions(citations.WEIGHTED_WILSON, _wilson, "weighted"),
     IntervalMethod(citations.KORN_GRAUBARD, _korn_graubard, ["proportion"], ["clustered"]),
     IntervalMethod(citations.KOOPMAN, _koopman, ["likelihood ratio"], _ANY_SAMPLING),
     IntervalMethod(citations.WOOLF, _woolf, ["odds ratio"], _ANY_SAMPLING),

@@ -1,8 +1,8 @@
 """The formulas of the intervals, each over whole arrays. `z` is a critical value, as 1.96 is."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from polars_clfmetrics.metrics import Metric
 
 Limits: TypeAlias = tuple[Array, Array]
 Tail: TypeAlias = Array | float
+# The limits of a proportion, from its successes, its trials, and a tail or a critical value.
+OfCounts: TypeAlias = Callable[[Array, Array, Any], Limits]
 
 # The share of one row's move that the allowance takes. A score interval for a count takes all of
 # it, but also draws its other limit in. This one does not, so half gives about the same width.
@@ -305,16 +307,16 @@ class Binomial(NamedTuple):
         return value * trials, trials
 
     def weighed(self, limits: Limits) -> Limits:
-        """From limits on the proportion of `counts` to limits on the weighted proportion."""
+        """From limits on `counts` to its own, where a success weighs more or less, as in F1."""
         times = self.failure / self.success
         if (times == 1).all():
             return limits
         low, high = (divide(end, end + (1 - end) * times) for end in limits)
         return low, high
 
-    def wilson(self, z: Array) -> Estimate:
-        limits = self.weighed(wilson(*self.counts(), z))
-        return around(self.value, *limits, (0, 1))
+    def estimate(self, formula: OfCounts, level: Tail) -> Estimate:
+        """`level` is what the formula takes last."""
+        return around(self.value, *self.weighed(formula(*self.counts(), level)), (0, 1))
 
     def take(self, index: Array | slice) -> "Binomial":
         return Binomial(*(values[index] for values in self))

@@ -351,3 +351,18 @@ def test_the_page_names_its_methods(options, named, absent):
     page = ROWS.clf.html_report("y", "p", y_score="s", groups="g", **options)
     methods = page.split('id="methods"')[1].split("</section>")[0]
     assert [name for name in named + absent if name in methods] == named
+
+
+def test_a_named_method_reaches_every_difference_between_groups():
+    """MOVER, on statsmodels' Clopper–Pearson limits for 30 of 50 and 45 of 50."""
+    df = pl.DataFrame({"g": [*"aabb"], "y": 1, "p": [1, 0] * 2, "n": [30, 20, 45, 5], "x": "x"})
+    (a_low, a_high), (b_low, b_high) = (proportion_confint(k, 50, method="beta") for k in (30, 45))
+    low, high = 0.3 - np.hypot(0.9 - b_low, a_high - 0.6), 0.3 + np.hypot(b_high - 0.9, 0.6 - a_low)
+    asked, limits = {"count": "n", "method": "exact"}, ["difference_low", "difference_high"]
+    of_groups = asked | {"groups": "g", "metrics": "recall"}
+    tables = [
+        df.clf.fairness("y", "p", reference={"g": "a"}, **of_groups).filter(g="b")[limits],
+        df.clf.disparity("y", "p", **of_groups)[limits],
+        df.clf.explain_change("y", "p", after="g = 'b'", features="x", **asked)[:, -2:],
+    ]
+    assert [table.row(0) for table in tables] == [pytest.approx((low, high))] * 3
