@@ -104,7 +104,7 @@ class Units:
         return "weight_sq" in self.measures
 
     def total(self, values: Array) -> Array:
-        """The sum in each slice."""
+        """The sum in each slice. It applies no weight, so a cell counts once."""
         return sum_by(self.slices.ids, values, self.slices.size)
 
     def mean(self, values: Array) -> Array:
