@@ -1,4 +1,4 @@
-"""Small NumPy tools that the kernels share."""
+"""Small tools for arrays and sequences, which all the layers share."""
 
 import math
 from collections.abc import Callable, Sequence

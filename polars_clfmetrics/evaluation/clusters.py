@@ -27,7 +27,7 @@ def cluster_ids(columns: pl.DataFrame) -> list[pl.Series]:
 
 
 def ways_of(units: Units) -> list["Clusters"]:
-    """None for independent rows, one for one column, and three for two, as in `cluster_ids`."""
+    """Empty for independent rows; one for one column, and three for two, as in `cluster_ids`."""
     finest, cells = units.finer or (units, None)
     return [Clusters(finest, ids, cells) for ids in finest.clusters]
 

@@ -35,7 +35,7 @@ def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
         table = pl.DataFrame(columns).with_columns(numbered)
         arrays = (table[str(i)].to_numpy() for i in range(len(formulas)))
         return [np.where(np.isinf(values), np.nan, values) for values in arrays]
-    # A long table, such as a curve, goes a block at a time, so that its parts stay in cache.
+    # A long table, such as a curve, goes a block at a time, to keep intermediates in cache.
     results = [np.empty(size) for _ in formulas]
 
     def fill(rows: slice) -> None:

@@ -36,7 +36,7 @@ class SpilledCells:
         return self.per_cell(np.arange(len(self.cells)), -1)
 
     def select(self, units: Units, rows: dict[str, Array]) -> tuple[Array | slice, Array, Units]:
-        """Of some rows: which are in its cells, the unit of each, and they as units themselves."""
+        """Which of these rows are in its cells, the unit of each, and those rows as `Units`."""
         kept: Array | slice = slice(None)
         unit = self._unit_of_cell.take(rows[CELL], mode="clip")  # which spares a check
         if len(self.cells) < self.rows.cells.height:

@@ -1,6 +1,6 @@
 """The sampling design, which turns influences into a variance and its degrees of freedom.
 
-As in R's `survey`, every estimate hands its influences to this one index.
+As in R's `survey`, every estimate hands its influences to this one place.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ class Variance(NamedTuple):
 class Correction(NamedTuple):
     """What makes the squared totals of few clusters an unbiased variance, in each slice."""
 
-    # NaN under two clusters.
+    # NaN with fewer than two clusters.
     scale: Array
     # Whether each cluster's total is also adjusted for its own leverage.
     is_adjusted: Array
@@ -149,7 +149,7 @@ def _mean_leverage(squared_weights: Array, total: Array) -> Correction:
 
 
 class Clustering(NamedTuple):
-    """Both are NaN under two clusters."""
+    """The design effect and its df. Both are NaN with fewer than two clusters."""
 
     # How many times larger clusters make the variance: at least 1.
     design_effect: Array
@@ -192,7 +192,7 @@ class Clustered:
         return self.design.combined(self.by_way)
 
     def clusters(self, way: int) -> Clusters:
-        """For a ranking or a side of a difference, which are never the rows of a table."""
+        """For a ranking or a difference, which never have `Moments` in place of `Clusters`."""
         clusters = self.ways[way]
         assert isinstance(clusters, Clusters)
         return clusters

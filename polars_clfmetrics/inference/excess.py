@@ -1,9 +1,9 @@
 """Testing whether some rows are worse than those around them, for many sets of rows at once.
 
 A row's harm is its influence, signed so that more is worse. Rows are sorted into a few levels of
-harm, and a set is known by its sums, shaped
-(measure, set, level). The measures are the row count and, when weighted, the weights and squares.
-Each way of clustering has one more: what it adds to the squares.
+harm, and a set is known by its sums, shaped (measure, set, level). The measures are the row count
+and, when weighted, the weights and their squares. Each way of clustering has one more: what it adds
+to the squares.
 """
 
 from collections.abc import Callable
@@ -183,7 +183,7 @@ def _either_way(design: Design, errors: Array, inner: Array, outer: Array) -> Ar
 
 
 def _permutation(design: Design, harms: Array, inner: Array, outer: Array) -> Array:
-    """Sets that are plainly not significant are spared it."""
+    """ln p of a one-sided permutation test. Plainly insignificant sets skip it, and get 0."""
     inside, rest, harms = _effective(inner, outer, harms)
     both = inside + rest
     share = relative(inside.sum(axis=1), both.sum(axis=1))

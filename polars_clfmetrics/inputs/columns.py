@@ -72,7 +72,7 @@ class Roles:
     when: tuple[str, Column] | None = None
     # Whether squared weights are summed even without `confidence`, as stored counts need.
     keeps_squares: bool = False
-    # False for a method that can do without it, as an audit of selection rates can.
+    # False for a method that can do without `y_true`, as an audit of selection rates can.
     needs_truth: bool = True
 
     def named(self, options: Options) -> list[tuple[str, pl.Expr]]:

@@ -281,7 +281,7 @@ class SpilledRows:
             self.batches.append({k: self._spill.put(v) for k, v in renumber(batch.rows).items()})
 
     def pooled(self, ranked: Sequence[str]) -> "SpilledRows":
-        """As if the rows were added again for each column, in new cells, and all as the first."""
+        """For a micro average: a copy of the cells for each column, and all the runs as one."""
         pooled, runs = SpilledRows(self._spill, [], self.track), SortedRuns(self._spill)
         pooled.cells, pooled.runs = pl.concat([self.cells] * len(ranked)), {ranked[0]: runs}
 

@@ -31,7 +31,7 @@ class EachClass:
     @classmethod
     def from_metrics(cls, metrics: Sequence[Metric], inputs: Inputs) -> "EachClass":
         available = inputs.available("y_pred")
-        has_positive = (inputs.options.positive is not None) or (
+        has_positive = inputs.options.positive is not None or (
             available.scores and not available.class_scores
         )
         bare = [

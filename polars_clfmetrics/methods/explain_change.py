@@ -17,8 +17,8 @@ from polars_clfmetrics.methods.features import check_features, make_feature
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Columns, Options
 from polars_clfmetrics.pipeline.driver import run
-from polars_clfmetrics.pipeline.plans import check_group_metrics, for_metrics
-from polars_clfmetrics.pipeline.sample import Sample
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample, check_group_metrics
 from polars_clfmetrics.pipeline.tables import wide_table
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.frames import Out, Source

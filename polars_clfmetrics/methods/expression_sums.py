@@ -1,4 +1,7 @@
-"""Metrics that follow from a few sums in each group. They stream, and slide along a window."""
+"""Metrics that follow from a few sums in each group. They stream, and slide along a window.
+
+They serve the metric expressions, and `summary`'s shortcut for mean losses.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -22,8 +22,8 @@ from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Options, least_rows
 from polars_clfmetrics.pipeline.driver import run
-from polars_clfmetrics.pipeline.plans import check_group_metrics, for_metrics
-from polars_clfmetrics.pipeline.sample import Sample, check_listed_average
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample, check_group_metrics, check_listed_average
 from polars_clfmetrics.pipeline.tables import bounded, long_table, with_holm
 from polars_clfmetrics.reserved import KEY
 from polars_clfmetrics.sources.frames import Out, Source

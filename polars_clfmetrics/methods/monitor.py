@@ -19,8 +19,8 @@ from polars_clfmetrics.methods.windows import Calendar, Duration, Windows
 from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.options import Column, Columns, Options, check_fraction
 from polars_clfmetrics.pipeline.driver import run
-from polars_clfmetrics.pipeline.plans import check_group_metrics, for_metrics
-from polars_clfmetrics.pipeline.sample import Sample, check_listed_average
+from polars_clfmetrics.pipeline.plans import for_metrics
+from polars_clfmetrics.pipeline.sample import Sample, check_group_metrics, check_listed_average
 from polars_clfmetrics.pipeline.tables import MOST_RESULT_ROWS, bounded, by_slice, wide_table
 from polars_clfmetrics.sources.frames import Out, Source
 

@@ -41,7 +41,7 @@ _TEXT = "text:"
 def report(source: Source[Out], y_true: Columns, model: Model, options: Options) -> Out:
     inputs = source.describe(Roles(y_true, [model]), options)
     available = inputs.available(model.name)
-    if (inputs.options.positive is not None) and (available.class_scores or not available.scores):
+    if inputs.options.positive is not None and (available.class_scores or not available.scores):
         raise refusal(
             "report does not take {positive}, unless to say which class a lone {y_score} is for: "
             "it treats every class alike; show a single class with {labels}"

@@ -44,9 +44,7 @@ def for_slices(inputs: Inputs, names: Sequence[str]) -> list[str]:
     """Score metrics, as macro averages if several classes are scored and none is positive."""
     available = inputs.available("y_pred")
     return [
-        f"{name}_macro"
-        if available.class_scores and not (inputs.options.positive is not None)
-        else name
+        f"{name}_macro" if available.class_scores and inputs.options.positive is None else name
         for name in names
     ]
 

@@ -108,7 +108,7 @@ class Metric:
     parts: Proportion | None = field(default=None, repr=False)
     # The class that it describes in place of the positive one.
     label: Any = field(default=None, repr=False)
-    # Skips the checks below. They take a millisecond, so the tests make them for the table.
+    # Skips the checks below. They take a millisecond, so the tests run them on the table.
     is_checked: bool = field(default=False, repr=False)
 
     # The suffixes that its name can take.

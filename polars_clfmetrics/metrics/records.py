@@ -43,6 +43,7 @@ _RATIO: dict[str, Any] = {"bounds": (0, inf), "is_checked": True}
 _count = partial(Count, is_checked=True)
 _proportion = partial(Metric.proportion, is_checked=True)
 _of_rows = partial(OfRows.proportion, is_checked=True)
+# Only for a function of the ROC curve. See `OfOrder` before you copy it.
 _JOINS: dict[str, Any] = {**_UNIT, "joins_negatives": True}
 _fit = partial(Fit, higher_is_better=None)
 _recall, _fpr, _fnr = tp / (tp + fn), fp / (fp + tn), fn / (tp + fn)

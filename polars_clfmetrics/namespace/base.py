@@ -52,7 +52,8 @@ ARGUMENTS = {
     "value that rests on a single cluster has null limits. With `count`, it is one of the keys",
     "method": 'Of the intervals and tests. It needs `confidence`. `"auto"` suits them to the metric'
     + "".join(f'; `"{m.name}"` gives {m.citation.name}' for m in METHODS if m.name != "auto")
-    + '. An interval for proportions leaves other metrics, and paired models, as in `"auto"`',
+    + ". An interval for proportions is refused with `weight` or `cluster`, and leaves averages, "
+    'score metrics and paired models as in `"auto"`',
     "after": "An expression or SQL that is true for the later rows",
     "alpha": "The chance of any false finding or alert",
     "baseline": "The current model's labels, or its scores",

@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from polars_clfmetrics.arrays import BLOCK, blocks
-from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.loss_sums import loss_products, loss_sums, weighted
 from polars_clfmetrics.inputs.checks import Check
 from polars_clfmetrics.inputs.columns import Inputs
@@ -15,7 +14,7 @@ from polars_clfmetrics.inputs.reduction import FEW_MODELS, Reduction
 from polars_clfmetrics.inputs.scores import ScoreColumns, Scored, Span, as_array
 from polars_clfmetrics.kernels.group import count
 from polars_clfmetrics.kernels.spill import SpillPlan
-from polars_clfmetrics.metrics import Metric, find_metrics
+from polars_clfmetrics.metrics import Metric
 from polars_clfmetrics.metrics.losses import Loss
 from polars_clfmetrics.metrics.metric import Reads
 from polars_clfmetrics.metrics.score_kinds import reading_scores, score_span
@@ -191,13 +190,3 @@ def for_bins(
         return cells.collect(engine="in-memory")  # this is a callback; see `threads`
 
     return Reduction(inputs, checks, keys, sums, spread=spread, bounds=bounds)
-
-
-def check_group_metrics(metrics: Sequence[Metric], inputs: Inputs, method: str) -> None:
-    (selection_rate,) = find_metrics("selection_rate")
-    for metric in metrics:
-        metric.check_is_rate(method)
-        if inputs.options.labels is None and not inputs.labels.multilabel:
-            metric.check_can_differ()
-        if inputs.roles.y_true is None and not metric.is_same(selection_rate):
-            raise refusal("without {y_true}, the only metric is 'selection_rate'")

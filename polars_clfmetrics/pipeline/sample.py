@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, blocks, grouped
+from polars_clfmetrics.errors import refusal
 from polars_clfmetrics.evaluation.classes import Classes, is_binary
 from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.scores import ScoreTable
@@ -17,7 +18,7 @@ from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inference.statistic import Statistic, statistic_of
 from polars_clfmetrics.inputs.columns import Inputs
 from polars_clfmetrics.inputs.reduction import Reduction
-from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics import Metric, find_metrics
 from polars_clfmetrics.options import Options
 from polars_clfmetrics.reserved import CODE
 from polars_clfmetrics.threads import cached_property, in_threads
@@ -158,3 +159,13 @@ def check_listed_average(metrics: Sequence[Metric], sample: Sample) -> None:
     if lists_all and not sample.inputs.labels.multilabel:
         for metric in metrics:
             metric.check_can_differ()
+
+
+def check_group_metrics(metrics: Sequence[Metric], inputs: Inputs, method: str) -> None:
+    (selection_rate,) = find_metrics("selection_rate")
+    for metric in metrics:
+        metric.check_is_rate(method)
+        if inputs.options.labels is None and not inputs.labels.multilabel:
+            metric.check_can_differ()
+        if inputs.roles.y_true is None and not metric.is_same(selection_rate):
+            raise refusal("without {y_true}, the only metric is 'selection_rate'")

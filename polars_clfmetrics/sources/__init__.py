@@ -1,1 +1,1 @@
-"""Where rows come from: frames, Parquet datasets and text files."""
+"""Where rows come from: frames, other libraries' tables, Parquet datasets and text files."""

@@ -1,4 +1,4 @@
-"""Finding a dataset's live files, each once, and their Hive partitions."""
+"""Finding a dataset's live files and Hive partitions, and opening Delta and Iceberg tables."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence

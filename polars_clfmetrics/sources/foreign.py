@@ -1,4 +1,4 @@
-"""Arrow tables as Polars ones. A column is converted when a call first reads it.
+"""Arrow and pandas tables as Polars ones. A column is converted when a call first reads it.
 
 Polars panics at some of Arrow's types, even in a column that is not read.
 """

@@ -62,8 +62,9 @@ from polars_clfmetrics.sources.shards import (
 )
 from polars_clfmetrics.threads import cached_property, collect
 
-# Up to so many scores are ranked in memory. Of more, a shard holds at least about so many.
+# Up to so many scores are ranked in memory. More are spilled.
 MOST_SCORES_HELD = 1 << 23
+# A shard that is spilled holds about so many scores, or more in a large dataset.
 SCORES_IN_SHARD = 1 << 20
 _Part = TypeVar("_Part")
 

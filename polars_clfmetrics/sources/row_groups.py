@@ -28,7 +28,7 @@ _MOST_WORDS = 5000
 
 @dataclass(frozen=True)
 class Counting:
-    """What is counted, where keys are expressions or rows are filtered."""
+    """What is counted: the files' own columns, and any computed keys and filter."""
 
     # The file's column behind each key of the cells, and that of the weights.
     bare: Mapping[str, str]

@@ -1,1 +1,1 @@
-"""CSV and JSON, as people really save them."""
+"""CSV and JSON, as people really save them, and Arrow IPC files."""
