@@ -79,6 +79,11 @@ def beyond_rounding(values: Array, scale: Array | float) -> Array:
     return np.where(np.abs(values) <= ROUNDING * scale, 0, values)
 
 
+def remainder(whole: Array, part: Array, rounding: float = 1e-13) -> Array:
+    """What is left, and exactly 0 where that is under this share of the whole."""
+    return np.where(whole - part > rounding * whole, whole - part, 0)
+
+
 def nullable(name: str, values: Array) -> pl.Series:
     """Kernels mark an undefined value with NaN; results show it as null."""
     return pl.Series(name, values, nan_to_null=True)

@@ -1,5 +1,6 @@
 """The exceptions, and their messages, in which option names stay apart from the user's text."""
 
+import errno
 import logging
 import re
 from collections.abc import Iterable
@@ -14,6 +15,10 @@ import polars as pl
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # What was left out of a result goes here, at the level INFO. The command line prints it.
 notes = logging.getLogger("polars_clfmetrics")
+
+
+# The error numbers of a full disk.
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Option(NamedTuple):

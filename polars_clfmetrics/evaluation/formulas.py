@@ -12,6 +12,7 @@ from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, sum_by
 from polars_clfmetrics.errors import InputError, listing
 from polars_clfmetrics.expressions import dtype_of, is_row_wise
 from polars_clfmetrics.threads import cached_property, in_threads
+from polars_clfmetrics.values import is_number
 
 OUTCOMES = ("tp", "fp", "fn", "tn")
 tp, fp, fn, tn = map(pl.col, OUTCOMES)
@@ -139,8 +140,7 @@ def check_formula(name: str, formula: object) -> None:
     schema = dict.fromkeys(OUTCOMES, pl.Float64())
     rows = pl.LazyFrame(schema=schema)
     dtype = dtype_of(formula, rows)
-    is_number = dtype is not None and (dtype.is_numeric() or dtype == pl.Boolean)
-    if not is_number or len(rows.select(formula).collect_schema()) != 1:
+    if dtype is None or not is_number(dtype) or len(rows.select(formula).collect_schema()) != 1:
         raise InputError(f"{subject} must give one number")
     if not is_row_wise(formula, schema):
         raise InputError(

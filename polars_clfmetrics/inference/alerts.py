@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import Array, divide, relative
+from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
 from polars_clfmetrics.errors import notes, plural
 from polars_clfmetrics.inference.intervals import Estimate, Spread, around
 from polars_clfmetrics.inference.statistic import Statistic
@@ -96,7 +96,7 @@ def _incidents(metric: Metric, steps: Readings) -> Array:
     others = _shares(steps, ~is_suspect)
     level = _mean(steps.value, others)
     _, low, high = _range(metric, steps, others, level, np.ones(1), steps, others, _INCIDENT_TAIL)
-    is_outside = (steps.value < low - 1e-12) | (steps.value > high + 1e-12)
+    is_outside = (steps.value < low - ROUNDING) | (steps.value > high + ROUNDING)
     incidents: Array = is_suspect & is_outside
     return incidents
 
@@ -130,7 +130,7 @@ def _range(
     # Rates drift by factors, as their odds do, and so go further away from the nearer end.
     ones, (lowest, highest) = np.ones(variance.shape), metric.bounds
     below, above = (
-        np.where(d > 1e-12, divide(drift, d), 0) for d in (expected - lowest, highest - expected)
+        np.where(d > ROUNDING, divide(drift, d), 0) for d in (expected - lowest, highest - expected)
     )
     skew = _SKEW * (below - above)
     down, up = by_rows.down - skew.clip(max=0), by_rows.up + skew.clip(min=0)

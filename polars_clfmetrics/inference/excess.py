@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, relative
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, divide, relative, remainder
 from polars_clfmetrics.evaluation.confusion.table import Confusion
 from polars_clfmetrics.evaluation.rows import unit_means
 from polars_clfmetrics.evaluation.scores import BINS
@@ -206,7 +206,7 @@ def _effective(inner: Array, outer: Array, harms: Array) -> tuple[Array, Array, 
     """
     is_weighted, shape = len(inner) > 1, inner.shape[1:]
     outer = np.broadcast_to(outer, inner.shape)
-    rest = np.where(outer - inner > 1e-13 * outer, outer - inner, 0)
+    rest = remainder(outer, inner)
     weights = outer[int(is_weighted)]
     mean = divide((weights * harms).sum(axis=1, keepdims=True), weights.sum(axis=1, keepdims=True))
     harms = np.nan_to_num(np.broadcast_to(harms - mean, shape))

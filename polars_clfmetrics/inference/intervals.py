@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_clfmetrics.arrays import ROUNDING, Array, divide
+from polars_clfmetrics.arrays import ROUNDING, Array, divide, remainder
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.units import typical
 from polars_clfmetrics.metrics import Metric
@@ -322,10 +322,9 @@ class Binomial(NamedTuple):
         return Binomial(*(values[index] for values in self))
 
     def without(self, inner: "Binomial") -> "Binomial":
-        def left(mine: Array, theirs: Array) -> Array:
-            return np.where(mine - theirs > 1e-13 * mine, mine - theirs, 0)
-
-        return self._replace(part=left(self.part, inner.part), rest=left(self.rest, inner.rest))
+        return self._replace(
+            part=remainder(self.part, inner.part), rest=remainder(self.rest, inner.rest)
+        )
 
     def against(self, other: "Binomial") -> tuple[Array, Array]:
         """The difference and the ratio, cross-multiplied so that 60% of 75% is exactly 0.8."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, sum_by
+from polars_clfmetrics.arrays import BLOCK, ROUNDING, Array, blocks, sum_by
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.design import Design
@@ -132,7 +132,7 @@ def standings(models: Sequence[Statistic], tail: float) -> Standings:
     others = np.maximum(entered - 1, 1)
 
     # Shaped (slice, model, other model).
-    is_behind, p = sign * rivals.value < -1e-12, rivals.p_value()
+    is_behind, p = sign * rivals.value < -ROUNDING, rivals.p_value()
     # Being the best takes a comparison with each of the others. Ranks take all the pairs.
     one_sided = np.where(is_behind, rivals.mid_p_value(p) / 2, 1)
     is_beaten = _is_beaten(

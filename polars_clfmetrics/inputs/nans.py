@@ -26,6 +26,7 @@ from polars_clfmetrics.expressions import (
     terms,
     with_tests,
 )
+from polars_clfmetrics.values import inner_dtype
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 # Nodes that look for a NaN, pass over it, or never see a value.
@@ -148,7 +149,7 @@ def _is_nan(part: pl.Expr) -> bool:
 
 
 def _holds_floats(dtype: pl.DataType) -> bool:
-    return (dtype.inner if isinstance(dtype, pl.List | pl.Array) else dtype).is_float()
+    return inner_dtype(dtype).is_float()
 
 
 def _refusal(flags: Sequence[pl.Expr], node: pl.Expr) -> pl.Expr:

@@ -4,7 +4,6 @@ Each batch of rows is sorted and stored in a temporary file, as a sorted run. Al
 at the same scores, and the pieces between two cuts are read together, as one chunk.
 """
 
-import errno
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from polars_clfmetrics.arrays import Array, sum_by
-from polars_clfmetrics.errors import ClfError
+from polars_clfmetrics.errors import NO_ROOM, ClfError
 from polars_clfmetrics.kernels.codes import numbered
 from polars_clfmetrics.kernels.group import cell_of, count
 from polars_clfmetrics.reserved import CELL, MEASURES, WEIGHTS
@@ -64,7 +63,7 @@ class Spill:
                 self._file.seek(offset)
                 yield self._file
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if error.errno not in NO_ROOM:
                 raise
             raise ClfError(
                 f"the rows do not fit in memory, and {tempfile.gettempdir()!r} has no room for "

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import BLOCK, Array, blocks, nullable
+from polars_clfmetrics.arrays import BLOCK, ROUNDING, Array, blocks, nullable
 from polars_clfmetrics.errors import Message, check_limit, notes, plural, refusal
 from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.alerts import FEW_STEPS, LEAST_STEPS, Readings, expected_range
@@ -104,7 +104,7 @@ def _table(
     def rows(metric: Metric, watched: _InWindows, reference: Readings) -> pl.DataFrame:
         usual = expected_range(metric, watched.readings, is_reference, lengths, reference, tail)
         value = watched.estimate.value
-        passes = {"low": value < usual.low - 1e-12, "high": value > usual.high + 1e-12}
+        passes = {"low": value < usual.low - ROUNDING, "high": value > usual.high + ROUNDING}
         alert = np.any([passes[side] for side in metric.alerting_sides], axis=0) & ~is_reference
         columns = {
             "n": watched.n,

@@ -67,7 +67,7 @@ _ap_influences = (_precision - _value + pl.col("gained")) / _positives, -pl.col(
 
 # On KS: a row at or above the peak moves the recall there, or the false positive rate.
 _gap = tp / _positives - fp / _negatives
-_ks_sums = {"peaks": _gap.sign() * (_gap.abs() >= _value - 1e-12)}
+_ks_sums = {"peaks": _gap.sign() * (_gap.abs() >= _value - ROUNDING)}
 _ks_influences = pl.col("peaks").sign() / _positives, -pl.col("peaks").sign() / _negatives
 
 

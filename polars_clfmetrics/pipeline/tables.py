@@ -141,7 +141,7 @@ def with_every_slice(table: pl.DataFrame, slices: Slices) -> pl.DataFrame:
     zeros = [pl.lit(0, dtype).alias(name) for name, dtype in table.schema.items() if name in _SIZES]
     ids = pl.Series("slice", absent, table["slice"].dtype)
     blank = table.clear(len(absent)).with_columns(ids, *zeros)
-    return pl.concat([table, blank]).sort("slice", maintain_order=True)
+    return by_slice([table, blank])
 
 
 def _name_keys(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

@@ -5,12 +5,21 @@ the formula's slope in each sum, times what a row of the cell adds to that sum.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, Index, beyond_rounding, divide, relative, sum_by
+from polars_clfmetrics.arrays import (
+    Array,
+    Index,
+    beyond_rounding,
+    divide,
+    relative,
+    remainder,
+    sum_by,
+)
 from polars_clfmetrics.evaluation.clusters import TWO_WAY_SIGNS, Clusters
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes
 from polars_clfmetrics.evaluation.confusion.table import ROW_VIEWS, Confusion, Marks, View
@@ -21,6 +30,8 @@ from polars_clfmetrics.kernels.codes import compact
 # From the counts of some rows of the view `classes`, and which those are, to what each adds.
 Terms: TypeAlias = Callable[[Counts, Index], Counts]
 _ALL = slice(None)
+# Counts of different cells were summed in different orders, so they agree to fewer digits.
+_less = partial(remainder, rounding=1e-9)
 # In more clusters than this, leaving one out moves a class as its rows' influences say it does.
 _FEW_CLUSTERS = 30
 
@@ -142,11 +153,6 @@ def class_sums_influence(
         units, value, np.nan_to_num(influences), down, up, bias + absent_bias, unseen
     )
     return influence._replace(is_bias_in_doubt=absent_bias != 0)
-
-
-def _less(count: Array, part: Array) -> Array:
-    """What is left, and exactly 0 where that is only rounding."""
-    return np.where(count - part > 1e-9 * count, count - part, 0)
 
 
 def _largest_moves(

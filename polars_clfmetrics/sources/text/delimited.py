@@ -1,7 +1,6 @@
 """Text as people save it: compression, encoding, and a CSV's separator, header and records."""
 
 import csv
-import errno
 import io
 import os
 import shutil
@@ -16,7 +15,7 @@ from typing import IO, Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from polars_clfmetrics.errors import ClfError, InputError, notes
+from polars_clfmetrics.errors import NO_ROOM, ClfError, InputError, notes
 from polars_clfmetrics.sources.files import File
 from polars_clfmetrics.sources.readers import refuse_other_format
 from polars_clfmetrics.sources.text.names import columns_for, has_word
@@ -102,7 +101,7 @@ def decoding(file: File) -> Iterator[None]:
             "name its encoding, as in --encoding cp1252 or utf-16"
         ) from error
     except (LookupError, OSError) as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if getattr(error, "errno", None) in NO_ROOM:
             raise ClfError(
                 f"{tempfile.gettempdir()!r} has no room to unpack {file.name!r}; "
                 "free some, or point TMPDIR at a larger disk"
