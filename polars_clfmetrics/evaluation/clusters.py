@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import Array, divide
 from polars_clfmetrics.evaluation.units import Slices, Units
-from polars_clfmetrics.kernels.codes import InOrder, numbered
+from polars_clfmetrics.kernels.codes import InOrder, compact, is_sparse, numbered
 from polars_clfmetrics.reserved import CLUSTER_IDS
 from polars_clfmetrics.threads import cached_property
 
@@ -124,7 +124,9 @@ class Clusters:
     @property
     def keys(self) -> Array:
         """By cluster: slice × `stride` + the cluster's number. They rise."""
-        return self._in_order.distinct
+        if self.cells is not None or self._compacted is None:
+            return self._in_order.distinct
+        return self._compacted[0]
 
     @cached_property
     def slice_ids(self) -> Array:
@@ -134,14 +136,25 @@ class Clusters:
     @cached_property
     def of_units(self) -> Slices:
         """Each unit's index in the arrays by cluster."""
-        return Slices(self._in_order.indices(), len(self.keys))
+        ids = self._in_order.indices() if self._compacted is None else self._compacted[1]
+        return Slices(ids, len(self.keys))
 
     @cached_property
     def _slice_starts(self) -> Array:
         return np.searchsorted(self.keys, np.arange(self.units.slices.size + 1) * self.stride)
 
     @cached_property
-    def _in_order(self) -> InOrder:
+    def _unit_keys(self) -> tuple[Array, int]:
+        """Each unit's key, and their range."""
         slices = self.units.slices
         keys = self.ids if slices.size == 1 else slices.ids * self.stride + self.ids
-        return InOrder.by_id(keys, slices.size * self.stride)
+        return keys, slices.size * self.stride
+
+    @cached_property
+    def _in_order(self) -> InOrder:
+        return InOrder.by_id(*self._unit_keys)
+
+    @cached_property
+    def _compacted(self) -> tuple[Array, Array] | None:
+        """The keys and each unit's index among them, without a sort. That halves an AUC's time."""
+        return None if is_sparse(*self._unit_keys) else compact(*self._unit_keys)

@@ -131,9 +131,14 @@ class InOrder(NamedTuple):
         return indices
 
 
+def is_sparse(ids: Array, size: int) -> bool:
+    """Whether to sort them is cheaper than to keep a table of all that they could be."""
+    return size > 4 * len(ids) + 4096
+
+
 def compact(ids: Array, size: int) -> tuple[Array, Array]:
     """The distinct ids in order, and each id's index among them. Ids lie in `range(size)`."""
-    if size > 4 * len(ids) + 4096:  # sorting is then cheaper than a table of all possible ids
+    if is_sparse(ids, size):
         in_order = InOrder.by_id(ids, size)
         return in_order.distinct, in_order.indices()
     present = np.zeros(size, bool)
