@@ -58,7 +58,8 @@ def apply_checks(cells: pl.DataFrame, checks: Sequence[Check], nulls: Nulls) -> 
         cause = " or ".join(dict.fromkeys(incomplete))
         dropped, total = plural(rows_in(before) - rows_in(cells), "row"), f"{rows_in(before):,}"
         notes.info("dropped %s of %s, where %s is null or NaN", dropped, total, cause)
-    return cells.drop(check.column for check in checks if check.fault)
+    flags = [check.column for check in checks if check.fault]
+    return cells.drop(flags) if flags else cells
 
 
 def rows_in(cells: pl.DataFrame) -> int:

@@ -1,6 +1,6 @@
 """Reducing rows to a table of cells. Tables from different rows merge into that of them all."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -141,6 +141,11 @@ class Reduction:
         for scores in inputs.scores.values():
             for shared in scores.shared:
                 frame = frame.with_columns(shared)
+        sources = [expr.meta.pop()[0] for expr in exprs]  # without their aliases
+        if isinstance(frame, pl.DataFrame) and all(source.meta.is_column() for source in sources):
+            # A query would be an eighth of a small call's time.
+            pairs: Iterable[tuple[pl.Expr, str]] = zip(sources, names, strict=True)
+            return pl.DataFrame([frame[x.meta.output_name()].alias(name) for x, name in pairs])
         # A plain `select` of constants alone would give one row in all.
         rows = frame.lazy().with_columns(exprs).select(pl.selectors.by_name(names))
         return rows if isinstance(frame, pl.LazyFrame) else rows.collect(engine="in-memory")
