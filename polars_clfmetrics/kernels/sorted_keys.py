@@ -46,8 +46,9 @@ class Block(NamedTuple):
         return np.diff(self.starts, append=len(self.new_tp))
 
     def repeated(self, values: Array) -> Array:
-        """From a value for every slice, to one for each threshold."""
-        return np.repeat(values[self.slices], self.sizes)
+        """From a value for every slice, to one for each threshold, or one for them all."""
+        touched: Array = values[self.slices]
+        return touched if len(touched) == 1 else np.repeat(touched, self.sizes)
 
 
 @dataclass(frozen=True)

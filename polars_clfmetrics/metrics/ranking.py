@@ -9,7 +9,16 @@ import polars as pl
 
 from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
 from polars_clfmetrics.evaluation.averages import pair_average, pair_average_influence
-from polars_clfmetrics.evaluation.formulas import Counts, apply, fn, fp, read_by, tn, tp
+from polars_clfmetrics.evaluation.formulas import (
+    Counts,
+    apply,
+    apply_in_block,
+    fn,
+    fp,
+    read_by,
+    tn,
+    tp,
+)
 from polars_clfmetrics.evaluation.influence import Influence, Strata, variance_of
 from polars_clfmetrics.evaluation.rows import PerRow, map_rows, reduce_rows
 from polars_clfmetrics.evaluation.scores import OneVsRest
@@ -138,13 +147,15 @@ def row_influences(
         def fill(block: Block, counts: Counts) -> None:
             assert block.rows is not None
             counts |= {name: block.repeated(values) for name, values in constants.items()}
-            terms = apply(counts, [*sums_below.values()]) if sums_below else []
+            terms = apply_in_block(counts, [*sums_below.values()]) if sums_below else []
             for name, term in zip(sums_below, terms, strict=True):
                 in_block = running_sums(term[::-1], block.sizes[::-1])[::-1]
                 counts[name] = in_block + block.repeated(carried[name])
                 carried[name][block.slices] = counts[name][block.starts]
             threshold = slice(None) if block.threshold is None else block.threshold
-            if_positive, if_negative = (values[threshold] for values in apply(counts, formulas))
+            if_positive, if_negative = (
+                values[threshold] for values in apply_in_block(counts, formulas)
+            )
             truth = block.new_tp if block.threshold is None else chunk.truth[block.rows]
             influence = np.where(truth, if_positive, if_negative)
             influences[block.rows] = np.where(np.isfinite(influence), influence, 0)
@@ -183,7 +194,7 @@ def _values(
     def in_block(block: Block, counts: Counts) -> list[Array]:
         if ahead is not None:
             counts["fp"] = counts["fp"] + block.repeated(ahead)
-        pairs = zip(metrics, apply(counts, terms), strict=True)
+        pairs = zip(metrics, apply_in_block(counts, terms), strict=True)
         return [metric.join.reduceat(values, block.starts) for metric, values in pairs]
 
     totals = np.zeros((len(metrics), 1))
