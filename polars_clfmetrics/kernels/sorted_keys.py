@@ -161,6 +161,17 @@ def sort_scores(
     return Chunk(truth, [block for block, _ in summaries], totals, before, after[::-1])
 
 
+def rising_order(score: Array) -> Array:
+    """As `np.argsort`, though several times faster."""
+    layout, keys = _Layout.fitting(1, score, needs_rows=True), np.empty(len(score), np.uint64)
+    zeros = np.broadcast_to(np.uint8(0), score.shape)
+    for rows in blocks(len(score)):
+        layout.pack(keys, rows, zeros, zeros, score)
+    keys.sort()
+    _beginnings(keys, layout, score)
+    return layout.rows(keys[::-1])
+
+
 class _Layout(NamedTuple):
     """How a key's bits are shared out."""
 

@@ -18,6 +18,7 @@ from polars_clfmetrics.arrays import Array, sum_by
 from polars_clfmetrics.errors import NO_ROOM, ClfError
 from polars_clfmetrics.kernels.codes import numbered
 from polars_clfmetrics.kernels.group import cell_of, count
+from polars_clfmetrics.kernels.sorted_keys import rising_order
 from polars_clfmetrics.reserved import CELL, MEASURES, WEIGHTS
 from polars_clfmetrics.threads import cached_property
 
@@ -248,7 +249,7 @@ class Batch(NamedTuple):
 
         def run(name: str) -> dict[str, Array]:
             score = _numbers(rows[name])
-            order = np.argsort(score)
+            order = rising_order(score)
             ordered = {
                 name: values.take(order) for name, values in {SCORE: score, **common}.items()
             }
