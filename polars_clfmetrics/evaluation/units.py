@@ -57,8 +57,6 @@ class Slices:
         return np.split(order, np.cumsum(self.sizes()))[:-1]
 
     def sizes(self) -> Array:
-        if self.size == 1:
-            return np.array([len(self.ids)])
         return sum_by(self.ids, np.broadcast_to(np.int64(1), self.ids.shape), self.size)
 
 
