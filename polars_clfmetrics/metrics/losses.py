@@ -101,19 +101,12 @@ class Calibration(OfScores):
 
     @staticmethod
     def class_values(metrics: Sequence[Metric], one: OneVsRest) -> list[Array]:
-        sizes, hits, scores = _bin_totals(
-            one,
-            one.bins(),
-            lambda rows, truth, score: [rows.weight, truth * rows.weight, score * rows.weight],
-        )
-        means = {"observed": divide(hits, sizes), "mean_score": divide(scores, sizes)}
-        gaps = apply({k: mean.ravel() for k, mean in means.items()}, [m.formula for m in metrics])
-        weighed = (np.nansum(gap.reshape(sizes.shape) * sizes, axis=1) for gap in gaps)
-        return [divide(total, sizes.sum(axis=1)) for total in weighed]
+        return _mean_gaps(metrics, one, one.bins())
 
     def class_influence(self, one: OneVsRest) -> Influence:
         """A row widens its bin's gap if it errs in the direction that the bin does."""
-        units, bins, (value,) = one.units, one.bins(), self.class_values([self], one)
+        units, bins = one.units, one.bins()
+        (value,) = _mean_gaps([self], one, bins)
 
         def values(rows: Units, truth: Array, score: Array) -> list[Array]:
             errors = truth - score.astype(float)
@@ -141,6 +134,18 @@ class Calibration(OfScores):
         bias = np.sqrt(2 / np.pi * noise) * np.exp(-relative(gaps**2, 8 * noise))
         unseen = (noise - seen).sum(axis=1)
         return influence._replace(bias=bias.sum(axis=1), unseen=unseen, is_continuous=True)
+
+
+def _mean_gaps(metrics: Sequence[Metric], one: OneVsRest, bins: PerRow) -> list[Array]:
+    sizes, hits, scores = _bin_totals(
+        one,
+        bins,
+        lambda rows, truth, score: [rows.weight, truth * rows.weight, score * rows.weight],
+    )
+    means = {"observed": divide(hits, sizes), "mean_score": divide(scores, sizes)}
+    gaps = apply({k: mean.ravel() for k, mean in means.items()}, [m.formula for m in metrics])
+    weighed = (np.nansum(gap.reshape(sizes.shape) * sizes, axis=1) for gap in gaps)
+    return [divide(total, sizes.sum(axis=1)) for total in weighed]
 
 
 def _bin_totals(
