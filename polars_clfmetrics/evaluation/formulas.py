@@ -48,22 +48,6 @@ def apply(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
     return results
 
 
-def apply_in_block(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
-    """As `apply`, for a sort's inner loop, where it takes 40% off an interval's time.
-
-    An array of one value stands for that value in every row. Results are read-only, and may be
-    infinite.
-    """
-    read = {name: counts[name] for name in {"new_tp", *read_by(formulas)}}
-    length = len(counts["new_tp"])
-    single = {name: float(read.pop(name)[0]) for name in [*read] if len(read[name]) < length}
-    numbered = (formula.alias(str(i)) for i, formula in enumerate(formulas))
-    # Polars casts, as it reuses its memory where NumPy's would go back to the system each time.
-    plan = pl.DataFrame(read).lazy().cast(pl.Float64).with_columns(**single).with_columns(numbered)
-    table = plan.collect(engine="in-memory")
-    return [table[str(i)].to_numpy() for i in range(len(formulas))]
-
-
 def count_of(counts: Counts, formula: pl.Expr) -> Array:
     """A sum of counts, exact however large they are."""
     table = pl.DataFrame({name: counts[name] for name in formula.meta.root_names()})

@@ -9,16 +9,7 @@ import polars as pl
 
 from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
 from polars_clfmetrics.evaluation.averages import pair_average, pair_average_influence
-from polars_clfmetrics.evaluation.formulas import (
-    Counts,
-    apply,
-    apply_in_block,
-    fn,
-    fp,
-    read_by,
-    tn,
-    tp,
-)
+from polars_clfmetrics.evaluation.formulas import Counts, apply, fn, fp, read_by, tn, tp
 from polars_clfmetrics.evaluation.influence import Influence, Strata, variance_of
 from polars_clfmetrics.evaluation.rows import PerRow, map_rows, reduce_rows
 from polars_clfmetrics.evaluation.scores import OneVsRest
@@ -147,14 +138,14 @@ def row_influences(
         def fill(block: Block, counts: Counts) -> None:
             assert block.rows is not None
             counts |= {name: block.repeated(values) for name, values in constants.items()}
-            terms = apply_in_block(counts, [*sums_below.values()]) if sums_below else []
+            terms = _apply_in_block(counts, [*sums_below.values()]) if sums_below else []
             for name, term in zip(sums_below, terms, strict=True):
                 in_block = running_sums(term[::-1], block.sizes[::-1])[::-1]
                 counts[name] = in_block + block.repeated(carried[name])
                 carried[name][block.slices] = counts[name][block.starts]
             threshold = slice(None) if block.threshold is None else block.threshold
             if_positive, if_negative = (
-                values[threshold] for values in apply_in_block(counts, formulas)
+                values[threshold] for values in _apply_in_block(counts, formulas)
             )
             truth = block.new_tp if block.threshold is None else chunk.truth[block.rows]
             influence = np.where(truth, if_positive, if_negative)
@@ -194,7 +185,7 @@ def _values(
     def in_block(block: Block, counts: Counts) -> list[Array]:
         if ahead is not None:
             counts["fp"] = counts["fp"] + block.repeated(ahead)
-        pairs = zip(metrics, apply_in_block(counts, terms), strict=True)
+        pairs = zip(metrics, _apply_in_block(counts, terms), strict=True)
         return [metric.join.reduceat(values, block.starts) for metric, values in pairs]
 
     totals = np.zeros((len(metrics), 1))
@@ -226,3 +217,19 @@ def _centred(rows: Binary, influences: PerRow) -> PerRow:
 
 def _reads_below(formulas: Sequence[pl.Expr]) -> bool:
     return not read_by(formulas).isdisjoint(["fn", "tn"])
+
+
+def _apply_in_block(counts: Counts, formulas: Sequence[pl.Expr]) -> list[Array]:
+    """As `apply`, for a sort's inner loop, where it takes 40% off an interval's time.
+
+    An array of one value stands for that value in every row. Results are read-only, and may be
+    infinite.
+    """
+    read = {name: counts[name] for name in {"new_tp", *read_by(formulas)}}
+    length = len(counts["new_tp"])
+    single = {name: float(read.pop(name)[0]) for name in [*read] if len(read[name]) < length}
+    numbered = (formula.alias(str(i)) for i, formula in enumerate(formulas))
+    # Polars casts, as it reuses its memory where NumPy's would go back to the system each time.
+    plan = pl.DataFrame(read).lazy().cast(pl.Float64).with_columns(**single).with_columns(numbered)
+    table = plan.collect(engine="in-memory")
+    return [table[str(i)].to_numpy() for i in range(len(formulas))]
