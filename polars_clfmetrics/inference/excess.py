@@ -21,7 +21,7 @@ from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inference.difference import Contrast
 from polars_clfmetrics.inference.significance import log_g_test, log_permutation_tail, log_tail
-from polars_clfmetrics.inference.statistic import Statistic
+from polars_clfmetrics.inference.statistic import Statistic, statistic_of
 from polars_clfmetrics.kernels.codes import compact
 from polars_clfmetrics.metrics.metric import confusion_of
 from polars_clfmetrics.metrics.score_kinds import OfScores
@@ -144,7 +144,7 @@ def _on_cells(whole: Statistic, harms: Array, useful_p: float, inner: Array, out
         )
         # The squared weights have the clusters in them already.
         design = replace(whole.design, ways=0)
-        worse = _log_p_worse(Statistic(sides, whole.metric, design))
+        worse = _log_p_worse(statistic_of(sides, whole.metric, design))
         differs_and_worse = np.maximum(log_differs[sets], worse)
         log_p[sets] = np.minimum(log_p[sets], differs_and_worse)
     either: Array = np.minimum(log_p + np.log(2), 0)

@@ -141,8 +141,7 @@ class Paired(Difference):
     @cached_property
     def _counted(self) -> tuple[Units, Array]:
         """The cells, and whether each is in a proportion's denominator."""
-        evidence = self.first.evidence
-        return confusion_of(evidence).units, self.first.metric.cells_counted(evidence)[1]
+        return self.first.units, self.first.metric.cells_counted(self.first.evidence)[1]
 
     @cached_property
     def _trials(self) -> Array:

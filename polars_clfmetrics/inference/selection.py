@@ -57,7 +57,7 @@ def at_chosen_thresholds(
     Testing in that order and stopping at the first failure needs no correction (Learn then Test).
     """
     in_order = [m for m in metrics if m.name in bounded and m.is_monotone]
-    is_plain = design.method == "auto" and not (design.is_weighted or design.is_clustered)
+    is_plain = design.method == "auto" and design.sampling == "plain"
     by_metric = estimates(points, in_order, replace(design, method="exact") if is_plain else design)
     by_metric |= estimates(points, [m for m in metrics if m not in by_metric], design, comparisons)
     return {metric: by_metric[metric] for metric in metrics}

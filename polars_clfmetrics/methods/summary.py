@@ -42,11 +42,8 @@ def asked_or(inputs: Inputs, usual: Sequence[str]) -> list[Metric]:
 
 def for_slices(inputs: Inputs, names: Sequence[str]) -> list[str]:
     """Score metrics, as macro averages if several classes are scored and none is positive."""
-    available = inputs.available("y_pred")
-    return [
-        f"{name}_macro" if available.class_scores and inputs.options.positive is None else name
-        for name in names
-    ]
+    scores = inputs.scores.get("y_pred")
+    return [f"{name}_macro" if scores and scores.has_top_class else name for name in names]
 
 
 def _summarise(source: Source[Out], inputs: Inputs, metrics: Sequence[Metric]) -> Out:
