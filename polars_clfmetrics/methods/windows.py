@@ -107,13 +107,10 @@ class Calendar:
             edges = laid.agg(first=pl.first("grain"), stop=pl.last("grain") + 1)
         except pl.exceptions.ComputeError as error:
             raise refusal("cannot lay windows of {every} {!r}: {}", self.every, error) from error
-        return Windows(
-            edges["time"].cast(self._name_dtype).alias("window"),
-            edges["_lower_boundary"].cast(self._edge_dtype),
-            edges["_upper_boundary"].cast(self._edge_dtype),
-            edges["first"].to_numpy(),
-            edges["stop"].to_numpy(),
-        )
+        start, end = (self._as_edges(edges[f"_{side}_boundary"]) for side in ("lower", "upper"))
+        name = start.cast(self._name_dtype).alias("window")
+        windows = Windows(name, start, end, edges["first"].to_numpy(), edges["stop"].to_numpy())
+        return windows.take((start < end).to_numpy())  # clocks have skipped whole days
 
     def span(self, period: object) -> pl.Series:
         """The two ends of the reference period, to compare with the edges of windows."""
@@ -136,15 +133,16 @@ class Calendar:
         return pl.Int64() if dtype.is_integer() else pl.Datetime() if dtype == pl.Date else dtype
 
     def _moments(self, number: pl.Series) -> pl.Series:
-        dtype = self.time.dtype
-        if self.ticks is not None:
-            return (number * self.ticks).cast(self._edge_dtype)
-        if not isinstance(dtype, pl.Datetime):
+        """Days are laid without their zone, as Polars misplaces one whose midnight is skipped."""
+        if self.ticks is None:
             return number.cast(pl.Date)
-        # Clocks can skip midnight. Where they skipped a whole day, it has no grain.
-        noon = number.cast(pl.Date).cast(pl.Datetime(dtype.time_unit)).dt.offset_by("12h")
-        zoned = noon.dt.replace_time_zone(dtype.time_zone, non_existent="null")
-        return zoned.fill_null(strategy="forward")
+        return (number * self.ticks).cast(self._edge_dtype)
+
+    def _as_edges(self, moments: pl.Series) -> pl.Series:
+        dtype = self._edge_dtype
+        if isinstance(dtype, pl.Datetime) and self.ticks is None:
+            return _from_clock(moments.cast(pl.Datetime(dtype.time_unit)), dtype.time_zone)
+        return moments.cast(dtype)
 
     def _edge(self, moment: object) -> pl.Series:
         dtype = self._edge_dtype
@@ -163,12 +161,24 @@ class Calendar:
 def _in_zone(moment: datetime, dtype: pl.Datetime) -> pl.Series:
     """A time without a zone is one in the column's own."""
     if moment.tzinfo is None:
-        edge = pl.Series([moment]).dt.replace_time_zone(dtype.time_zone, ambiguous="earliest")
+        edge = _from_clock(pl.Series([moment]), dtype.time_zone)
     elif dtype.time_zone is None:
         raise ValueError("the column has no zone")
     else:
         edge = pl.Series([moment.astimezone(UTC)]).dt.convert_time_zone(dtype.time_zone)
     return edge.cast(dtype)
+
+
+def _from_clock(clock: pl.Series, zone: str | None) -> pl.Series:
+    """When clocks in the zone first show these times, or would have, had they not jumped."""
+
+    def zoned(times: pl.Series) -> pl.Series:
+        return times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+
+    moments = zoned(clock)
+    if moments.has_nulls():
+        return moments.fill_null(zoned(clock.dt.offset_by("-24h")).dt.offset_by("24h"))
+    return moments
 
 
 def _parts(role: str, duration: Duration, time: Field) -> list[tuple[int, str]]:

@@ -46,11 +46,34 @@ def test_windows_are_those_of_group_by_dynamic(every, period, zone):
     time = pl.Series(np.datetime64("2018-07-03T05:00", "us") + seconds.astype("m8[s]"))
     time = time if zone is None else time.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     df = pl.DataFrame({"t": time, "y": 1, "p": (rng.random(6000) < 0.8).astype(int)})
-    windows = df.group_by_dynamic("t", every=every, period=period)
+    # Polars misplaces a day that has no midnight, so whole days are laid by the local clock.
+    is_in_days = "h" not in f"{every}{period}" and isinstance(every, str)
+    clock = pl.col("^(t|window)$").dt.date() if is_in_days else pl.col("^(t|window)$")
+    windows = df.with_columns(clock).group_by_dynamic("t", every=every, period=period)
     wanted = windows.agg(n=pl.len().cast(pl.Int64), value=pl.mean("p")).rename({"t": "window"})
     options = {"every": every, "period": period, "reference_period": ("2018-07-01", "2018-11-01")}
     found = df.reverse().clf.monitor("y", "p", time="t", metrics="accuracy", **options)
-    assert_same(found.filter(pl.col("n") > 0).select(wanted.columns), wanted)
+    assert_same(found.filter(pl.col("n") > 0).with_columns(clock).select(wanted.columns), wanted)
+
+
+@pytest.mark.parametrize(
+    ("zone", "day"),
+    [
+        ("Africa/Cairo", date(2024, 4, 26)),
+        ("America/Havana", date(2024, 3, 10)),
+        ("America/Havana", date(2024, 11, 3)),  # midnight comes twice
+        ("America/Santiago", date(2024, 9, 8)),
+        ("Pacific/Apia", date(2011, 12, 30)),  # the whole day is skipped
+    ],
+)
+def test_a_day_without_a_midnight_has_its_own_rows_and_date(zone, day):
+    time = pl.Series(np.datetime64(day, "us") + np.arange(-240, 96).astype("m8[h]"))
+    df = pl.DataFrame({"t": time.dt.replace_time_zone("UTC").dt.convert_time_zone(zone), "y": 1})
+    options = {"time": "t", "every": "1d", "reference_period": ("2000-01-01", day)}
+    found = df.clf.monitor("y", "y", metrics="accuracy", **options)
+    wanted = df.group_by(pl.col("t").dt.date()).len().sort("t")
+    assert found.select(pl.col("window").dt.date(), "n").rows() == wanted.rows()
+    assert (found["is_reference"] == (wanted["t"] < day)).all()
 
 
 def test_a_drop_raises_an_alert_and_a_rise_does_not():
