@@ -74,15 +74,14 @@ def monitor(
 def _table(
     sample: Sample, metrics: Sequence[Metric], calendar: Calendar, span: pl.Series, alpha: float
 ) -> pl.DataFrame:
-    seen = _grains(sample.before_drops).drop_nulls().to_numpy()
-    grains = range(seen.min(), seen.max() + 1) if len(seen) else range(0)
-    windows = calendar.windows(grains, calendar.period)
+    windows, steps = calendar.lay(
+        _grains(sample.before_drops).drop_nulls().unique().sort().to_numpy()
+    )
     size = sample.slices.size * len(windows.name) * len(metrics)
     check_limit(size, MOST_RESULT_ROWS, "rows", Message("pass a longer {every}, or fewer slices"))
     by_metric, is_reference = _in_windows(sample, metrics, windows), windows.within(span)
 
     # Rolling windows share rows, so the variation over time is taken from the steps between them.
-    steps = windows if windows.depth == 1 else calendar.windows(grains, calendar.every)
     lengths = np.diff(np.searchsorted(steps.first, [windows.first, windows.stop]), axis=0)
     steps = steps.take(steps.within(span))
     if len(sample.table):

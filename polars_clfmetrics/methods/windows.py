@@ -21,6 +21,8 @@ from polars_clfmetrics.inputs.fields import Field
 Duration: TypeAlias = str | timedelta
 Time: TypeAlias = date | datetime | str | int
 MOST_GRAINS = 10_000_000
+# In a row. That is 274 years of days, or 69 days of minutes.
+MOST_EMPTY_WINDOWS = 100_000
 
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND
@@ -95,9 +97,32 @@ class Calendar:
         ticks = expr.dt.epoch(dtype.time_unit) if isinstance(dtype, pl.Datetime) else expr
         return ticks.cast(pl.Int64) // self.ticks
 
-    def windows(self, grains: range, period: str) -> Windows:
-        way_out = Message("pass a longer {every}, or filter out the stray times")
-        check_limit(len(grains), MOST_GRAINS, "steps of time", way_out)
+    def lay(self, seen: Array) -> tuple[Windows, Windows]:
+        """The windows over these grains, which are in order, and the steps of `every` over them.
+
+        Unless the windows overlap, the two are the same.
+        """
+        grains = range(seen[0], seen[-1] + 1) if len(seen) else range(0)
+        if len(grains) > MOST_GRAINS:
+            way_out = self._without_strays(seen[[0, -1]], "the times run")
+            check_limit(len(grains), MOST_GRAINS, "steps of time", way_out)
+        steps = self._windows(grains, self.every)
+        if len(gaps := np.diff(np.searchsorted(steps.stop, seen, "right")) - 1):
+            longest = gaps.argmax()
+            if gaps[longest] > MOST_EMPTY_WINDOWS:
+                way_out = self._without_strays(seen[longest : longest + 2], "there are no rows")
+                check_limit(gaps[longest], MOST_EMPTY_WINDOWS, "empty windows in a row", way_out)
+        windows = steps if self.period == self.every else self._windows(grains, self.period)
+        if windows.depth == 1:
+            return windows, windows
+        return windows, steps
+
+    def _without_strays(self, ends: Array, fault: str) -> Message:
+        moments = self._moments(pl.Series(ends)).cast(pl.String)
+        way_out = "{} from {} to {}; filter out the stray times, or pass a longer {every}"
+        return Message(way_out, fault, *moments)
+
+    def _windows(self, grains: range, period: str) -> Windows:
         number = pl.int_range(grains.start, grains.stop, eager=True)
         grid = pl.DataFrame({"time": self._moments(number), "grain": number})
         laid = grid.group_by_dynamic(

@@ -199,6 +199,16 @@ def test_no_rows_give_no_rows_and_a_stray_time_is_refused_quickly():
         )
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("stray", [date(9999, 12, 31), date(1, 1, 2)])
+def test_a_date_far_from_the_rest_is_refused_by_name(stray, zone):
+    df = days().with_columns(day=pl.when(pl.row_index() == 7).then(stray).otherwise("day"))
+    if zone:
+        df = df.with_columns(pl.col("day").cast(pl.Datetime).dt.replace_time_zone(zone))
+    with pytest.raises(InputError, match=f"there are no rows from .*{stray}"):
+        df.clf.monitor("y", "p", **DAILY)
+
+
 def test_windows_with_few_or_no_rows_raise_no_warning():
     df = days(rows=3).filter(pl.col("day") != date(2024, 3, 25))
     metrics = ["log_loss", "precision_at_10", "calibration_slope", "diagnostic_odds_ratio"]
