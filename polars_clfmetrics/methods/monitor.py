@@ -83,9 +83,9 @@ def _table(
 
     # Rolling windows share rows, so the variation over time is taken from the steps between them.
     lengths = np.diff(np.searchsorted(steps.first, [windows.first, windows.stop]), axis=0)
-    steps = steps.take(steps.within(span))
     if len(sample.table):
-        _check_reference(sample, steps, windows, is_reference)
+        _check_reference(sample, steps, span, is_reference)
+    steps = steps.take(steps.within(span))
     if windows.depth == 1:
         of_steps = [Readings(*(part[:, is_reference] for part in f.readings)) for f in by_metric]
     else:
@@ -127,21 +127,15 @@ def _grains(cells: pl.DataFrame) -> pl.Series:
     return cells["time"].cast(pl.Int64)
 
 
-def _check_reference(sample: Sample, steps: Windows, windows: Windows, is_reference: Array) -> None:
+def _check_reference(sample: Sample, steps: Windows, span: pl.Series, is_reference: Array) -> None:
     grains = _grains(sample.table).unique().sort().to_numpy()
-    filled = int(
-        np.count_nonzero(np.diff(np.searchsorted(grains, [steps.first, steps.stop]), axis=0))
-    )
+    has_rows = np.searchsorted(grains, steps.first) < np.searchsorted(grains, steps.stop)
+    filled = int(np.count_nonzero(has_rows & steps.within(span)))
     if filled < LEAST_STEPS:
         raise refusal(
             "{reference_period} holds {} of data, and needs {} to show how they vary; the data's "
             "windows run from {} to {}",
-            *(
-                plural(filled, "whole window"),
-                LEAST_STEPS,
-                windows.name.first(),
-                windows.name.last(),
-            ),
+            *(plural(filled, "whole window"), LEAST_STEPS, steps.name.first(), steps.name.last()),
         )
     if filled < FEW_STEPS:
         notes.info("the reference has %d windows, so only a great change raises an alert", filled)

@@ -115,7 +115,8 @@ class Calendar:
         windows = steps if self.period == self.every else self._windows(grains, self.period)
         if windows.depth == 1:
             return windows, windows
-        return windows, steps
+        # One that ran past the last step would hold fewer days, and hide a lasting change.
+        return windows.take((windows.end <= steps.end.tail(1)).to_numpy()), steps
 
     def _without_strays(self, ends: Array, fault: str) -> Message:
         moments = self._moments(pl.Series(ends)).cast(pl.String)

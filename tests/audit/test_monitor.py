@@ -51,6 +51,8 @@ def test_windows_are_those_of_group_by_dynamic(every, period, zone):
     clock = pl.col("^(t|window)$").dt.date() if is_in_days else pl.col("^(t|window)$")
     windows = df.with_columns(clock).group_by_dynamic("t", every=every, period=period)
     wanted = windows.agg(n=pl.len().cast(pl.Int64), value=pl.mean("p")).rename({"t": "window"})
+    if period in ("7d", "1mo", "36h") or every == "7h":  # the last would run past the last step
+        wanted = wanted.head(-{"7d": 6, "1mo": 4, "36h": 1, "1d": 3}[period])
     options = {"every": every, "period": period, "reference_period": ("2018-07-01", "2018-11-01")}
     found = df.reverse().clf.monitor("y", "p", time="t", metrics="accuracy", **options)
     assert_same(found.filter(pl.col("n") > 0).with_columns(clock).select(wanted.columns), wanted)
@@ -272,7 +274,7 @@ def test_an_incident_in_the_reference_does_not_blind_the_alerts(incidents, perio
     with caplog.at_level("INFO", "polars_clfmetrics"):
         table = counted(accuracies).clf.monitor("y", "p", period=period, **STEPS)
     table = table.filter(metric="accuracy")
-    assert table.filter("alert")["window"].to_list() == [*range(38 if period else 40, 45)]
+    assert table.filter("alert")["window"].to_list() == [*(range(38, 43) if period else range(40, 45))]
     assert table["expected"][0] == pytest.approx(0.9, abs=0.001)
     assert "of the reference, as far from the rest" in caplog.text
 
@@ -288,3 +290,11 @@ def test_a_ratio_that_soars_is_not_excused_by_its_own_noise():
     df = pl.concat(cells.with_columns(t=t, n=usual if t < 28 else inverted) for t in range(29))
     table = df.clf.monitor("y", "p", metrics="lr_negative", **STEPS)
     assert table["alert"].to_list() == [False] * 28 + [True]
+
+
+def test_the_last_rolling_window_is_whole_and_so_shows_a_lasting_fall():
+    for seed in range(10):
+        df = days([0.1] * 60 + [0.2] * 20, rows=100, seed=seed)
+        options = DAILY | {"reference_period": (START, date(2024, 4, 26)), "period": "14d"}
+        last = df.clf.monitor("y", "p", metrics="accuracy", **options).row(-1, named=True)
+        assert (last["window"], last["n"], last["alert"]) == (date(2024, 5, 6), 1400, True)
