@@ -99,6 +99,7 @@ FLAGS = {
     "period": _option("--period", str, "LENGTH", "Of each window, if they roll, as 28d."),
     "reference_period": _option("--reference-period", str, "START,END",
                                 "The times that are taken as normal. The end is left out."),
+    "until": _option("--until", str, "TIME", "Watch up to this time, which is left out."),
     "thresholds": _option("--thresholds", list[str], "N|A,B",
                           "How many thresholds from 0 to 1, or which. By default, every score."),
     "maximize": _option("--maximize", str, "GOAL", "A metric, or SQL over metrics. By default f1."),

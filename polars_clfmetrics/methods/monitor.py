@@ -13,6 +13,7 @@ from polars_clfmetrics.evaluation.units import Slices
 from polars_clfmetrics.inference.alerts import FEW_STEPS, LEAST_STEPS, Readings, expected_range
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import Estimate
+from polars_clfmetrics.inputs.checks import rows_in
 from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.methods.windows import Calendar, Duration, Windows
@@ -36,6 +37,7 @@ class Watch(NamedTuple):
     period: Duration | None
     reference_period: object
     alpha: float = 0.05
+    until: object = None
 
 
 class _InWindows(NamedTuple):
@@ -51,7 +53,7 @@ def monitor(
 ) -> Out:
     check_fraction("alpha", watch.alpha, 0.05)
     calendar = Calendar.from_column(source.field("time", watch.time), watch.every, watch.period)
-    span = calendar.span(watch.reference_period)
+    calendar, span = calendar.ending_at(watch.until), calendar.span(watch.reference_period)
     roles = Roles(y_true, [model], when=("time", calendar.grain), needs_truth=False)
     inputs = source.describe(roles, options)
     planned = asked_or(inputs, ["selection_rate"] if y_true is None else _FOR_ALL_CLASSES)
@@ -68,7 +70,18 @@ def monitor(
         check_listed_average(metrics, sample)
         return _table(sample, metrics, calendar, span, alpha)
 
-    return run(source, inputs, partial(for_metrics, planned), table)
+    return run(
+        source, inputs, partial(for_metrics, planned), table, select=partial(_in_time, calendar)
+    )
+
+
+def _in_time(calendar: Calendar, cells: pl.DataFrame) -> pl.DataFrame:
+    if calendar.until is None:
+        return cells
+    is_late = (_grains(cells) > calendar.last_grain).fill_null(False)
+    if late := rows_in(cells.filter(is_late)):
+        notes.info("left out %s from %s on", plural(late, "row"), calendar.until.item())
+    return cells.filter(~is_late)
 
 
 def _table(

@@ -6,7 +6,7 @@ the windows over one moment from each grain, so a window is a span of grains.
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from numbers import Integral
 from typing import NamedTuple, TypeAlias
@@ -65,6 +65,8 @@ class Calendar:
     period: str
     # The length of a grain, in the column's own ticks. None stands for a day of the calendar.
     ticks: int | None
+    # The end of the time that is watched, as one edge.
+    until: pl.Series | None = None
 
     @classmethod
     def from_column(cls, time: Field, every: Duration, period: Duration | None) -> "Calendar":
@@ -87,21 +89,43 @@ class Calendar:
             raise refusal("{} is {}, which is too coarse for such windows", time.subject, dtype)
         return cls(time, every, period, grain // _FIXED[dtype.time_unit])
 
+    def ending_at(self, until: object) -> "Calendar":
+        return self if until is None else replace(self, until=self._edge("until", until))
+
     @property
     def grain(self) -> pl.Expr:
         """Each row's grain. What it stores is the grain's number."""
         expr, dtype, _ = self.time
+        grain = self._grain_of(expr, dtype)
+        if self.until is None or dtype == pl.Date or self._grain_at(0) > self.last_grain:
+            return grain
+        # `until` cuts a grain, so the rows from then on are counted in the next.
+        is_late = _ticks(expr, dtype) >= self.until.to_physical().item()
+        return pl.when(is_late).then(self.last_grain + 1).otherwise(grain.cast(pl.Int64))
+
+    @property
+    def last_grain(self) -> int:
+        """The last that starts before `until`."""
+        return self._grain_at(-1)
+
+    def _grain_at(self, ticks: int) -> int:
+        """The grain of the moment that is so many ticks after `until`."""
+        assert self.until is not None
+        moment = pl.lit((self.until.to_physical() + ticks).cast(self.until.dtype))
+        return int(pl.select(self._grain_of(moment, self.until.dtype).cast(pl.Int64)).item())
+
+    def _grain_of(self, time: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         if self.ticks is None:
-            return expr if dtype == pl.Date else expr.dt.date()
-        # The unit is named, as the files of a dataset may each have their own.
-        ticks = expr.dt.epoch(dtype.time_unit) if isinstance(dtype, pl.Datetime) else expr
-        return ticks.cast(pl.Int64) // self.ticks
+            return time if dtype == pl.Date else time.dt.date()
+        return _ticks(time, dtype) // self.ticks
 
     def lay(self, seen: Array) -> tuple[Windows, Windows]:
         """The windows over these grains, which are in order, and the steps of `every` over them.
 
         Unless the windows overlap, the two are the same.
         """
+        if self.until is not None and len(seen):
+            seen = np.append(seen, self.last_grain)
         grains = range(seen[0], seen[-1] + 1) if len(seen) else range(0)
         if len(grains) > MOST_GRAINS:
             way_out = self._without_strays(seen[[0, -1]], "the times run")
@@ -120,8 +144,8 @@ class Calendar:
 
     def _without_strays(self, ends: Array, fault: str) -> Message:
         moments = self._moments(pl.Series(ends)).cast(pl.String)
-        way_out = "{} from {} to {}; filter out the stray times, or pass a longer {every}"
-        return Message(way_out, fault, *moments)
+        way_out = Message("filter out the stray times, or pass {until} or a longer {every}")
+        return Message("{} from {} to {}; {}", fault, *moments, way_out)
 
     def _windows(self, grains: range, period: str) -> Windows:
         number = pl.int_range(grains.start, grains.stop, eager=True)
@@ -142,7 +166,7 @@ class Calendar:
         """The two ends of the reference period, to compare with the edges of windows."""
         if not (isinstance(period, tuple | list) and len(period) == 2):
             raise refusal("{reference_period} must be a start and an end, got {!r}", period)
-        ends = pl.concat([self._edge(end) for end in period])
+        ends = pl.concat([self._edge("reference_period", end) for end in period])
         if not (ends.head(1) < ends.tail(1)).item():
             raise refusal("{reference_period} must start before it ends, got {!r}", period)
         return ends
@@ -170,7 +194,7 @@ class Calendar:
             return _from_clock(moments.cast(pl.Datetime(dtype.time_unit)), dtype.time_zone)
         return moments.cast(dtype)
 
-    def _edge(self, moment: object) -> pl.Series:
+    def _edge(self, role: str, moment: object) -> pl.Series:
         dtype = self._edge_dtype
         try:
             if not isinstance(dtype, pl.Datetime):
@@ -180,8 +204,14 @@ class Calendar:
                 return _in_zone(datetime.fromisoformat(str(moment)), dtype)
         except (ValueError, OverflowError, pl.exceptions.PolarsError):
             pass
-        fault = "{reference_period} has {!r}, which is no time that {} of {} can hold"
-        raise refusal(fault, moment, self.time.subject, self.time.dtype)
+        fault = "{} has {!r}, which is no time that {} of {} can hold"
+        raise refusal(fault, Option(role), moment, self.time.subject, self.time.dtype)
+
+
+def _ticks(time: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """The unit is named, as the files of a dataset may each have their own."""
+    ticks = time.dt.epoch(dtype.time_unit) if isinstance(dtype, pl.Datetime) else time
+    return ticks.cast(pl.Int64)
 
 
 def _in_zone(moment: datetime, dtype: pl.Datetime) -> pl.Series:

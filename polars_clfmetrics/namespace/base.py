@@ -88,6 +88,8 @@ ARGUMENTS = {
     "time": "The date or time of each row",
     "title": "The page's heading",
     "top": "The most findings",
+    "until": "The end of the time that is watched, itself left out, such as today's date. Later "
+    "rows are dropped, and windows run up to it, so data that has stopped shows as empty windows",
     "where": "An expression or SQL that selects the rows: of the files, the table or the curve",
 }
 # Why a method goes without one of the shared options.

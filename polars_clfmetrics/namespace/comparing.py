@@ -244,6 +244,7 @@ class ComparingMethods(Namespace[AnyFrame]):
         every: Duration,
         period: Duration | None = None,
         reference_period: tuple[Time, Time],
+        until: Time | None = None,
         alpha: float = 0.05,
         by: Columns | None = None,
         margins: bool = False,
@@ -280,7 +281,7 @@ class ComparingMethods(Namespace[AnyFrame]):
         [(datetime.date(2024, 1, 12), 0.0, 1.0)]
         """
         options = Options.from_arguments(locals())
-        watch = Watch(time, every, period, reference_period, alpha)
+        watch = Watch(time, every, period, reference_period, alpha, until)
         return monitor(self._source, y_true, Model.from_either(y_pred, y_score), watch, options)
 
     @public

@@ -23,16 +23,18 @@ def run(
     plan: Plan,
     tabulate: Callable[[Sample], pl.DataFrame],
     *,
+    select: Callable[[pl.DataFrame], pl.DataFrame] = lambda cells: cells,
     finish: Callable[[pl.DataFrame], pl.DataFrame] = lambda table: table,
     across_groups: bool = False,
 ) -> Out:
     """`tabulate` gives rows that a `slice` column numbers, and `finish` sees all of them, named.
 
+    What `select` leaves out of the reduced rows is never checked, and makes no slice or class.
     With `across_groups`, each row is for all the groups in a slice of `by`.
     """
 
     def derive(reduction: Reduction, reduced: pl.DataFrame) -> pl.DataFrame:
-        bound, before = reduction.inputs, reduction.compact(reduced)
+        bound, before = reduction.inputs, reduction.compact(select(reduced))
         rows, classes = reduction.clean(before), None
         if bound.labels.predictions:
             rows, classes = bound.labels.encode(rows)

@@ -175,6 +175,8 @@ def test_a_slice_without_a_reference_has_no_verdict():
         ({"reference_period": START}, "must be a start and an end"),
         ({"reference_period": (0, 20)}, "no time that time column 'day' of Date can hold"),
         ({"reference_period": (START, datetime(2024, 4, 1, tzinfo=UTC))}, "is no time"),
+        ({"until": "today"}, "`until` has 'today', which is no time"),
+        ({"until": date(9999, 1, 1)}, "no rows from 2024-03-30 to 9998-12-31"),
         ({"period": "25d"}, "no whole `period` fits"),
         ({"every": "0d"}, "pass a length such as '1d'"),
         ({"every": "12h"}, "is Date; pass a length"),
@@ -274,7 +276,9 @@ def test_an_incident_in_the_reference_does_not_blind_the_alerts(incidents, perio
     with caplog.at_level("INFO", "polars_clfmetrics"):
         table = counted(accuracies).clf.monitor("y", "p", period=period, **STEPS)
     table = table.filter(metric="accuracy")
-    assert table.filter("alert")["window"].to_list() == [*(range(38, 43) if period else range(40, 45))]
+    assert table.filter("alert")["window"].to_list() == [
+        *(range(38, 43) if period else range(40, 45))
+    ]
     assert table["expected"][0] == pytest.approx(0.9, abs=0.001)
     assert "of the reference, as far from the rest" in caplog.text
 
@@ -298,3 +302,37 @@ def test_the_last_rolling_window_is_whole_and_so_shows_a_lasting_fall():
         options = DAILY | {"reference_period": (START, date(2024, 4, 26)), "period": "14d"}
         last = df.clf.monitor("y", "p", metrics="accuracy", **options).row(-1, named=True)
         assert (last["window"], last["n"], last["alert"]) == (date(2024, 5, 6), 1400, True)
+
+
+def hours(zone=None):
+    time = pl.datetime_range(datetime(2024, 3, 1), datetime(2024, 3, 31), "10m", eager=True)
+    rng = np.random.default_rng(0)
+    time = time.dt.replace_time_zone(zone)
+    return pl.DataFrame({"t": time, "y": rng.random(len(time)) < 0.5, "p": True})
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Kathmandu"])
+@pytest.mark.parametrize(("every", "period"), [("1d", None), ("6h", None), ("1d", "3d")])
+@pytest.mark.parametrize("until", [datetime(2024, 3, 25), datetime(2024, 3, 25, 13, 10)])
+def test_until_is_as_if_later_rows_had_never_come(until, every, period, zone, tmp_path, caplog):
+    is_late = pl.col("t").dt.replace_time_zone(None) >= until
+    # The later rows have no labels yet, and a slice of their own.
+    df = hours(zone).with_columns(y=pl.when(~is_late).then("y"), g=is_late)
+    options = DAILY | {"time": "t", "every": every, "period": period, "by": "g"}
+    wanted = df.filter(~is_late).clf.monitor("y", "p", **options)
+    df.write_parquet(tmp_path / "rows.parquet")
+    for clf in (df.clf, df.lazy().clf, Clf.from_parquet(tmp_path)):
+        with caplog.at_level("INFO", "polars_clfmetrics"):
+            assert_same(clf.monitor("y", "p", until=until, **options), wanted)
+    assert caplog.text.count(f"left out {df.filter(is_late).height} rows from 2024-03-25") == 3
+
+
+def test_until_shows_that_data_has_stopped():
+    found = days().clf.monitor("y", "p", metrics="accuracy", until="2024-04-02", **DAILY)
+    assert found.select(pl.col("window").dt.day(), "n", "alert").rows()[-3:] == [
+        *[(30, 400, False), (31, 0, None), (1, 0, None)]
+    ]
+    batches = days().with_columns(t=pl.row_index())
+    options = {"time": "t", "every": "1000i", "reference_period": (0, 5000), "metrics": "accuracy"}
+    assert batches.clf.monitor("y", "p", until=10_250, **options)["n"].to_list()[-2:] == [1000, 250]
+    assert batches.clf.monitor("y", "p", until=13_001, **options)["n"].to_list()[-2:] == [0, 0]
