@@ -26,6 +26,12 @@ from polars_clfmetrics.metrics import is_metric, without_bound
 
 Condition: TypeAlias = pl.Expr | str
 _MOST_LISTED = 20
+# The verdicts of `monitor`.
+SIGNALS = ("alert", "sustained")
+_NO_VERDICT = (
+    "A null there is a window with too few rows, or too little reference, to be checked. If it is "
+    "still filling or lies in the future, end before it with `until` (on the command line, --until)"
+)
 _SKIP_NULLS = (pl.min_horizontal, pl.max_horizontal, pl.sum_horizontal, pl.mean_horizontal)
 
 
@@ -78,7 +84,12 @@ class Verdict:
             f"{self} fails in {self.failing.height:,} of {plural(self.checked.height, 'row')}:",
             *(f"  {_row(row)}" for row in self._telling().iter_rows(named=True)),
             *([f"  and {more:,} more"] if more > 0 else []),
+            *([_NO_VERDICT] if self._lacks_verdicts() else []),
         ]
+
+    def _lacks_verdicts(self) -> bool:
+        read = as_condition(self.condition).meta.root_names()
+        return any(self.failing[name].has_nulls() for name in SIGNALS if name in read)
 
     def _telling(self) -> pl.DataFrame:
         """The columns that identify a row, and those that the condition reads."""
@@ -139,7 +150,7 @@ def _only_references(table: pl.DataFrame, condition: pl.Expr) -> str | None:
     if table.schema.get("is_reference") != pl.Boolean or not table["is_reference"].all():
         return None
     read = {without_bound(name) for name in condition.meta.root_names()}
-    if "alert" in read:
+    if read & {*SIGNALS}:
         return "it finds only windows of the reference period, which never alert"
     if read & {"difference", "ratio", "p_value", "p_adjusted"}:
         return "it finds only the reference group, so nothing was compared"
