@@ -244,3 +244,12 @@ def max_t(harm, masks, rng, permutations=199):
     shuffled = rng.permuted(np.tile(harm.astype(np.float32), (permutations, 1)), axis=1)
     highest = np.sort((weights @ shuffled.T).max(axis=0))
     return weights @ harm > highest[-(permutations + 1) // 20]
+
+
+def three_sigma(values, reference):
+    """Which values lie under the reference's mean less three of its standard deviations.
+
+    They are shaped (trial, day), and the first `reference` days are the reference.
+    """
+    usual = values[:, :reference]
+    return values < usual.mean(axis=1, keepdims=True) - 3 * usual.std(1, ddof=1, keepdims=True)

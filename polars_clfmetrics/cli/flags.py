@@ -95,6 +95,7 @@ FLAGS = {
     "depth": _option("--depth", int, "N", "The most conditions in a slice."),
     "top": _option("--top", int, "N", "The most findings."),
     "alpha": _option("--alpha", float, "P", "The chance of any false finding or alert."),
+    "horizon": _option("--horizon", int, "N", "How many windows in a row --alpha is for."),
     "every": _option("--every", str, "LENGTH", "From one window to the next, as 1d or 1w."),
     "period": _option("--period", str, "LENGTH", "Of each window, if they roll, as 28d."),
     "reference_period": _option("--reference-period", str, "START,END",

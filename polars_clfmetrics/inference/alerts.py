@@ -1,190 +1,194 @@
-"""The range in which a window's value would lie, were it like those of the reference period.
+"""Two control charts: Shewhart's for one bad window, and an EWMA for a lasting change.
 
-A value varies by the noise of its own rows, and also from one step of time to the next, as days
-do. The reference shows how much.
+A step is a span of time that overlaps no other. A window is one step or, if windows roll, several.
+Arrays are shaped (slice, step) or (slice, window).
 """
 
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from polars_clfmetrics.arrays import ROUNDING, Array, divide, relative
-from polars_clfmetrics.errors import notes, plural
-from polars_clfmetrics.inference.intervals import Estimate, Spread, around
-from polars_clfmetrics.inference.statistic import Statistic
+from polars_clfmetrics.arrays import ROUNDING, Array, nullable, relative
+from polars_clfmetrics.inference.baseline import (
+    Baseline,
+    Forecast,
+    Noise,
+    Readings,
+    inflation,
+    mean,
+)
+from polars_clfmetrics.inference.intervals import Estimate, Limits, Spread, around
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.threads import cached_property
 
-LEAST_STEPS = 3
-# With fewer, so little is known of how they vary that only a great change raises an alert.
-FEW_STEPS = 7
-# The autocorrelation that is assumed between the steps of a rolling window.
-_AUTOCORRELATION = 0.7
-# The skew of a drift. With 2 it would be normal in the log-odds; Student's t covers the rest.
-_SKEW = 1.5
-# At most one step in so many can be an incident. What comes every week is normal.
-_ONE_IN = 10
-_INCIDENT_TAIL = 1e-6
-# Shrink a window's intraclass correlation towards the reference's. This is the window's weight,
-# against the reference's cluster size − 1, so it matters only where that has next to no clusters.
-_WINDOW_WEIGHT = 0.1
+# The weight of the latest step, λ. It suits a shift of about one standard deviation (Lucas and
+# Saccucci, 1990).
+SMOOTHING = 0.15
+# The most that one step can move the smoothed value by, as a share of the way to its limit. That
+# is about what a step does at its own limit, so any that is worse counts as no more than bad.
+_ONE_STEP = 0.5
 
 
-class Readings(NamedTuple):
-    """A statistic in some windows, with what its noise depends on."""
+class Timeline(NamedTuple):
+    # For each step.
+    seasons: Array
+    is_reference: Array
+    # For each window, its span of steps, the last left out.
+    first: Array
+    stop: Array
 
-    value: Array
-    # What the window's rows weigh, and the moves that one more row could make.
-    size: Array
-    down: Array
-    up: Array
-    # Were the rows independent.
-    variance: Array
-    bias: Array
-    # Kish's design effect, and the size of a typical row's cluster less one.
-    design_effect: Array
-    others: Array
+    @property
+    def rolls(self) -> bool:
+        return len(self.first) != len(self.seasons) or bool((self.stop - self.first > 1).any())
+
+    def sums(self, values: Array) -> Array:
+        """From values for each step, to their sum in each window."""
+        reached = np.pad(np.nan_to_num(values).cumsum(axis=1), [(0, 0), (1, 0)])
+        sums: Array = reached[:, self.stop] - reached[:, self.first]
+        return sums
+
+
+class Signal(NamedTuple):
+    """In each window: whether a value is beyond its limit, and whether any value could be."""
+
+    is_raised: Array
+    is_possible: Array
 
     @classmethod
-    def from_statistic(cls, statistic: Statistic) -> "Readings":
-        """For a proportion, the moves are those of a failure and a success, at their longest."""
-        if statistic.design.is_wald:  # that is for a window's own interval, and has no allowance
-            statistic = replace(statistic, design=replace(statistic.design, method="auto"))
-        value, size = statistic.value, np.where(statistic.size > 0, statistic.size, np.nan)
-        clusters = np.ones(len(value)), np.zeros(len(value))
-        if statistic.design.is_clustered:
-            # A window that is one cluster shows nothing by itself, and the reference has to.
-            design_effect = np.nan_to_num(statistic.clustered.clustering.design_effect, nan=1)
-            others = np.nan_to_num(statistic.clustered.cluster_size - 1).clip(min=0)
-            clusters = design_effect, others
-        if statistic.metric.as_proportion is not None:
-            share, nothing = statistic.binomial, np.zeros(len(value))
-            moves = divide(share.failure, size), divide(share.success, size)
-            return cls(value, size, *moves, nothing, nothing, *clusters)
-        spread = statistic.independent
-        return cls(value, size, spread.down, spread.up, spread.variance, spread.bias, *clusters)
+    def beyond(cls, metric: Metric, value: Array, limits: Limits) -> "Signal":
+        (low, high), (lowest, highest) = limits, metric.bounds
+        sides = {
+            "low": (value < low - ROUNDING, low > lowest + ROUNDING),
+            "high": (value > high + ROUNDING, high < highest - ROUNDING),
+        }
+        return cls(*np.any([sides[side] for side in metric.alerting_sides], axis=0))
 
 
-def expected_range(
-    metric: Metric,
-    windows: Readings,
-    is_reference: Array,
-    lengths: Array,
-    steps: Readings,
-    tail: float,
-) -> Estimate:
-    """Arrays are shaped (slice, window). The `steps` lie in the reference, and do not overlap.
+@dataclass(frozen=True)
+class Charts:
+    """One metric's. A value passes each limit with the chance `tail`."""
 
-    `lengths` is how many steps each window has. A value passes each limit with the chance `tail`.
-    """
-    is_incident = _incidents(metric, steps)
-    if incidents := int(is_incident.sum()):
-        notes.info("left out %s of the reference, as far from the rest", plural(incidents, "value"))
-    of_windows, of_steps = _shares(windows, is_reference), _shares(steps, ~is_incident)
-    # The windows of the reference hold its incidents, so there the steps set the level.
-    has_incident = is_incident.any(axis=1, keepdims=True)
-    levels = _mean(steps.value, of_steps), _mean(windows.value, of_windows)
-    expected = np.where(has_incident, *levels)
-    return _range(metric, windows, of_windows, expected, lengths, steps, of_steps, tail)
+    metric: Metric
+    timeline: Timeline
+    steps: Readings
+    windows: Readings
+    # For each window.
+    is_reference: Array
 
+    @cached_property
+    def baseline(self) -> Baseline:
+        seasons, is_reference = self.timeline.seasons, self.timeline.is_reference
+        steps = self.steps.take(is_reference)
+        return Baseline.without_incidents(self.metric, steps, seasons[is_reference])
 
-def _incidents(metric: Metric, steps: Readings) -> Array:
-    """The steps that lie far outside the range of the others. One would blind every alert."""
-    distance = np.abs(steps.value - _mean(steps.value, _shares(steps, np.ones(1, bool))))
-    rank = np.argsort(np.argsort(-np.nan_to_num(distance, nan=-1), axis=1, kind="stable"), axis=1)
-    is_suspect = rank < np.count_nonzero(distance >= 0, axis=1, keepdims=True) // _ONE_IN
-    others = _shares(steps, ~is_suspect)
-    level = _mean(steps.value, others)
-    _, low, high = _range(metric, steps, others, level, np.ones(1), steps, others, _INCIDENT_TAIL)
-    is_outside = (steps.value < low - ROUNDING) | (steps.value > high + ROUNDING)
-    incidents: Array = is_suspect & is_outside
-    return incidents
+    @property
+    def tests(self) -> int:
+        """How many limits each window has, over all the slices. Only the reference decides that."""
+        slices = np.count_nonzero(~np.isnan(self.baseline.level))
+        return int(slices) * len(self.metric.alerting_sides)
 
+    def shewhart(self, tail: float) -> tuple[Estimate, Signal]:
+        """Each window's expected value and its limits, and whether it passes them."""
+        forecast = self._of_windows if self.timeline.rolls else self._of_steps
+        value, limits = self.windows.value, self.baseline.limits(forecast, tail)
+        low, high = np.where(np.isnan(value), np.nan, limits)
+        expected = around(forecast.noise.value, low, high, self.metric.bounds)
+        return expected, Signal.beyond(self.metric, value, (low, high))
 
-def _range(
-    metric: Metric,
-    windows: Readings,
-    of_windows: Array,
-    expected: Array,
-    lengths: Array,
-    steps: Readings,
-    of_steps: Array,
-    tail: float,
-) -> Estimate:
-    """`of_windows` and `of_steps` are the share that each has in the reference."""
-    expected = expected.clip(*metric.bounds)
-    level = _mean(steps.value, of_steps).clip(*metric.bounds)
+    def ewma(self, tail: float) -> tuple[Array, Signal]:
+        """The smoothed value at each window's last step, and whether it passes its limits.
 
-    # What the steps vary by, beyond their own noise (by the method of moments).
-    noise = np.nan_to_num(_noise(metric, steps, level, of_steps).variance)
-    scatter = _mean((steps.value - level) ** 2, of_steps) - _mean(noise * (1 - of_steps), of_steps)
-    concentration = _mean(of_steps, of_steps)
-    between = divide(scatter, 1 - concentration).clip(min=0)
-    enough = (of_steps > 0).sum(axis=1, keepdims=True) >= LEAST_STEPS
-    df = np.where(enough, np.maximum(divide(1 - concentration, concentration), 1), np.nan)
+        It smooths the steps' standardised residuals, so a small step counts for less. It starts
+        afresh from the level when the reference ends.
+        """
+        baseline, (noise, drift, error) = self.baseline, self._of_steps
+        drift = drift + error - baseline.level_error  # each season's mean errs in its own way
+        weight = 1 / np.sqrt(noise.variance + drift + np.maximum(noise.down, noise.up) ** 2)
+        weight = np.where(np.isfinite(weight) & ~np.isnan(self.steps.value), weight, np.nan)
+        parts = [weight, weight**2 * noise.variance, weight**2 * drift]
+        parts += [weight * part for part in (noise.down, noise.up, noise.bias)]
+        usual, noise_variance, drift, down, up, bias = _recent_means(parts)
 
-    # The expected value is itself uncertain, in both ways.
-    by_rows = _noise(metric, _as_clustered_as(windows, of_windows), expected, of_windows)
-    drift = between * _kept_share(lengths) * (1 + np.minimum(lengths * concentration, 1))
-    variance = by_rows.variance + _mean(noise * of_steps, of_steps) + drift
-    # Rates drift by factors, as their odds do, and so go further away from the nearer end.
-    ones, (lowest, highest) = np.ones(variance.shape), metric.bounds
-    below, above = (
-        np.where(d > ROUNDING, divide(drift, d), 0) for d in (expected - lowest, highest - expected)
-    )
-    skew = _SKEW * (below - above)
-    down, up = by_rows.down - skew.clip(max=0), by_rows.up + skew.clip(min=0)
-    spread = by_rows._replace(variance=variance, down=down, up=up)
-    spread = spread.widened(ones, df * ones)
-    centre = np.where(enough, expected, np.nan) * ones
-    low, high = np.where(np.isnan(windows.value), np.nan, spread.limits(tail))
-    return around(centre, low, high, metric.bounds)
+        # The variance of an EWMA of an AR(1) series, over that of one step (Schmid, 1997).
+        memory = baseline.autocorrelation * (1 - SMOOTHING)
+        kept = SMOOTHING / (2 - SMOOTHING) * (1 + memory) / (1 - memory) / usual**2
+        moves = SMOOTHING * down / usual, SMOOTHING * up / usual
+        level = np.broadcast_to(baseline.level, usual.shape)
+        spread = Spread(level, kept * noise_variance, *moves, bias / usual, noise.df)
+        low, high = baseline.limits(Forecast(spread, kept * drift, baseline.level_error), tail)
 
+        residuals = weight * (self.steps.value - noise.value)
+        most = (_ONE_STEP / SMOOTHING * usual * (limit - level) for limit in (low, high))
+        runs = np.cumsum(np.diff(self.timeline.is_reference, prepend=False))
+        smoothed, robust = level + _from_zero([residuals, residuals.clip(*most)], runs) / usual
+        is_raised, is_possible = Signal.beyond(self.metric, robust, (low, high))
 
-def _shares(readings: Readings, is_counted: Array) -> Array:
-    """Each window's share of the reference."""
-    size = np.where(is_counted & ~np.isnan(readings.value), readings.size, 0)
-    return divide(size, size.sum(axis=1, keepdims=True))
+        last = self.timeline.stop - 1
+        smoothed = (smoothed[:, last] + self._offset).clip(*self.metric.bounds)
+        signal = Signal((is_raised & ~self.timeline.is_reference)[:, last], is_possible[:, last])
+        return np.where(np.isnan(self.windows.value), np.nan, smoothed), signal
 
+    @cached_property
+    def _of_steps(self) -> Forecast:
+        return self.baseline.forecast(self.steps, self.timeline.seasons)
 
-def _mean(values: Array, shares: Array) -> Array:
-    mean: Array = (np.where(shares > 0, values, 0) * shares).sum(axis=1, keepdims=True)
-    return mean
+    @cached_property
+    def _of_windows(self) -> Forecast:
+        """A rolling window is the mean of its steps, but with the noise of its own rows."""
+        baseline, steps, timeline = self.baseline, self._of_steps, self.timeline
+        expected = baseline.level + self._mean_of_steps(steps.noise.value - baseline.level)
+        expected = (expected + self._offset).clip(*self.metric.bounds)
+        is_usual = self._is_typical | ~self._is_typical.any(axis=1, keepdims=True)
+        shares = self.windows.shares(self.is_reference & is_usual)
+        noise = Noise.fit(self.metric, self.windows, shares).at(self.windows, expected)
+        times = inflation(baseline.autocorrelation, timeline.stop - timeline.first)
+        drift = self._mean_of_steps(steps.drift, power=2)
+        error = self._mean_of_steps(steps.error - baseline.level_error, power=2)
+        noise = noise._replace(variance=noise.variance * times)
+        return Forecast(noise, drift * times, baseline.level_error + error)
 
+    def _mean_of_steps(self, values: Array, power: int = 1) -> Array:
+        """In each window, by the steps' sizes. With a power of 2, from variances to the mean's."""
+        size = np.where(np.isfinite(self.steps.value), self.steps.size, 0)
+        return relative(self.timeline.sums(values * size**power), self.timeline.sums(size) ** power)
 
-def _as_clustered_as(windows: Readings, shares: Array) -> Readings:
-    """With the reference's correlation within clusters, for clusters of each window's own size.
+    @cached_property
+    def _is_typical(self) -> Array:
+        """The reference windows that hold no incident, and lie within their slice's own data."""
+        is_used = np.zeros(self.steps.value.shape, bool)
+        is_used[:, self.timeline.is_reference] = self.baseline.shares > 0
+        is_inside = (is_used.cumsum(axis=1) > 0) & (is_used[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
+        is_amiss = ~is_inside | (~is_used & ~np.isnan(self.steps.value))
+        is_typical: Array = self.is_reference & (self.timeline.sums(is_amiss) == 0)
+        return is_typical
 
-    When a few clusters break, a window's own correlation soars, and would excuse its fall.
-    """
-    excess, others = (
-        _mean(figure, shares) for figure in (windows.design_effect - 1, windows.others)
-    )
-    in_window = relative(windows.design_effect - 1, np.maximum(windows.others, 1e-9))
-    correlation = (excess + _WINDOW_WEIGHT * in_window) / (others + _WINDOW_WEIGHT)
-    return windows._replace(design_effect=1 + correlation * windows.others)
-
-
-def _noise(metric: Metric, readings: Readings, level: Array, shares: Array) -> Spread:
-    """How each window's value would vary by its rows alone, if the truth were at this level."""
-    value, size, down, up, variance, bias, design_effect, _ = readings
-    if metric.as_proportion is not None:
-        down, up = down * level, up * (1 - level)
-        variance = level * (1 - level) * (down + up)
-    else:
-        if metric.is_ratio:  # its noise grows with it, and would excuse any rise
-            shrunk = np.fmin(divide(level, value), 1)
-            variance, down, up = variance * shrunk**2, down * shrunk, up * shrunk
-        # A window with few errors shows too little variance, so it has at least the reference's.
-        variance = np.maximum(variance, divide(_mean(variance * size, shares), size))
-    # A window that is smaller than those of the reference can be more biased than they are.
-    bias = _mean(bias, shares) - bias
-    df = np.full(size.shape, np.inf)
-    return Spread(level, variance, down, up, bias, df).widened(design_effect, df)
+    @cached_property
+    def _offset(self) -> Array:
+        """How far a rolling window lies from the mean of its steps, as macro F1 or `ece` does."""
+        if not self.timeline.rolls:
+            return np.zeros(1)
+        level = self.baseline.level
+        gaps = self.windows.value - level - self._mean_of_steps(self.steps.value - level)
+        return mean(gaps, self.windows.shares(self._is_typical))
 
 
-def _kept_share(steps: Array) -> Array:
-    """The variance of the mean of so many steps of an AR(1) series, as a share of one step's."""
-    rho, n = _AUTOCORRELATION, np.maximum(steps, 1)
-    share: Array = ((1 + rho) - 2 * rho * (1 - rho**n) / (n * (1 - rho))) / (n * (1 - rho))
-    return share
+def _recent_means(parts: list[Array]) -> Array:
+    """Exponentially weighted means along the steps. They pass over NaN."""
+    return _along(parts, np.zeros(1, int), pl.all().ewm_mean(alpha=SMOOTHING, ignore_nulls=True))
+
+
+def _from_zero(parts: list[Array], runs: Array) -> Array:
+    """The same, where each run of steps follows a long line of zeros."""
+    seen = 1 - (1 - SMOOTHING) ** pl.all().cum_count()
+    return _along(parts, runs, pl.all().ewm_mean(alpha=SMOOTHING, ignore_nulls=True) * seen)
+
+
+def _along(parts: list[Array], runs: Array, smooth: pl.Expr) -> Array:
+    slices, steps = parts[0].shape
+    groups = np.broadcast_to(np.arange(slices)[:, None] * steps + runs, (slices, steps))
+    table = pl.DataFrame([nullable(str(i), part.ravel()) for i, part in enumerate(parts)])
+    each = smooth.forward_fill().over(pl.lit(pl.Series(groups.ravel())))
+    smoothed = table.lazy().select(each).collect(engine="in-memory")  # see `threads`
+    return smoothed.to_numpy().T.reshape(len(parts), slices, steps)

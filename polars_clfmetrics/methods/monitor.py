@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import BLOCK, ROUNDING, Array, blocks, nullable
+from polars_clfmetrics.arrays import BLOCK, Array, blocks, nullable
 from polars_clfmetrics.errors import Message, check_limit, notes, plural, refusal
 from polars_clfmetrics.evaluation.units import Slices
-from polars_clfmetrics.inference.alerts import FEW_STEPS, LEAST_STEPS, Readings, expected_range
+from polars_clfmetrics.inference.alerts import Charts, Signal, Timeline
+from polars_clfmetrics.inference.baseline import FEW_STEPS, LEAST_STEPS, Readings
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.checks import rows_in
@@ -18,7 +19,7 @@ from polars_clfmetrics.inputs.columns import Model, Roles
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.methods.windows import Calendar, Duration, Windows
 from polars_clfmetrics.metrics import Metric
-from polars_clfmetrics.options import Column, Columns, Options, check_fraction
+from polars_clfmetrics.options import Column, Columns, Options, check_fraction, check_whole
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_metrics
 from polars_clfmetrics.pipeline.sample import Sample, check_group_metrics, check_listed_average
@@ -27,6 +28,9 @@ from polars_clfmetrics.sources.frames import Out, Source
 
 _FOR_A_CLASS = ("accuracy", "precision", "recall", "selection_rate")
 _FOR_ALL_CLASSES = ("accuracy", "f1_macro")
+# A window with less than this share of the rows of the reference's smallest cannot pass.
+_STUB = 0.25
+MOST_HORIZON = 10_000_000
 
 
 class Watch(NamedTuple):
@@ -37,12 +41,15 @@ class Watch(NamedTuple):
     period: Duration | None
     reference_period: object
     alpha: float = 0.05
+    horizon: int = 30
     until: object = None
 
 
 class _InWindows(NamedTuple):
     """One metric in some windows. Each array is shaped (slice, window)."""
 
+    # All of its rows, and those that the metric is over.
+    rows: Array
     n: Array
     estimate: Estimate
     readings: Readings
@@ -52,14 +59,15 @@ def monitor(
     source: Source[Out], y_true: Columns | None, model: Model, watch: Watch, options: Options
 ) -> Out:
     check_fraction("alpha", watch.alpha, 0.05)
+    check_whole("horizon", watch.horizon, least=1, most=MOST_HORIZON)
     calendar = Calendar.from_column(source.field("time", watch.time), watch.every, watch.period)
     calendar, span = calendar.ending_at(watch.until), calendar.span(watch.reference_period)
     roles = Roles(y_true, [model], when=("time", calendar.grain), needs_truth=False)
     inputs = source.describe(roles, options)
     planned = asked_or(inputs, ["selection_rate"] if y_true is None else _FOR_ALL_CLASSES)
     check_group_metrics(planned, inputs, "monitor")
-    # With `margins`, each grouping has an equal share of the chance of a false alert.
-    alpha = watch.alpha / 2 ** (len(inputs.by.names) * options.margins)
+    # Each window has an equal share of the chance of a false alert, and so has each grouping.
+    alpha = watch.alpha / watch.horizon / 2 ** (len(inputs.by.names) * options.margins)
 
     def table(sample: Sample) -> pl.DataFrame:
         metrics = (
@@ -92,48 +100,48 @@ def _table(
     )
     size = sample.slices.size * len(windows.name) * len(metrics)
     check_limit(size, MOST_RESULT_ROWS, "rows", Message("pass a longer {every}, or fewer slices"))
-    by_metric, is_reference = _in_windows(sample, metrics, windows), windows.within(span)
-
-    # Rolling windows share rows, so the variation over time is taken from the steps between them.
-    lengths = np.diff(np.searchsorted(steps.first, [windows.first, windows.stop]), axis=0)
+    is_reference = windows.within(span)
     if len(sample.table):
         _check_reference(sample, steps, span, is_reference)
-    steps = steps.take(steps.within(span))
-    if windows.depth == 1:
-        of_steps = [Readings(*(part[:, is_reference] for part in f.readings)) for f in by_metric]
-    else:
-        of_steps = [
-            watched_metric.readings for watched_metric in _in_windows(sample, metrics, steps)
-        ]
+    in_windows = _in_windows(sample, metrics, windows)
+    in_steps = in_windows if steps is windows else _in_windows(sample, metrics, steps)
+    timeline = Timeline(calendar.seasons(steps), steps.within(span), *windows.spans_of(steps))
+    charts = [
+        Charts(metric, timeline, of_steps.readings, of_windows.readings, is_reference)
+        for metric, of_steps, of_windows in zip(metrics, in_steps, in_windows, strict=True)
+    ]
+    with np.errstate(all="ignore"):  # what has no rows, or no reference, is NaN throughout
+        tail = alpha / max(sum(chart.tests for chart in charts), 1)
+        return by_slice([*map(partial(_rows, windows, tail), charts, in_windows)])
 
-    tested = (
-        np.count_nonzero(~np.isnan(watched_metric.estimate.value) & ~is_reference)
-        for watched_metric in by_metric
-    )
-    tests = sum(len(metric.alerting_sides) * n for metric, n in zip(metrics, tested, strict=True))
-    tail = alpha / max(int(tests), 1)
 
-    def rows(metric: Metric, watched: _InWindows, reference: Readings) -> pl.DataFrame:
-        usual = expected_range(metric, watched.readings, is_reference, lengths, reference, tail)
-        value = watched.estimate.value
-        passes = {"low": value < usual.low - ROUNDING, "high": value > usual.high + ROUNDING}
-        alert = np.any([passes[side] for side in metric.alerting_sides], axis=0) & ~is_reference
-        columns = {
-            "n": watched.n,
-            **bounded("value", watched.estimate),
-            "is_reference": np.broadcast_to(is_reference, value.shape),
-            **bounded("expected", usual),
-            "alert": np.where(np.isnan(usual.low), np.nan, alert),
-        }
-        slice_ids, window = np.indices(value.shape).reshape(2, -1)
-        return wide_table(
-            slice_ids,
-            windows.name.gather(window),
-            pl.repeat(metric.name, value.size, eager=True).alias("metric"),
-            *(nullable(name, values.ravel()) for name, values in columns.items()),
-        ).cast({"alert": pl.Boolean})
+def _rows(windows: Windows, tail: float, charts: Charts, watched: _InWindows) -> pl.DataFrame:
+    (expected, alert), (smoothed, sustained) = charts.shewhart(tail), charts.ewma(tail)
+    is_reference, rows = np.broadcast_to(charts.is_reference, smoothed.shape), watched.rows
+    least = np.where(is_reference & (rows > 0), rows, np.inf).min(1, keepdims=True, initial=np.inf)
 
-    return by_slice([*map(rows, metrics, by_metric, of_steps)])
+    def verdicts(signal: Signal) -> Array:
+        """A window passes only if it could have failed."""
+        is_checked = is_reference | (signal.is_possible & (rows >= _STUB * least))
+        is_raised = signal.is_raised & ~is_reference
+        return np.where((is_checked | is_raised) & ~np.isnan(expected.low), is_raised, np.nan)
+
+    columns = {
+        "n": watched.n,
+        **bounded("value", watched.estimate),
+        "is_reference": is_reference,
+        **bounded("expected", expected),
+        "alert": verdicts(alert),
+        "smoothed": smoothed,
+        "sustained": verdicts(sustained),
+    }
+    slice_ids, window = np.indices(rows.shape).reshape(2, -1)
+    return wide_table(
+        slice_ids,
+        windows.name.gather(window),
+        pl.repeat(charts.metric.name, rows.size, eager=True).alias("metric"),
+        *(nullable(name, values.ravel()) for name, values in columns.items()),
+    ).cast({"alert": pl.Boolean, "sustained": pl.Boolean})
 
 
 def _grains(cells: pl.DataFrame) -> pl.Series:
@@ -159,15 +167,18 @@ def _check_reference(sample: Sample, steps: Windows, span: pl.Series, is_referen
 def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> list[_InWindows]:
     shape = sample.slices.size, len(windows.name)
     figures = np.zeros((len(metrics), len(Estimate._fields) + len(Readings._fields), *shape))
-    rows = np.zeros((len(metrics), *shape), np.int64)
+    rows, counted = np.zeros(shape, np.int64), np.zeros((len(metrics), *shape), np.int64)
     for indices, part in _laid_over(sample, windows):
-        for figure, n, metric in zip(figures, rows, metrics, strict=True):
+        rows[:, indices] = part.units.rows().reshape(shape[0], len(indices))
+        for figure, n, metric in zip(figures, counted, metrics, strict=True):
             statistic = part.statistic(metric)
             parts = [*estimate(statistic, sample.options.tail), *Readings.from_statistic(statistic)]
             figure[:, :, indices] = np.reshape(parts, (len(parts), shape[0], len(indices)))
             n[:, indices] = part.denominator(metric).reshape(shape[0], len(indices))
-    pairs = zip(rows, figures, strict=True)
-    return [_InWindows(n, Estimate(*figure[:3]), Readings(*figure[3:])) for n, figure in pairs]
+    return [
+        _InWindows(rows, n, Estimate(*figure[:3]), Readings(*figure[3:]))
+        for n, figure in zip(counted, figures, strict=True)
+    ]
 
 
 def _laid_over(sample: Sample, windows: Windows) -> Iterator[tuple[Array, Sample]]:

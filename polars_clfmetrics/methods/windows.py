@@ -29,6 +29,7 @@ _DAY = 86_400 * _SECOND
 # In nanoseconds. A unit of the calendar is some whole days, however long they are.
 _FIXED = {"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND, "m": 60 * _SECOND, "h": 3600 * _SECOND}
 _CALENDAR = ("d", "w", "mo", "q", "y")
+_LENGTHS = _FIXED | {"d": _DAY}
 _PART = r"(\d+)(ns|us|ms|mo|[smhdwqyi])"
 # Every time zone lies a multiple of this from UTC.
 _ZONE_STEP = 900 * _SECOND
@@ -52,6 +53,11 @@ class Windows(NamedTuple):
     def within(self, span: pl.Series) -> Array:
         """Which of them lie wholly between these two times."""
         return ((self.start >= span.head(1)) & (self.end <= span.tail(1))).to_numpy()
+
+    def spans_of(self, steps: "Windows") -> tuple[Array, Array]:
+        """The first of the steps that lie wholly in each, and the one after the last."""
+        first = np.searchsorted(steps.first, self.first)
+        return first, np.maximum(np.searchsorted(steps.stop, self.stop, "right"), first + 1)
 
     def take(self, is_kept: Array) -> "Windows":
         name, start, end = (column.filter(is_kept) for column in (self.name, self.start, self.end))
@@ -161,6 +167,14 @@ class Calendar:
         name = start.cast(self._name_dtype).alias("window")
         windows = Windows(name, start, end, edges["first"].to_numpy(), edges["stop"].to_numpy())
         return windows.take((start < end).to_numpy())  # clocks have skipped whole days
+
+    def seasons(self, steps: Windows) -> Array:
+        """From 0: the hour of a step that is under a day, or the weekday of one under a week."""
+        parts = _parts("every", self.every, self.time)
+        length = sum(n * _LENGTHS.get(unit, math.inf) for n, unit in parts)
+        if length >= 7 * _DAY:
+            return np.zeros(len(steps.start), int)
+        return (steps.start.dt.hour() if length < _DAY else steps.start.dt.weekday() - 1).to_numpy()
 
     def span(self, period: object) -> pl.Series:
         """The two ends of the reference period, to compare with the edges of windows."""

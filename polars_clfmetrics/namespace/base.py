@@ -66,6 +66,7 @@ ARGUMENTS = {
     "executor": "Where the files are read. By default, on threads",
     "features": "Columns that describe the rows, such as a region or an age",
     "groups": "The columns whose values are the groups",
+    "horizon": "How many windows in a row `alpha` is for",
     "maximize": "A metric, or an expression or SQL over metrics, to make as high as can be",
     "metric": "The one metric to examine",
     "min_size": "The fewest rows for a group or slice to count, or a share such as 0.02",

@@ -246,6 +246,7 @@ class ComparingMethods(Namespace[AnyFrame]):
         reference_period: tuple[Time, Time],
         until: Time | None = None,
         alpha: float = 0.05,
+        horizon: int = 30,
         by: Columns | None = None,
         margins: bool = False,
         metrics: Metrics | None = None,
@@ -281,7 +282,7 @@ class ComparingMethods(Namespace[AnyFrame]):
         [(datetime.date(2024, 1, 12), 0.0, 1.0)]
         """
         options = Options.from_arguments(locals())
-        watch = Watch(time, every, period, reference_period, alpha, until)
+        watch = Watch(time, every, period, reference_period, alpha, horizon, until)
         return monitor(self._source, y_true, Model.from_either(y_pred, y_score), watch, options)
 
     @public

@@ -82,7 +82,7 @@ def test_a_drop_raises_an_alert_and_a_rise_does_not():
     found = days([0.1] * 26 + [0.0, 0.0, 0.3, 0.3]).clf.monitor("y", "p", **DAILY)
     assert found.columns == [
         *("window", "metric", "n", "value", "value_low", "value_high", "is_reference"),
-        *("expected", "expected_low", "expected_high", "alert"),
+        *("expected", "expected_low", "expected_high", "alert", "smoothed", "sustained"),
     ]
     names = found["metric"].unique(maintain_order=True).to_list()
     assert names == ["accuracy", "precision", "recall", "selection_rate"]
@@ -184,6 +184,7 @@ def test_a_slice_without_a_reference_has_no_verdict():
         ({"every": "daily"}, "pass a length"),
         ({"time": "g"}, "holds no dates"),
         ({"time": pl.when(pl.col("w") > 1).then("day")}, "time column 'day' is null"),
+        ({"horizon": 0}, "`horizon` must be"),
         ({"alpha": 5}, "between 0 and 1"),
         ({"metrics": "fp"}, "is a count"),
     ],
@@ -261,7 +262,7 @@ def test_a_window_may_start_below_the_least_value_of_the_times_dtype():
 
 
 def counted(accuracies, rows=100_000):
-    right = np.random.default_rng(0).binomial(rows, accuracies)
+    right = np.random.default_rng(0).binomial(rows := np.array(rows), accuracies)
     sides = enumerate([rows - right, right])
     return pl.concat(pl.DataFrame({"t": range(len(n)), "y": 1, "p": p, "n": n}) for p, n in sides)
 

@@ -20,7 +20,7 @@ from polars_clfmetrics.display.text import (
     title,
 )
 from polars_clfmetrics.errors import plural
-from polars_clfmetrics.inference.alerts import FEW_STEPS
+from polars_clfmetrics.inference.baseline import FEW_STEPS
 
 _MOST = 3
 

@@ -13,7 +13,7 @@ from polars_clfmetrics.inference.design import Design
 from polars_clfmetrics.inputs.conditions import as_condition
 from polars_clfmetrics.methods.fairness import Reference
 from polars_clfmetrics.methods.monitor import Watch
-from polars_clfmetrics.methods.require import Condition, Verdict
+from polars_clfmetrics.methods.require import SIGNALS, Condition, Verdict
 from polars_clfmetrics.metrics import Metric, find_metrics, is_metric, without_bound
 from polars_clfmetrics.options import Columns, Options, Scores
 from polars_clfmetrics.sources.frames import Origin
@@ -50,7 +50,7 @@ class Requirements:
 
     @property
     def reads_alerts(self) -> bool:
-        return "alert" in self._read(*self.conditions)
+        return any(name in SIGNALS for name in self._read(*self.conditions))
 
     def checks(self, overall: Tables, sliced: Tables) -> list[Checked]:
         return [each for c in self.conditions for each in self._checks(c, overall, sliced)]
@@ -75,7 +75,7 @@ class Requirements:
         raise refusal(
             "no table of the report has all of the columns {}; a requirement can "
             "read metrics, `n`, with {groups} the columns of fairness, such as ratio, and with "
-            "{time} alert",
+            "{time} alert and sustained",
             listing(read),
         )
 
