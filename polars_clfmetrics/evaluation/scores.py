@@ -1,6 +1,6 @@
 """One model's scores, and each class against the rest, on which a score metric is defined."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from polars_clfmetrics.arrays import Array, relative
 from polars_clfmetrics.errors import Option, refusal
 from polars_clfmetrics.evaluation.classes import choose_positive
 from polars_clfmetrics.evaluation.clusters import Clusters, ways_of
-from polars_clfmetrics.evaluation.rows import PerRow, RowValues, SpilledCells, map_rows
+from polars_clfmetrics.evaluation.rows import PerRow, RowValues, SpilledCells, map_rows, reduce_rows
 from polars_clfmetrics.evaluation.sorted_scores.in_memory import ScoresInMemory
 from polars_clfmetrics.evaluation.sorted_scores.spilled import SortedScores, SpilledScores
 from polars_clfmetrics.evaluation.units import Units
@@ -145,6 +145,18 @@ class OneVsRest:
             return numbered
 
         return map_rows(bin_of_rows, self.units.slices.ids, self.score)
+
+    def bin_totals(
+        self, bins: PerRow, values: Callable[[Units, Array, Array], list[Array]]
+    ) -> Array:
+        """Sums of some values of each row's truth and score, shaped (value, slice, bin)."""
+        size = self.units.slices.size
+
+        def sums(rows: Units, bins: Array, truth: Array, score: Array) -> Array:
+            return np.array([np.bincount(bins, x, size * BINS) for x in values(rows, truth, score)])
+
+        totals = reduce_rows(sums, self.units, bins, self.truth, self.score)
+        return totals.reshape(len(totals), size, BINS)
 
     def sorted(self) -> SortedScores:
         name, spilled = self.column("score"), self.scores.spilled

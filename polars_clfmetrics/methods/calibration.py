@@ -8,14 +8,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, blocks, divide, nullable
+from polars_clfmetrics.arrays import Array, divide, nullable
 from polars_clfmetrics.errors import Message, check_choice, check_limit, refusal
 from polars_clfmetrics.evaluation.clusters import ways_of
 from polars_clfmetrics.evaluation.confusion.outcomes import Outcomes, bin_moments
 from polars_clfmetrics.evaluation.formulas import Counts
 from polars_clfmetrics.evaluation.scores import OneVsRest, bin_of
 from polars_clfmetrics.evaluation.sorted_scores.in_memory import ScoresInMemory
-from polars_clfmetrics.evaluation.sorted_scores.spilled import SortedScores
+from polars_clfmetrics.evaluation.sorted_scores.quantiles import bisect, nth_smallest
 from polars_clfmetrics.evaluation.units import Slices, Units
 from polars_clfmetrics.inference.estimate import estimates
 from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
@@ -90,43 +90,14 @@ def _by_quantile(shares: Array, sample: Sample, index: int) -> pl.DataFrame:
     """Bins with equal numbers of rows in each slice, cut where NumPy's percentiles fall."""
     ranked, sizes = OneVsRest(sample.scores, index).sorted(), sample.units.rows()
     position = (sizes[:, None] - 1) * (shares * 100 / 100)  # NumPy's own rounding
-    below, above = _nth_smallest(ranked, np.array([np.floor(position), np.ceil(position)]))
+    below, above = nth_smallest(ranked, np.array([np.floor(position), np.ceil(position)]))
     gap, fraction = above - below, position % 1
     limits = np.where(fraction < 0.5, below + gap * fraction, above - gap * (1 - fraction))
 
     def bin_of_rows(rows: ScoresInMemory) -> Array:
-        return _bisect(limits[:, 1:-1], rows.units.slices.ids, rows.score)
+        return bisect(limits[:, 1:-1], rows.units.slices.ids, rows.score)
 
     return _bins_table(*ranked.in_bins(bin_of_rows), limits, sample.inputs)
-
-
-def _nth_smallest(ranked: SortedScores, nth: Array) -> Array:
-    """`nth` counts from 0, and is shaped (..., slice, index). An empty slice gives NaN."""
-    values, sizes = np.full(nth.shape, np.nan), ranked.units.rows()
-    ends = np.cumsum(sizes)
-    for rows, are_right in ranked.whole_curves():
-        ids, scores, counts = (
-            rows.weighed_by(rows.units.n) if rows.units.measures else rows
-        ).curve()
-        reached = counts["tp"] + counts["fp"] + (ends - sizes)[ids]
-        known = np.full(len(scores) + 1, np.nan)
-        right = are_right(scores)
-        known[:-1][right] = scores[right]
-        values = np.fmin(values, known[np.searchsorted(reached, ends[:, None] - nth)])
-    return values
-
-
-def _bisect(edges: Array, ids: Array, score: Array) -> Array:
-    """How many of its slice's edges lie below each score. `edges` is shaped (slice, edge)."""
-    bits = edges.shape[1].bit_length()
-    padding = (0, 0), (1, 2**bits - 1 - edges.shape[1])
-    padded = np.pad(edges, padding, constant_values=np.inf).ravel()
-    cursor = ids << bits
-    for rows in blocks(len(score)):
-        for bit in reversed(range(bits)):
-            cursor[rows] += (padded[cursor[rows] + 2**bit] < score[rows]) << bit
-    bins: Array = cursor - (ids << bits)
-    return bins
 
 
 def _bins_table(

@@ -10,8 +10,8 @@ from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
 from polars_clfmetrics.evaluation.formulas import apply
 from polars_clfmetrics.evaluation.influence import Influence, mean_influence
 from polars_clfmetrics.evaluation.loss_sums import LossSums
-from polars_clfmetrics.evaluation.rows import PerRow, map_rows, reduce_rows
-from polars_clfmetrics.evaluation.scores import BINS, OneVsRest, ScoredClasses
+from polars_clfmetrics.evaluation.rows import PerRow, map_rows
+from polars_clfmetrics.evaluation.scores import OneVsRest, ScoredClasses
 from polars_clfmetrics.evaluation.units import Binary, Units
 from polars_clfmetrics.metrics.metric import Available, Family, Metric, Reads
 from polars_clfmetrics.metrics.score_kinds import OfScores, RowRule
@@ -123,7 +123,7 @@ class Calibration(OfScores):
 
         total, sums = (
             units.total(units.weight).astype(float)[:, None],
-            _bin_totals(one, bins, values),
+            one.bin_totals(bins, values),
         )
         gaps = beyond_rounding(divide(sums[0], total), 1)
         seen, promised = divide(sums[1:], total**2)
@@ -137,8 +137,7 @@ class Calibration(OfScores):
 
 
 def _mean_gaps(metrics: Sequence[Metric], one: OneVsRest, bins: PerRow) -> list[Array]:
-    sizes, hits, scores = _bin_totals(
-        one,
+    sizes, hits, scores = one.bin_totals(
         bins,
         lambda rows, truth, score: [rows.weight, truth * rows.weight, score * rows.weight],
     )
@@ -146,16 +145,3 @@ def _mean_gaps(metrics: Sequence[Metric], one: OneVsRest, bins: PerRow) -> list[
     gaps = apply({k: mean.ravel() for k, mean in means.items()}, [m.formula for m in metrics])
     weighed = (np.nansum(gap.reshape(sizes.shape) * sizes, axis=1) for gap in gaps)
     return [divide(total, sizes.sum(axis=1)) for total in weighed]
-
-
-def _bin_totals(
-    one: OneVsRest, bins: PerRow, values: Callable[[Units, Array, Array], list[Array]]
-) -> Array:
-    """Sums of some values of each row's truth and score, shaped (value, slice, bin)."""
-    size = one.units.slices.size
-
-    def sums(rows: Units, bins: Array, truth: Array, score: Array) -> Array:
-        return np.array([np.bincount(bins, x, size * BINS) for x in values(rows, truth, score)])
-
-    totals = reduce_rows(sums, one.units, bins, one.truth, one.score)
-    return totals.reshape(len(totals), size, BINS)
