@@ -108,6 +108,7 @@ FROM_SCORES = {
     "ks": ks,
     "log_loss": sk.log_loss,
     "brier": sk.brier_score_loss,
+    "mean_score": lambda y, score, sample_weight: np.average(score, weights=sample_weight),
     "roc_auc_fpr0.1": partial(sk.roc_auc_score, max_fpr=0.1),
     "recall_at_fpr0.01": partial(recall_at_fpr, 0.01),
     "recall_at_precision0.9": partial(recall_at_precision, 0.9),

@@ -123,6 +123,8 @@ class Forecast(NamedTuple):
 @dataclass(frozen=True)
 class Baseline:
     metric: Metric
+    # For each slice, those between which the metric drifts. See `_drift_reaches`.
+    ends: Limits
     noise: Noise
     # Each reference step's part in it. An incident has none.
     shares: Array
@@ -172,7 +174,8 @@ class Baseline:
         residuals = steps.value - level - is_seasonal * pattern.effects[:, seasons]
         leverage = np.where(is_seasonal, relative(shares, pattern.shares[:, seasons]), shares)
         own_noise = noise.at(steps, expected).variance
-        scale = _drift_scale(metric, expected, level)
+        ends = _drift_ends(metric, steps.value, shares)
+        scale = _drift_scale(ends, expected, level)
 
         # DerSimonian and Laird's estimate of what the steps vary by, beyond their own noise.
         scatter = mean(residuals**2 - own_noise * (1 - leverage), shares)
@@ -188,7 +191,7 @@ class Baseline:
         own_error = np.where(pattern.shares > 0, own_error, pattern.variance)
         seasonal_error = level_error + pattern.credibility * (own_error - error).clip(min=0)
         return cls(
-            *(metric, noise, shares, level, seasonal, level_error, seasonal_error),
+            *(metric, ends, noise, shares, level, seasonal, level_error, seasonal_error),
             *(drift, mean(own_noise, shares), df, autocorrelation),
         )
 
@@ -196,7 +199,7 @@ class Baseline:
         expected = self.seasonal[:, seasons]
         noise, scale = (
             self.noise.at(steps, expected),
-            _drift_scale(self.metric, expected, self.level),
+            _drift_scale(self.ends, expected, self.level),
         )
         # The reference's noise can hide a drift that shows in larger steps. So as their own noise
         # vanishes, they are allowed one standard error more of it.
@@ -212,7 +215,9 @@ class Baseline:
         """
         noise, t = forecast.noise, quantile(tail, self.df)
         expected, drift = noise.value, forecast.drift + forecast.error
-        by_drift = _drift_reaches(self.metric, expected, drift, t)
+        by_drift = _drift_reaches(self.ends, expected, drift, t)
+        if self.metric.drift_bounds != self.metric.bounds:  # it may only happen to lie within them
+            by_drift = np.maximum(by_drift, t * np.sqrt(drift))
         # A window that has drifted has the noise of the value that it has drifted to.
         variance = noise.variance + np.array([noise.down, noise.up]) * by_drift
         rows = noise._replace(variance=variance * (t / quantile(tail)) ** 2, bias=np.zeros(1))
@@ -277,22 +282,28 @@ def _autocorrelation(standardised: Array, count: Array, df: Array) -> Array:
     return unbiased
 
 
-def _slope(metric: Metric, level: Array) -> Array:
+def _drift_ends(metric: Metric, values: Array, shares: Array) -> Limits:
+    lowest, highest = metric.drift_bounds
+    is_outside = mean((values < lowest - ROUNDING) | (values > highest + ROUNDING), shares) > 0
+    return np.where(is_outside, -np.inf, lowest), np.where(is_outside, np.inf, highest)
+
+
+def _slope(ends: Limits, level: Array) -> Array:
     """That of the log-odds of a value between its bounds; with one bound, of the logarithm."""
-    lowest, highest = metric.bounds
+    lowest, highest = ends
     slope: Array = 1 / (level - lowest) + 1 / (highest - level)
     return slope
 
 
-def _drift_scale(metric: Metric, expected: Array, level: Array) -> Array:
+def _drift_scale(ends: Limits, expected: Array, level: Array) -> Array:
     """Drift has one variance in the log-odds. This is its variance here, over that at the level."""
-    scale = (_slope(metric, level) / _slope(metric, expected)) ** 2
+    scale = (_slope(ends, level) / _slope(ends, expected)) ** 2
     return np.where(np.isfinite(scale), scale, 1)
 
 
-def _drift_reaches(metric: Metric, expected: Array, variance: Array, t: Array) -> Array:
+def _drift_reaches(ends: Limits, expected: Array, variance: Array, t: Array) -> Array:
     """Below and above. Rates drift by factors, and so go further away from the nearer bound."""
-    (lowest, highest), slope = metric.bounds, _slope(metric, expected)
+    (lowest, highest), slope = ends, _slope(ends, expected)
     reach = t * np.sqrt(np.log1p(variance * slope**2))  # as for a lognormal with this variance
     factor = np.exp([-reach, reach])
     skewed = (factor - 1) / (1 / (expected - lowest) + factor / (highest - expected))

@@ -138,6 +138,7 @@ class ScoreColumns(ScoredClasses):
         if index is None:
             chance = self.matrix.arr.get(self.true_index(), null_on_oob=True).cast(pl.Float64)
             errors = self._by_row(squared_error) / (2 if len(self.scored) == 2 else 1)
+            score = self.matrix.arr.max().cast(pl.Float64)
             terms = {"squared_error": errors, "rank": self._by_row(true_rank)}
         else:
             # Choosing is four times as fast as casting the truth to a float, which branches.
@@ -147,7 +148,7 @@ class ScoreColumns(ScoredClasses):
             terms = {"squared_error": (score - if_true.then(1.0).otherwise(0.0)) ** 2}
         # As in scikit-learn, a probability is kept one rounding error away from 0 and 1.
         epsilon = _EPSILON.get(self.scored[index or 0].dtype.base_type(), float_info.epsilon)
-        return terms | {"true_probability": chance.clip(epsilon, 1 - epsilon)}
+        return terms | {"score": score, "true_probability": chance.clip(epsilon, 1 - epsilon)}
 
     def _by_row(self, kernel: Kernel) -> pl.Expr:
         return by_row(kernel, self.matrix, self.true_index(), len(self.scored))
@@ -233,7 +234,9 @@ def any_class(binder: Binder, y_score: Scores | None, options: Options) -> Any:
     """One of the classes that the scores are for, found without a truth."""
     if isinstance(y_score, Mapping) or options.labels:
         return next(iter(y_score if isinstance(y_score, Mapping) else options.labels or ()), None)
-    return binder.name_of("y_score", as_list(y_score)[0]) if len(as_list(y_score)) > 1 else None
+    if len(as_list(y_score)) > 1:
+        return binder.name_of("y_score", as_list(y_score)[0])
+    return True if options.positive is None else options.positive
 
 
 def as_array(scores: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array, beyond_rounding, divide, relative
+from polars_clfmetrics.arrays import ROUNDING, Array, beyond_rounding, divide, relative
 from polars_clfmetrics.evaluation.formulas import apply
 from polars_clfmetrics.evaluation.influence import Influence, mean_influence
 from polars_clfmetrics.evaluation.loss_sums import LossSums
@@ -19,7 +19,7 @@ from polars_clfmetrics.metrics.score_kinds import OfScores, RowRule
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Loss(OfScores):
-    """The mean over rows of a function of `true_probability`, `squared_error` or `rank`."""
+    """The mean of a function of a row's `score`, `true_probability`, `squared_error` or `rank`."""
 
     of_row: Callable[[Mapping[str, pl.Expr]], pl.Expr]
 
@@ -88,6 +88,35 @@ class TopK(Loss):
 
     def takes_whole_rows(self, scored: ScoredClasses | None) -> bool:
         return True
+
+
+class MeanScore(Loss):
+    """The scores can be any numbers, though most often they are probabilities."""
+
+    averages = ()
+    needs_probabilities = False
+    needs_truth = False
+
+    @property
+    def drift_bounds(self) -> tuple[float, float]:
+        return 0, 1
+
+    def family(self, *, multilabel: bool) -> Family:
+        return "other"
+
+    def class_influence(self, one: OneVsRest) -> Influence:
+        """Probabilities have the skew of a quasi-binomial proportion with their variance."""
+        units, name, (value,) = one.units, one.column(self.name), self.class_values([self], one)
+        sums = LossSums(one.scores.table, units, name, value)
+        influence = mean_influence(
+            units, one.scores.unweighted(name), value, np.zeros(1), np.ones(1)
+        )
+        binomial = value * (1 - value) * divide(units.typical(), units.total(units.weight))
+        dispersion = divide(sums.covariance(sums), binomial)
+        # Scores between 0 and 1 vary at most as much as 0s and 1s do. Others are taken for normal.
+        dispersion = np.where((dispersion > 0) & (dispersion <= 1 + ROUNDING), dispersion, 0)
+        down, up = influence.down * dispersion, influence.up * dispersion
+        return influence._replace(down=down, up=up, is_continuous=True, sums=sums)
 
 
 class Calibration(OfScores):

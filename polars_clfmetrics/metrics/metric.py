@@ -120,6 +120,7 @@ class Metric:
     is_count: ClassVar[bool] = False
     is_ratio: ClassVar[bool] = False
     needs_probabilities: ClassVar[bool] = False
+    needs_truth: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.is_checked or self.reads_scores:
@@ -174,6 +175,11 @@ class Metric:
         if self.higher_is_better is None or self.is_two_sided:
             return ["low", "high"]
         return ["low" if self.higher_is_better else "high"]
+
+    @property
+    def drift_bounds(self) -> tuple[float, float]:
+        """Those between which its log-odds drift from day to day, if its values lie there."""
+        return self.bounds
 
     def harm(self, change: pl.Expr) -> pl.Expr:
         """How bad a change in it is. Where neither way is better, any change is."""

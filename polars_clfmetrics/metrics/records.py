@@ -28,7 +28,7 @@ from polars_clfmetrics.metrics.label_kinds import (
     Ratio,
     WeightedKappa,
 )
-from polars_clfmetrics.metrics.losses import Calibration, Loss, TopK
+from polars_clfmetrics.metrics.losses import Calibration, Loss, MeanScore, TopK
 from polars_clfmetrics.metrics.metric import Metric
 from polars_clfmetrics.metrics.ranking import Peak, Ranking, RocAuc
 
@@ -159,7 +159,7 @@ def top_k(k: float) -> Metric:
 def _loss(
     kind: type[Loss], name: str, of_row: Callable[[Mapping[str, pl.Expr]], pl.Expr], **details: Any
 ) -> Metric:
-    terms = {term: pl.col(term) for term in ("true_probability", "squared_error", "rank")}
+    terms = {term: pl.col(term) for term in ("score", "true_probability", "squared_error", "rank")}
     return kind(name, of_row(terms), of_row=of_row, **details)
 
 
@@ -244,6 +244,8 @@ OF_SCORES: tuple[Metric, ...] = (
           about="mean of −ln(probability given to the truth)"),
     _loss(Loss, "brier", itemgetter("squared_error"), bounds=(0, 2), **_LOWER,
           about="mean squared error of the probabilities"),
+    _loss(MeanScore, "mean_score", itemgetter("score"), **_NEITHER,
+          about="mean of the scores, to set beside `prevalence`; it needs no truth"),
     Calibration("ece", (pl.col("observed") - pl.col("mean_score")).abs(), **_UNIT, **_LOWER,
                 about="mean gap between score and outcome, in 10 equal-width bins"),
     _fit("calibration_slope", pl.col("slope"), has_slope=True,

@@ -167,5 +167,10 @@ def check_group_metrics(metrics: Sequence[Metric], inputs: Inputs, method: str) 
         metric.check_is_rate(method)
         if inputs.options.labels is None and not inputs.labels.multilabel:
             metric.check_can_differ()
-        if inputs.roles.y_true is None and not metric.is_same(selection_rate):
-            raise refusal("without {y_true}, the only metric is 'selection_rate'")
+        if (
+            inputs.roles.y_true is None
+            and metric.needs_truth
+            and not metric.is_same(selection_rate)
+        ):
+            fault = "{!r} needs {y_true}; without it, ask for 'selection_rate', or 'mean_score'"
+            raise refusal(fault + " of {y_score}", metric.name)

@@ -17,6 +17,7 @@ OF_SCORES = [n for n in NAMES if n.startswith((*FROM_SCORES, "top3"))]
 COUNTS = ["tp", "fp", "fn", "tn", "support", "dropped"]
 FORMS = {"binary": 2, "multiclass": 4, "multilabel": 3}
 METHODS = ["summary", "report", "fairness", "disparity", "compare", "worst_slices", "expression"]
+UNDIRECTED = ("prevalence", "calibration", "mean_score")
 LOWER_IS_BETTER = tuple(m.name for m in TABLE if m.higher_is_better is False)
 
 
@@ -63,7 +64,7 @@ def reason(method, form, name):
         return "describes a slice, not a class"
     if method in ("fairness", "disparity", "compare", "worst_slices") and name in COUNTS:
         return "is a count, which grows with the rows"
-    if method == "worst_slices" and name.startswith(("prevalence", "calibration")):
+    if method == "worst_slices" and name.startswith(UNDIRECTED):
         return "neither good nor bad|needs multilabel"
     if method == "worst_slices" and "_at_100" in name:
         return "takes a larger share of a smaller slice"
@@ -189,7 +190,7 @@ def test_every_metric_in_a_leaderboard_and_over_time(form):
     rows = found.filter(window=3).with_columns(g=pl.lit("b")).to_dicts()
     for models in ("pq", "st"):
         ranked = [n for n in names if (n in OF_SCORES) == (models == "st")]
-        ranked = [n for n in ranked if not n.startswith(("prevalence", "calibration"))]
+        ranked = [n for n in ranked if not n.startswith(UNDIRECTED)]
         board = df.clf.leaderboard("y", [*models], by="g", metrics=ranked, **options)
         rows += board.filter(model=models[0]).to_dicts()
     for row in rows:

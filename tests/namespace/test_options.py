@@ -113,7 +113,7 @@ grid = pytest.mark.parametrize(
 
 def figures(table):
     """The values, without the limits and tests that weights change in ways of their own."""
-    tests = pl.selectors.matches("_low$|_high$|^p_|^weight_sq$|^expected$")
+    tests = pl.selectors.matches("_low$|_high$|^p_|^weight_sq$|^expected$|^smoothed$")
     return table.select(
         (pl.selectors.float() | pl.selectors.by_name("support", require_all=False)) - tests
     )
