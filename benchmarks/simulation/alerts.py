@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 
 from benchmarks.simulation import rivals
 from benchmarks.simulation.clusters import rates_of, sizes_of
@@ -14,6 +14,8 @@ from benchmarks.simulation.harness import family
 
 HORIZON = 30
 MONDAY = np.datetime64(date(2024, 1, 1))
+# Of the scores' log-odds. Calibrated scores with this spread make about 10% errors.
+SPREAD = 2.5
 SIGNALS = ("alert", "sustained")
 ACCURACY = {"metrics": "accuracy"}
 
@@ -159,6 +161,55 @@ def alerts():
         for rate, least in [(0.12, 0.9), (0.11, 0.45)]:
             name = f"a lasting rise to {rate:.0%}, {reference} days of reference"
             yield name, partial(lasting, rate, least, reference)
+
+
+@family
+def score_alerts():
+    """Scores whose log-odds are normal, as stored counts of 60 values. There are no labels."""
+
+    def scored(rows, effects, spreads, reference, options, rng, trials):
+        edges = -3.2 + spreads[0] * np.linspace(-4, 4, 61)
+
+        def tables(trials):
+            centres = -3.2 + day_effects((trials, len(spreads)), rng, **effects)
+            centres += np.where(np.broadcast_to(rows, len(spreads)) == 600, 0.4, 0)  # weekends
+            below = ndtr((edges[1:-1] - centres[..., None]) / np.array(spreads)[:, None])
+            counts = rng.multinomial(rows, np.diff(below, prepend=0, append=1))
+            return cells(counts, s=expit((edges[:-1] + edges[1:]) / 2))
+
+        return watched(tables, trials, reference, y_true=None, y_score="s", count="n", **options)
+
+    def quiet(kind, most, rows, effects, reference, options, rng, trials):
+        spreads = np.full(reference + 90, SPREAD)
+        found = scored(rows, effects, spreads, reference, options, rng, trials)
+        yield from false_alerts(kind, found, most)
+
+    def wider(spread, reference, rng, trials):
+        spreads = np.repeat([spread, 1.5 * spread], [reference, 1])
+        # By default, the two limits of the mean score take the rest of alpha.
+        found = scored(
+            2000, {}, spreads, reference, {"metrics": "psi", "alpha": 0.05 / 3}, rng, trials
+        )
+        yield "half as wide again, caught", found["alert"].mean(), {"least": 0.95}
+
+    for reference, metrics in product((28, 90), ("psi", "mean_score")):
+        days = reference + 90
+        kinds = {
+            "plain noise": (0.065, 2000, {"spread": 0}),
+            "day effects": (0.065, 2000, {}),
+            "weekends": (0.065, weekly(days, 2000, 600), {}),
+            "growth": (0.065, growing(reference, days), {}),
+            "autocorrelation 0.7": (0.1, 2000, {"autocorrelation": 0.7}),
+            "t(4) tails": (0.14, 2000, {"df": 4}),
+            "day effects of 0.25": (0.065, 2000, {"spread": 0.25}),
+            "100 rows a day": (0.065, 100, {}),
+        }
+        for kind, setting in kinds.items():
+            run = partial(quiet, f"{metrics}, {kind}", *setting, reference, {"metrics": metrics})
+            yield f"{metrics}, {kind}, {reference} days of reference", run
+    for reference, spread in product((28, 90), (1, 1.5, SPREAD)):
+        name = f"a spread of {spread} grows by half, {reference} days of reference"
+        yield name, partial(wider, spread, reference)
 
 
 @family

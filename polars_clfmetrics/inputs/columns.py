@@ -74,6 +74,7 @@ class Roles:
     keeps_squares: bool = False
     # False for a method that can do without `y_true`, as an audit of selection rates can.
     needs_truth: bool = True
+    has_reference_period: bool = False
 
     def named(self, options: Options) -> list[tuple[str, pl.Expr]]:
         """Every column that the user named, beside its role."""
@@ -141,6 +142,7 @@ class Inputs:
             scores=self.scores.get(model),
             multilabel=self.labels.multilabel,
             drops_rows=self.options.nulls == "drop",
+            reference_period=self.roles.has_reference_period,
         )
 
 

@@ -15,10 +15,11 @@ from polars_clfmetrics.inference.baseline import FEW_STEPS, LEAST_STEPS, Reading
 from polars_clfmetrics.inference.estimate import estimate
 from polars_clfmetrics.inference.intervals import Estimate
 from polars_clfmetrics.inputs.checks import rows_in
-from polars_clfmetrics.inputs.columns import Model, Roles
+from polars_clfmetrics.inputs.columns import Inputs, Model, Roles
 from polars_clfmetrics.methods.summary import asked_or
 from polars_clfmetrics.methods.windows import Calendar, Duration, Windows
 from polars_clfmetrics.metrics import Metric
+from polars_clfmetrics.metrics.metric import Evidence
 from polars_clfmetrics.options import Column, Columns, Options, check_fraction, check_whole
 from polars_clfmetrics.pipeline.driver import run
 from polars_clfmetrics.pipeline.plans import for_metrics
@@ -28,6 +29,7 @@ from polars_clfmetrics.sources.frames import Out, Source
 
 _FOR_A_CLASS = ("accuracy", "precision", "recall", "selection_rate")
 _FOR_ALL_CLASSES = ("accuracy", "f1_macro")
+_FOR_SCORES = ("mean_score", "psi")
 # A window with less than this share of the rows of the reference's smallest cannot pass.
 _STUB = 0.25
 MOST_HORIZON = 10_000_000
@@ -62,25 +64,30 @@ def monitor(
     check_whole("horizon", watch.horizon, least=1, most=MOST_HORIZON)
     calendar = Calendar.from_column(source.field("time", watch.time), watch.every, watch.period)
     calendar, span = calendar.ending_at(watch.until), calendar.span(watch.reference_period)
-    roles = Roles(y_true, [model], when=("time", calendar.grain), needs_truth=False)
+    when = "time", calendar.grain
+    roles = Roles(y_true, [model], when=when, needs_truth=False, has_reference_period=True)
     inputs = source.describe(roles, options)
-    planned = asked_or(inputs, ["selection_rate"] if y_true is None else _FOR_ALL_CLASSES)
+    planned = _watched(inputs, has_positive=False)
     check_group_metrics(planned, inputs, "monitor")
     # Each window has an equal share of the chance of a false alert, and so has each grouping.
     alpha = watch.alpha / watch.horizon / 2 ** (len(inputs.by.names) * options.margins)
 
     def table(sample: Sample) -> pl.DataFrame:
-        metrics = (
-            asked_or(inputs, _FOR_A_CLASS)
-            if y_true is not None and sample.has_positive
-            else planned
-        )
+        metrics = _watched(inputs, has_positive=sample.has_positive)
         check_listed_average(metrics, sample)
         return _table(sample, metrics, calendar, span, alpha)
 
     return run(
         source, inputs, partial(for_metrics, planned), table, select=partial(_in_time, calendar)
     )
+
+
+def _watched(inputs: Inputs, *, has_positive: bool) -> list[Metric]:
+    if inputs.roles.y_true is not None:
+        return asked_or(inputs, _FOR_A_CLASS if has_positive else _FOR_ALL_CLASSES)
+    (model,) = inputs.roles.models
+    of_labels = ["selection_rate"] if has_positive or model.y_pred is not None else []
+    return inputs.options.metrics_or(*of_labels, *(_FOR_SCORES if inputs.scores else ()))
 
 
 def _in_time(calendar: Calendar, cells: pl.DataFrame) -> pl.DataFrame:
@@ -103,9 +110,13 @@ def _table(
     is_reference = windows.within(span)
     if len(sample.table):
         _check_reference(sample, steps, span, is_reference)
+    timeline = Timeline(calendar.seasons(steps), steps.within(span), *windows.spans_of(steps))
+    reference = steps.take(timeline.is_reference)
+    metrics = [
+        metric.against(partial(_evidence_in, reference, sample, metric)) for metric in metrics
+    ]
     in_windows = _in_windows(sample, metrics, windows)
     in_steps = in_windows if steps is windows else _in_windows(sample, metrics, steps)
-    timeline = Timeline(calendar.seasons(steps), steps.within(span), *windows.spans_of(steps))
     charts = [
         Charts(metric, timeline, of_steps.readings, of_windows.readings, is_reference)
         for metric, of_steps, of_windows in zip(metrics, in_steps, in_windows, strict=True)
@@ -164,6 +175,11 @@ def _check_reference(sample: Sample, steps: Windows, span: pl.Series, is_referen
         raise refusal("no whole {period} fits in {reference_period}; lengthen that")
 
 
+def _evidence_in(steps: Windows, sample: Sample, metric: Metric) -> Evidence:
+    inside, _ = steps.find(_grains(sample.table).to_numpy())
+    return sample.take(inside).evidence(metric)
+
+
 def _in_windows(sample: Sample, metrics: Sequence[Metric], windows: Windows) -> list[_InWindows]:
     shape = sample.slices.size, len(windows.name)
     figures = np.zeros((len(metrics), len(Estimate._fields) + len(Readings._fields), *shape))
@@ -193,9 +209,8 @@ def _laid_over(sample: Sample, windows: Windows) -> Iterator[tuple[Array, Sample
         indices, units, ids, width = [], [], [], 0
         for layer in range(layers.start, layers.stop):
             in_layer = np.arange(layer, len(windows.name), depth)
-            window = np.searchsorted(windows.first[in_layer], grain, "right") - 1
-            inside = np.flatnonzero((window >= 0) & (grain < windows.stop[in_layer][window]))
-            ids.append(window[inside] + width)
+            inside, window = windows.find(grain, in_layer)
+            ids.append(window + width)
             units.append(inside)
             indices.append(in_layer)
             width += len(in_layer)

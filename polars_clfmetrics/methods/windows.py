@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_clfmetrics.arrays import Array
+from polars_clfmetrics.arrays import Array, Index
 from polars_clfmetrics.errors import Example, Message, Option, check_limit, refusal
 from polars_clfmetrics.inputs.fields import Field
 
@@ -53,6 +53,13 @@ class Windows(NamedTuple):
     def within(self, span: pl.Series) -> Array:
         """Which of them lie wholly between these two times."""
         return ((self.start >= span.head(1)) & (self.end <= span.tail(1))).to_numpy()
+
+    def find(self, grains: Array, among: Index = slice(None)) -> tuple[Array, Array]:
+        """Which of the grains lie in these windows, which do not overlap, and in which of them."""
+        window = np.searchsorted(self.first[among], grains, "right") - 1
+        stops = np.append(self.stop[among], np.iinfo(np.int64).min)  # the last is for −1
+        inside = np.flatnonzero(grains < stops[window])
+        return inside, window[inside]
 
     def spans_of(self, steps: "Windows") -> tuple[Array, Array]:
         """The first of the steps that lie wholly in each, and the one after the last."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from polars_clfmetrics.errors import InputError, listing, refusal
 from polars_clfmetrics.metrics.metric import Metric
-from polars_clfmetrics.metrics.records import NUMBERED, TABLE
+from polars_clfmetrics.metrics.records import NUMBERED, PSI, TABLE
 
-_BY_NAME = {name: metric for metric in TABLE for name in (metric.name, *metric.aliases)}
+_BY_NAME = {name: metric for metric in (*TABLE, PSI) for name in (metric.name, *metric.aliases)}
 
 
 def find_metrics(asked: str | Metric | Sequence[str | Metric]) -> list[Metric]:

@@ -1,6 +1,6 @@
 """`Metric`: the kind that users make, a formula for one class. The other kinds override it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import reduce
 from math import inf
@@ -33,8 +33,11 @@ from polars_clfmetrics.evaluation.scores import ScoredClasses, ScoreTable
 
 Average: TypeAlias = Literal["positive", "macro", "weighted", "micro", "samples", "ovo"]
 # What a kind has the rows reduced to. For labels: confusion cells, or only the slices' sizes.
-# For scores: their order, in each class or pair of classes; sums of losses; or each row's own.
-Reads: TypeAlias = Literal["cells", "sizes", "order", "pairs", "losses", "scores", "log-odds"]
+# For scores: their order, in each class or pair of classes; sums of losses; each row's own; or,
+# for quantiles, both their order and each row's own.
+Reads: TypeAlias = Literal[
+    "cells", "sizes", "order", "pairs", "losses", "scores", "log-odds", "quantiles"
+]
 Evidence: TypeAlias = Confusion | Outcomes | ScoreTable
 
 # The interval methods each name the families of metric that they are for.
@@ -62,6 +65,7 @@ class Available(NamedTuple):
     multilabel: bool = False
     thresholds: bool = False
     drops_rows: bool = False
+    reference_period: bool = False
 
     @property
     def class_scores(self) -> bool:
@@ -150,6 +154,10 @@ class Metric:
 
     def of_class(self, label: Any) -> Self:
         return replace(self, label=label, is_checked=True)
+
+    def against(self, reference: Callable[[], Evidence]) -> Self:
+        """With what it needs to know of the reference period's rows, if anything."""
+        return self
 
     def is_same(self, other: "Metric") -> bool:
         """Whether the two compute one thing. A name proves nothing."""

@@ -31,6 +31,7 @@ from polars_clfmetrics.metrics.label_kinds import (
 from polars_clfmetrics.metrics.losses import Calibration, Loss, MeanScore, TopK
 from polars_clfmetrics.metrics.metric import Metric
 from polars_clfmetrics.metrics.ranking import Peak, Ranking, RocAuc
+from polars_clfmetrics.metrics.stability import Stability
 
 _total = tp + fp + fn + tn
 _right, _wrong = pl.col("right"), pl.col("wrong")
@@ -258,6 +259,15 @@ OF_SCORES: tuple[Metric, ...] = (
 
 
 TABLE = (*OF_LABELS, *OF_SCORES)
+
+# It stands apart, as only `monitor` has a reference period.
+PSI = Stability(
+    "psi",
+    (_share - pl.col("expected")) * (_share / pl.col("expected")).log(),
+    about="population stability index of the scores, over the reference's deciles",
+    bounds=(0, inf),
+    **_LOWER,
+)
 
 _WHOLE, _SHARE = r"([1-9]\d*)", r"(0\.\d*[1-9]\d*|1(?:\.0+)?|[1-9](?:\.\d+)?e-0*[1-9]\d?)"
 

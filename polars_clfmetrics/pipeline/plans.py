@@ -77,6 +77,10 @@ class _Needs:
         self.keys |= scores.truth_and_score(index)
         self.by_row.append(scores.column("score", index))
 
+    def add_quantiles(self, metric: Metric, scores: ScoreColumns, index: int | None) -> None:
+        self.add_order(metric, scores, index)
+        self.add_scores(metric, scores, index)
+
     def add_log_odds(self, metric: Metric, scores: ScoreColumns, index: int | None) -> None:
         self.add_scores(metric, scores, index)
         self.fitted.append(scores.column("score", index))
@@ -122,6 +126,7 @@ _ADDERS: dict[Reads, Callable[[_Needs, Any, ScoreColumns, int | None], None]] = 
     "pairs": _Needs.add_pairs,
     "scores": _Needs.add_scores,
     "log-odds": _Needs.add_log_odds,
+    "quantiles": _Needs.add_quantiles,
     "losses": _Needs.add_losses,
 }
 

@@ -66,6 +66,10 @@ SLOW = [
     ("alerts", "rolling weeks, autocorrelation 0.7, 90 days of reference", 300),
     ("alerts", "15% errors on night 365, 28 days of reference", 300),
     ("alerts", "a lasting rise to 11%, 28 days of reference", 600),
+    ("score_alerts", "psi, weekends, 28 days of reference", 120),
+    ("score_alerts", "psi, day effects of 0.25, 90 days of reference", 120),
+    ("score_alerts", "mean_score, day effects of 0.25, 28 days of reference", 300),
+    ("score_alerts", "a spread of 2.5 grows by half, 28 days of reference", 120),
     ("cluster_alerts", "4 of 20 clusters break", 100),
     ("cluster_alerts", "100 clusters of about 20, correlation 0.1", 100),
 ]
