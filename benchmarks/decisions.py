@@ -54,7 +54,7 @@ def monitor():
     def same_accuracy(ours, days):
         rolled = days.group_by_dynamic("day", every="1d", period="28d")
         mean = (pl.col("accuracy") * pl.col("n")).sum() / pl.sum("n")
-        return ours.filter(metric="accuracy")["value"], rolled.agg(mean)["accuracy"]
+        return ours.filter(metric="accuracy")["value"], rolled.agg(mean)["accuracy"][:-27]
 
     for kind, rows in {"eager": df, "lazy": df.lazy()}.items():
         yield race(
@@ -66,5 +66,5 @@ def monitor():
                 )
             },
             agree=same_accuracy,
-            within=1.3,
+            within=1.2,
         )

@@ -113,6 +113,7 @@ SECTIONS = {
     "variances": lambda: cited(citations.OF_CLUSTERS),
     "differences": lambda: cited(citations.OF_DIFFERENCES),
     "choices": lambda: cited(citations.OF_CHOICES),
+    "alerts": lambda: cited(citations.OF_ALERTS),
     "class metrics": lambda: metrics(reads_scores=False, has_classes=True),
     "slice metrics": lambda: metrics(reads_scores=False, has_classes=False),
     "score metrics": lambda: metrics(reads_scores=True),

@@ -137,7 +137,10 @@ def probabilities():
         draw = partial(calibrated, prevalence, 1.5, slope)
         options = {"is_sparse": rows * prevalence < 5, "known": {"ece": 0} if slope == 1 else {}}
         name = f"{rows} rows, prevalence {prevalence}, {'calibrated' if slope == 1 else 'too sure'}"
-        yield name, partial(covered, draw, rows, ["log_loss", "brier", "ece", "mean_score"], **options)
+        yield (
+            name,
+            partial(covered, draw, rows, ["log_loss", "brier", "ece", "mean_score"], **options),
+        )
 
 
 @family

@@ -131,7 +131,8 @@ COMMANDS = {
         [
             f"{_PAYMENTS} --time day --every 1w --reference-period 2024-01-01,2024-03-01",
             f"{_PAYMENTS} --time day --every 1d --reference-period 2024-01-01,2024-03-01 "
-            "--metrics fpr --require 'NOT alert' --require-where 'window = MAX(window)'",
+            "--until 2024-03-15 --require 'NOT alert AND NOT sustained' "
+            "--require-where 'window = MAX(window)'",
         ],
     ),
     "explain-change": Command(

@@ -111,7 +111,7 @@ class Charts:
         parts += [weight * part for part in (noise.down, noise.up, noise.bias)]
         usual, noise_variance, drift, down, up, bias = _recent_means(parts)
 
-        # The variance of an EWMA of an AR(1) series, over that of one step (Schmid, 1997).
+        # The variance of an EWMA of an AR(1) series, over that of one step (Zhang, 1998).
         memory = baseline.autocorrelation * (1 - SMOOTHING)
         kept = SMOOTHING / (2 - SMOOTHING) * (1 + memory) / (1 - memory) / usual**2
         moves = SMOOTHING * down / usual, SMOOTHING * up / usual

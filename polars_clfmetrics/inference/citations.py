@@ -191,7 +191,31 @@ SADDLEPOINT = Citation(
     our_own="Its use on influences, and the effective counts for `weight` and `cluster`",
 )
 
+SHEWHART = Citation(
+    "Shewhart's control chart, with DerSimonian and Laird's variance between windows",
+    "`alert`",
+    "Shewhart (1931), Economic Control of Quality of Manufactured Product; "
+    "DerSimonian and Laird (1986), Controlled Clinical Trials 7:177",
+    'statsmodels `combine_effects(method_re="dl")` gives the variance',
+    "The skew of the limits, and the allowance for windows that outgrow the reference",
+)
+EWMA = Citation(
+    "The EWMA control chart, with the variance of an AR(1) series",
+    "`smoothed` and `sustained`",
+    "Roberts (1959), Technometrics 1:239; Lucas and Saccucci (1990), Technometrics 32:1; "
+    "Zhang (1998), Technometrics 40:24",
+    "Polars `ewm_mean(alpha=0.15, adjust=False)` from `expected`, for accuracy on equal windows",
+    "The bound on what one window counts for",
+)
+STABILITY = Citation(
+    "The population stability index",
+    "`psi`",
+    "Yurdakul and Naranjo (2020), Journal of Risk Model Validation 14(4):89",
+    our_own="An empty bin has half a row",
+)
+
 # In the order of the manual.
 OF_CLUSTERS = (CR2, LINEARISED, TWO_WAY)
 OF_DIFFERENCES = (FISHER, MOVER, MOVER_RATIO, GROUPS, MCNEMAR, PAIRED_DELONG, PAIRED)
 OF_CHOICES = (HOLM, HSU, LEARN_THEN_TEST, SADDLEPOINT)
+OF_ALERTS = (SHEWHART, EWMA, STABILITY)

@@ -261,16 +261,20 @@ class ComparingMethods(Namespace[AnyFrame]):
     ) -> AnyFrame:
         """Metrics over time against a reference period, one row for each slice, metric and window.
 
-        Columns: the slice keys, `window, metric, n, value, is_reference, expected, alert`, with
-        `_low` and `_high` after `value` and `expected`. `window` is the window's start.
+        Columns: the slice keys, `window, metric, n, value, is_reference, expected, alert, smoothed,
+        sustained`, with `_low` and `_high` after `value` and `expected`. `window` is its start.
 
         `every` and `period` lay windows over `time` as they do in `group_by_dynamic`.
         `reference_period` is a start and an end, the end left out. `alert` is true where a window
-        is worse than noise and the reference's own variation allow, and `alpha` is the chance of
-        any false alert in the call. A window without rows has a null value and a null alert.
+        is worse than the reference allows, given its size and its weekday or hour. `smoothed` is
+        an exponentially weighted mean of the recent windows, and `sustained` is true where that is
+        worse than the reference allows; one bad window does not set it. Each is null for a window
+        that could not be checked. For each, `alpha` is the chance of any false one in `horizon`
+        windows in a row, over all metrics and slices.
 
         The metrics are by default accuracy, with precision, recall and selection rate if there is
-        a positive class, and otherwise macro F1. With `y_true=None` it watches the selection rate.
+        a positive class, and otherwise macro F1. With `y_true=None` it watches the selection rate
+        of `y_pred`, and the `mean_score` and `psi` (population stability index) of `y_score`.
 
         >>> day = pl.date_range(pl.date(2024, 1, 1), pl.date(2024, 1, 12), eager=True)
         >>> df = pl.DataFrame({"day": day, "p": [1] * 11 + [0], "y": 1, "n": 500})

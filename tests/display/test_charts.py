@@ -231,6 +231,20 @@ def test_intervals_and_both_fairness_lines_are_drawn():
         curve.clf.plot.curve("threshold", "f1")
 
 
+def test_a_sustained_change_is_marked_on_the_smoothed_line():
+    df = DF.with_columns(
+        p=pl.when(pl.col("day") >= date(2024, 1, 6)).then(1 - pl.col("y")).otherwise("y")
+    )
+    windows = WINDOWS | {"reference_period": ("2024-01-01", "2024-01-06")}
+    table = df.clf.monitor("y", "p", **windows, metrics="accuracy")
+    marks = re.findall(
+        r'aria-label="[^"]*smoothed[^"]*"[^>]*"point"[^>]*fill="#1f2933"',
+        drawn(table.clf.plot.monitor()),
+    )
+    assert len(marks) == table["sustained"].sum() > 0
+    assert "smoothed" not in drawn(table.drop("smoothed", "sustained").clf.plot.monitor())
+
+
 def test_an_alert_is_marked():
     df = DF.with_columns(p=pl.when(day=date(2024, 1, 9)).then(1 - pl.col("y")).otherwise("y"))
     chart = df.clf.monitor("y", "p", **WINDOWS, metrics="accuracy").clf.plot.monitor()

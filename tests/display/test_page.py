@@ -294,6 +294,20 @@ def test_rows_without_a_time_are_said_to_be_left_out():
     assert "None was dropped" not in audited
 
 
+def test_a_slow_decline_is_told_and_fails_its_gate_though_no_window_alerts():
+    t, p = np.indices((60, 2)).reshape(2, -1)
+    errors = np.where(t < 30, 100, 120)
+    df = pl.DataFrame({"t": t, "y": 1, "p": p, "n": np.where(p, 1000 - errors, errors), "z": 0})
+    options = NIGHTLY | {"require": "NOT sustained", "require_where": "metric = 'accuracy'"}
+    page = df.clf.html_report("y", "p", count="n", by="z", **options)
+    worst = text_of(page, "worst")
+    assert "no window raised an alert. Accuracy showed a sustained change in" in worst
+    assert "starting 59, it was 0.880 when smoothed" in worst
+    assert "Single slices showed a sustained change" in worst
+    assert "The change is sustained, at 0.88" in text_of(page, "verdict")
+    assert "The EWMA control chart" in text_of(page, "methods")
+
+
 def test_alerts_in_a_slice_alone_are_told():
     df = last_day_broken().with_columns(
         p=pl.when(t=39, shop=0).then(pl.row_index() % 3 % 2).otherwise("p")

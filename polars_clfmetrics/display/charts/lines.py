@@ -7,6 +7,7 @@ from polars_clfmetrics.display.charts.marks import MOST_LINES, MOST_PANELS, Axis
 from polars_clfmetrics.display.results import Result, keep
 from polars_clfmetrics.display.text import texts
 from polars_clfmetrics.evaluation.formulas import OUTCOMES, fn, fp, tn, tp
+from polars_clfmetrics.methods.require import SIGNALS
 from polars_clfmetrics.metrics import find_metrics
 
 _UNIT = [0, 1]
@@ -108,18 +109,26 @@ def monitor(table: pl.DataFrame) -> Chart:
     result, metrics = Result.of(table, "monitor"), texts(table["metric"])
     data = table.select(
         *("n", "is_reference", "expected", "expected_low", "expected_high", "alert"),
+        pl.selectors.by_name("smoothed", "sustained", require_all=False),
         panel=metrics + ", " + result.names() if result.keys else metrics,
         name=pl.lit(""),
         x="window",
         **result.estimates("value"),
     )
+    raised = pl.sum_horizontal(pl.selectors.by_name(SIGNALS, require_all=False).sum())
     data, notes = keep(
-        data, "panel", MOST_PANELS, -pl.col("alert").sum().cast(pl.Int64), "charts with most alerts"
+        data, "panel", MOST_PANELS, -raised.cast(pl.Int64), "charts with most alerts"
     )
     data, more = _latest(data, data["panel"].n_unique())
-    about = "The grey band is the range expected from the reference period. A diamond is an alert."
+    about = [
+        "The grey band is the range expected from the reference period. A diamond is an alert."
+    ]
+    if "smoothed" in data:
+        about.append(
+            "The dark line is the smoothed value, with squares where a change is sustained."
+        )
     name = data["panel"][0] if data["panel"].n_unique() == 1 else None
-    heading = Heading(f"{name or 'Metrics'} over time", [about, *notes, *more])
+    heading = Heading(f"{name or 'Metrics'} over time", [*about, *notes, *more])
     is_few = data["x"].n_unique() <= _FEW_POINTS / 3
     return marks.lines(data, heading, Axis(None), Axis(metrics[0] if name else None), points=is_few)
 

@@ -24,6 +24,11 @@ _DRAWING_ONLY = {
 # Altair saves a chart's JSON inside a script element, which `</` or `<!` could end. An invisible
 # word joiner parts those two signs, and the chart takes it out of its data again when it draws.
 _MARKUP, _JOINER = "<([/!])", "\u2060"
+# For each of monitor's verdicts: the value that it marks, and how.
+_SIGNAL_MARKS: dict[str, tuple[str, dict[str, Any]]] = {
+    "sustained": ("smoothed", {"shape": "square", "size": 36, "color": INK}),
+    "alert": ("value", {"shape": "diamond", "size": 80, "color": ORANGE}),
+}
 _DAY = 86_400_000
 
 
@@ -189,6 +194,7 @@ def lines(
     """A line for each `name`, through its `x` and `value`, with any `low` to `high` around it.
 
     With `expected_low` and `expected_high` it has a grey band too, and a mark at each `alert`.
+    `smoothed` adds a dark line, with a mark where it is `sustained`.
     """
     data, x = _along(data.with_row_index("order"), across)
     data = data.with_columns(label=shortened(data["name"], 40))
@@ -234,10 +240,16 @@ def lines(
         line.encode(y("value"), order="order:Q"),
         base.mark_circle(size=36).encode(y("value"), opacity=is_seen, tooltip=tooltip(data)),
     ]
-    if is_watched and data["alert"].any():
-        alerts = alt.Chart().transform_filter("datum.alert")
-        marked = alerts.mark_point(shape="diamond", size=80, color=ORANGE, filled=True, opacity=1)
-        layers.append(marked.encode(x, y("value"), tooltip=tooltip(data)))
+    if "smoothed" in data and data["smoothed"].count():
+        trend = alt.Chart().mark_line(
+            color=INK, strokeWidth=1.5, invalid="break-paths-show-domains"
+        )
+        layers.append(trend.encode(x, y("smoothed")))
+    for signal, (height_of, look) in _SIGNAL_MARKS.items():
+        if signal in data and height_of in data and data[signal].any():
+            raised = alt.Chart().transform_filter(f"datum.{signal}")
+            marked = raised.mark_point(filled=True, opacity=1, **look)
+            layers.append(marked.encode(x, y(height_of), tooltip=tooltip(data)))
     height = 200 if is_watched else 300
     return finish(alt.layer(*layers).properties(width=WIDTH, height=height), data, heading)
 

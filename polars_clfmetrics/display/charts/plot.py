@@ -65,7 +65,7 @@ class Plot:
         return estimates.leaderboard(self._table)
 
     def monitor(self) -> Chart:
-        """Each metric over time, with its expected range and its alerts."""
+        """Each metric over time, with its expected range, its alerts and any sustained change."""
         return lines.monitor(self._table)
 
     def explain_change(self, metric: str | None = None) -> Chart:

@@ -128,6 +128,9 @@ def _uses(found: Findings) -> Iterator[_Use]:
             yield _Use(method_for(observed, design).citation, "calibration bins")
     if any("p_value" in table for _, table in tables):
         yield _Use(citations.HOLM, "all the gaps of a table")
+    if "monitor" in found.overall:
+        yield _Use(citations.SHEWHART, "alerts")
+        yield _Use(citations.EWMA, "sustained changes")
     if "worst_slices" in found.overall:
         yield _Use(citations.FISHER, "the worst slices, with the Bonferroni correction")
     for citation in design.citations:

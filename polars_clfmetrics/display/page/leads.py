@@ -88,8 +88,19 @@ def _alerts(found: Findings) -> Lead:
             f"At the furthest it was {value}, where {usual} is expected."
         )
     sentences = sentences or ["Over all rows together, no window raised an alert."]
-    if "monitor" in found.sliced and (alerts := found.sliced["monitor"]["alert"].sum()):
-        sentences.append(f"Single slices raised {plural(int(alerts), 'alert')}.")
+    for rows in watched.filter("sustained").partition_by("metric", maintain_order=True):
+        last = rows.tail(1)
+        smoothed = last.select(shown(rows, "smoothed")[0]).item()
+        sentences.append(
+            f"{title(rows['metric'][0])} showed a sustained change in {plural(len(rows), 'window')}"
+            f". In the last of them, starting {texts(last['window'])[0]}, it was {smoothed} when "
+            "smoothed."
+        )
+    if (sliced := found.sliced.get("monitor")) is not None:
+        if alerts := int(sliced["alert"].sum()):
+            sentences.append(f"Single slices raised {plural(alerts, 'alert')}.")
+        if lasting := int(sliced["sustained"].sum()):
+            sentences.append(f"Single slices showed a sustained change {plural(lasting, 'time')}.")
     if empty := table.group_by("window").agg(pl.max("n")).filter(n=0).height:
         sentences.append(f"There are no usable rows in {plural(empty, 'window')}.")
     note = ""

@@ -19,7 +19,7 @@ _OF_GROUPS = ("fairness", "score_fairness")
 _TOLD = {
     **dict.fromkeys(_OF_GROUPS, ("n", "value", "ratio", "is_reference")),
     "disparity": ("lowest", "highest", "lowest_group", "highest_group"),
-    "monitor": ("n", "value", "alert"),
+    "monitor": ("n", "value", "alert", "sustained"),
 }
 _SENTENCE, _IS_CLEAR = "sentence:", "is_clear:"
 
@@ -169,11 +169,15 @@ def _opening(table: str, rows: pl.DataFrame) -> pl.Expr:
             spoken_in(rows, "metric"),
             *(shown(rows, name)[0] for name in ("value", "expected")),
         )
+        lasting = pl.format(
+            " The change is sustained, at {} when smoothed.", shown(rows, "smoothed")[0]
+        )
         return pl.format(
-            "For “{}” from {}, {} is {}, where {} is expected.",
+            "For “{}” from {}, {} is {}, where {} is expected.{}",
             gaps.NAME,
             pl.lit(texts(rows["window"])),
             *figures,
+            pl.when("sustained").then(lasting).otherwise(pl.lit("")),
         )
     size = "n" if "n" in rows.columns else "support"
     if rows.schema[size].is_float():
