@@ -45,7 +45,8 @@ class Timeline(NamedTuple):
 
     def sums(self, values: Array) -> Array:
         """From values for each step, to their sum in each window."""
-        reached = np.pad(np.nan_to_num(values).cumsum(axis=1), [(0, 0), (1, 0)])
+        reached = np.zeros((len(values), len(self.seasons) + 1))
+        np.where(np.isfinite(values), values, 0).cumsum(axis=1, out=reached[:, 1:])
         sums: Array = reached[:, self.stop] - reached[:, self.first]
         return sums
 
@@ -151,8 +152,13 @@ class Charts:
 
     def _mean_of_steps(self, values: Array, power: int = 1) -> Array:
         """In each window, by the steps' sizes. With a power of 2, from variances to the mean's."""
-        size = np.where(np.isfinite(self.steps.value), self.steps.size, 0)
-        return relative(self.timeline.sums(values * size**power), self.timeline.sums(size) ** power)
+        of_steps, of_windows = self._sizes
+        return relative(self.timeline.sums(values * of_steps**power), of_windows**power)
+
+    @cached_property
+    def _sizes(self) -> tuple[Array, Array]:
+        of_steps = np.where(np.isfinite(self.steps.value), self.steps.size, 0)
+        return of_steps, self.timeline.sums(of_steps)
 
     @cached_property
     def _is_typical(self) -> Array:
@@ -182,7 +188,8 @@ def _recent_means(parts: list[Array]) -> Array:
 def _from_zero(parts: list[Array], runs: Array) -> Array:
     """The same, where each run of steps follows a long line of zeros."""
     seen = 1 - (1 - SMOOTHING) ** pl.all().cum_count()
-    return _along(parts, runs, pl.all().ewm_mean(alpha=SMOOTHING, ignore_nulls=True) * seen)
+    means = _along(parts, runs, pl.all().ewm_mean(alpha=SMOOTHING, ignore_nulls=True) * seen)
+    return np.where(np.isnan(means), 0, means)
 
 
 def _along(parts: list[Array], runs: Array, smooth: pl.Expr) -> Array:

@@ -98,6 +98,14 @@ def test_what_came_before_the_reference_is_not_held_against_what_follows():
     assert not table["sustained"][20:].any()
 
 
+def test_a_rolling_window_whose_last_step_is_empty_is_still_smoothed():
+    table = accuracy(counted([0.9] * 35, rows=2000).filter(pl.col("t") != 28), period="3i")
+    assert table.filter(window=26).select("smoothed", "sustained").row(0) == (
+        table["expected"][0],
+        False,
+    )
+
+
 def dated(df, step):
     return df.with_columns(t=datetime(2024, 1, 1) + pl.col("t") * step)
 
