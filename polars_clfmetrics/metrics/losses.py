@@ -95,6 +95,7 @@ class MeanScore(Loss):
 
     averages = ()
     needs_probabilities = False
+    needs_finite_scores = True
     needs_truth = False
 
     @property
@@ -105,7 +106,7 @@ class MeanScore(Loss):
         return "other"
 
     def class_influence(self, one: OneVsRest) -> Influence:
-        """Probabilities have the skew of a quasi-binomial proportion with their variance."""
+        """For probabilities it has a proportion's moves, scaled by the ratio of their spreads."""
         units, name, (value,) = one.units, one.column(self.name), self.class_values([self], one)
         sums = LossSums(one.scores.table, units, name, value)
         influence = mean_influence(
@@ -114,8 +115,8 @@ class MeanScore(Loss):
         binomial = value * (1 - value) * divide(units.typical(), units.total(units.weight))
         dispersion = divide(sums.covariance(sums), binomial)
         # Scores between 0 and 1 vary at most as much as 0s and 1s do. Others are taken for normal.
-        dispersion = np.where((dispersion > 0) & (dispersion <= 1 + ROUNDING), dispersion, 0)
-        down, up = influence.down * dispersion, influence.up * dispersion
+        scale = np.sqrt(np.where((dispersion > 0) & (dispersion <= 1 + ROUNDING), dispersion, 0))
+        down, up = influence.down * scale, influence.up * scale
         return influence._replace(down=down, up=up, is_continuous=True, sums=sums)
 
 

@@ -120,6 +120,8 @@ def test_refusals():
         df.clf.monitor(None, y_score="s", metrics="roc_auc", **DAILY)
     with pytest.raises(InputError, match="'psi' needs scores"):
         df.clf.monitor(None, "p", metrics="psi", **DAILY)
+    with pytest.raises(InputError, match="an infinite score in 400 rows"):
+        df.clf.monitor(None, y_score=pl.col("s").cast(pl.Float32) / ~LAST_DAY, **DAILY)
     for call in [
         lambda clf: clf.score_summary("y", "s", metrics="psi"),
         lambda clf: clf.score_report("y", "s", metrics="psi"),
