@@ -79,6 +79,10 @@ class Stability(OfScores):
         total = one.units.total(one.units.weight)
         below = np.outer(total, np.arange(1, BINS)) / BINS - ROUNDING * total.cumsum()[:, None]
         edges = nth_smallest(one.sorted(), below, by_weight=True)
+        # A score that fills several deciles has a bin of its own, or it would hide those below it.
+        starts_tie = np.diff(edges, append=np.nan) == 0
+        starts_tie &= np.diff(edges, prepend=np.nan) != 0
+        edges = np.where(starts_tie, np.nextafter(edges, -np.inf), edges)
         return replace(self, reference=(edges, _Histogram.of_scores(one, edges)))
 
     @staticmethod

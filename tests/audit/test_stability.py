@@ -15,9 +15,11 @@ LAST_DAY = pl.col("day") == date(2024, 3, 30)
 
 
 def psi(reference, window):
-    """From rows of a score and a weight. An empty bin has half a row."""
+    """From rows of a score and a weight. An empty bin has half a row, and tied deciles make one."""
     tenths = np.arange(1, 10) / 10
     edges = np.quantile(reference["s"], tenths, weights=reference["w"], method="inverted_cdf")
+    tied, counts = np.unique(edges := edges.astype(float), return_counts=True)
+    edges = np.unique([*edges, *np.nextafter(tied[counts > 1], -np.inf)])
 
     def shares(rows):
         weights = np.bincount(np.searchsorted(edges, rows["s"]), rows["w"], 10)
@@ -33,6 +35,7 @@ SCORES = {
     "Float32": pl.col("s").cast(pl.Float32),
     "points": (300 + 550 * pl.col("s")).cast(pl.Int16),
     "mostly zeros": (pl.col("s") - 0.7).clip(0).round(1),
+    "mostly ones": (pl.col("s") + 0.95).clip(0, 1),
     "gone from most bins": pl.when(LAST_DAY).then(pl.col("s") + 0.9).otherwise("s"),
 }
 
@@ -67,6 +70,14 @@ def test_a_change_in_the_scores_raises_an_alert(change, alerts, more):
     assert not found["sustained"].any()
     assert not found["alert"].has_nulls()
     assert found.select(pl.col("value").is_between("value_low", "value_high").all()).item()
+
+
+def test_scores_that_were_nearly_all_the_highest_can_fall():
+    df = days().with_columns(
+        s=pl.when(LAST_DAY).then("s").otherwise((pl.col("s") + 0.95).clip(0, 1))
+    )
+    found = df.clf.monitor(None, y_score="s", metrics="psi", **DAILY)
+    assert found["alert"].arg_true().to_list() == [29]
 
 
 def test_stored_counts_of_rounded_scores_will_do():
