@@ -23,7 +23,7 @@ MOST_SEASONS = 24
 # The level at which the F test has to find that the seasons differ.
 _SEASON_LEVEL = 0.05
 # At most one step in so many can be an incident. What comes every week is normal.
-_ONE_IN = 10
+_ONE_IN = 8
 _INCIDENT_TAIL = 1e-6
 # Shrink a window's intraclass correlation towards the reference's. This is the window's weight,
 # against the reference's cluster size − 1, so it matters only where that has next to no clusters.
@@ -154,7 +154,8 @@ class Baseline:
             is_suspect &= (steps.value < low - ROUNDING) | (steps.value > high + ROUNDING)
             if is_suspect.sum() == suspects:
                 left_out = plural(suspects, "value")
-                notes.info("left out %s of the reference, as far from the rest", left_out)
+                note = "left out %s of the reference, as far from the rest, for %r"
+                notes.info(note, left_out, metric.name)
                 return others
         return whole
 

@@ -271,7 +271,7 @@ STEPS = {"time": "t", "every": "1i", "reference_period": (0, 28), "count": "n"}
 
 
 @pytest.mark.parametrize("period", [None, "3i"])
-@pytest.mark.parametrize("incidents", [{5: 0.5}, {5: 0}, {5: 1}, {5: 0.5, 6: 0.6}])
+@pytest.mark.parametrize("incidents", [{5: 0.5}, {5: 0}, {5: 1}, {5: 0.5, 6: 0.6, 7: 0}])
 def test_an_incident_in_the_reference_does_not_blind_the_alerts(incidents, period, caplog):
     accuracies = [incidents.get(day, 0.9) for day in range(40)] + [0.88] * 5
     with caplog.at_level("INFO", "polars_clfmetrics"):
