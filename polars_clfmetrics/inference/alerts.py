@@ -94,8 +94,9 @@ class Charts:
         """Each window's expected value and its limits, and whether it passes them."""
         forecast = self._of_windows if self.timeline.rolls else self._of_steps
         value, limits = self.windows.value, self.baseline.limits(forecast, tail)
-        low, high = np.where(np.isnan(value), np.nan, limits)
-        expected = around(forecast.noise.value, low, high, self.metric.bounds)
+        low, high = np.where(np.isnan(value), np.nan, limits) + self._offset
+        centre = (forecast.noise.value + self._offset).clip(*self.metric.bounds)
+        expected = around(centre, low, high, self.metric.bounds)
         return expected, Signal.beyond(self.metric, value, (low, high))
 
     def ewma(self, tail: float) -> tuple[Array, Signal]:
@@ -140,7 +141,7 @@ class Charts:
         """A rolling window is the mean of its steps, but with the noise of its own rows."""
         baseline, steps, timeline = self.baseline, self._of_steps, self.timeline
         expected = baseline.level + self._mean_of_steps(steps.noise.value - baseline.level)
-        expected = (expected + self._offset).clip(*self.metric.bounds)
+        expected = expected.clip(*self.metric.bounds)
         is_usual = self._is_typical | ~self._is_typical.any(axis=1, keepdims=True)
         shares = self.windows.shares(self.is_reference & is_usual)
         noise = Noise.fit(self.metric, self.windows, shares).at(self.windows, expected)

@@ -80,6 +80,15 @@ def test_scores_that_were_nearly_all_the_highest_can_fall():
     assert found["alert"].arg_true().to_list() == [29]
 
 
+def test_longer_rolling_windows_have_tighter_limits():
+    df, options = days([0.1] * 60, rows=1000), DAILY | {"y_score": "s", "metrics": "psi"}
+    limits = [
+        df.clf.monitor(None, period=f"{n}d", **options)["expected_high"][-1]
+        for n in (1, 3, 7, 14, 20)
+    ]
+    assert limits == sorted(limits, reverse=True)
+
+
 def test_stored_counts_of_rounded_scores_will_do():
     df = days().with_columns(pl.col("s").round(2))
     counts = df.group_by("day", "s").len("n")
