@@ -123,36 +123,45 @@ def _table(
     ]
     with np.errstate(all="ignore"):  # what has no rows, or no reference, is NaN throughout
         tail = alpha / max(sum(chart.tests for chart in charts), 1)
-        return by_slice([*map(partial(_rows, windows, tail), charts, in_windows)])
+        return by_slice([*map(partial(_rows, windows, tail), charts, in_windows, in_steps)])
 
 
-def _rows(windows: Windows, tail: float, charts: Charts, watched: _InWindows) -> pl.DataFrame:
+def _rows(
+    windows: Windows, tail: float, charts: Charts, watched: _InWindows, steps: _InWindows
+) -> pl.DataFrame:
     (expected, alert), (smoothed, sustained) = charts.shewhart(tail), charts.ewma(tail)
-    is_reference, rows = np.broadcast_to(charts.is_reference, smoothed.shape), watched.rows
-    least = np.where(is_reference & (rows > 0), rows, np.inf).min(1, keepdims=True, initial=np.inf)
+    is_reference, timeline = np.broadcast_to(charts.is_reference, smoothed.shape), charts.timeline
 
-    def verdicts(signal: Signal) -> Array:
+    def verdicts(signal: Signal, is_filled: Array) -> Array:
         """A window passes only if it could have failed."""
-        is_checked = is_reference | (signal.is_possible & (rows >= _STUB * least))
         is_raised = signal.is_raised & ~is_reference
-        return np.where((is_checked | is_raised) & ~np.isnan(expected.low), is_raised, np.nan)
+        is_checked = is_raised | is_reference | (signal.is_possible & is_filled)
+        return np.where(is_checked & ~np.isnan(expected.low), is_raised, np.nan)
 
+    # A rolling window keeps most of its rows for days after they stop, but its last step has none.
+    is_last_filled = _is_filled(steps.rows, timeline.is_reference)[:, timeline.stop - 1]
     columns = {
         "n": watched.n,
         **bounded("value", watched.estimate),
         "is_reference": is_reference,
         **bounded("expected", expected),
-        "alert": verdicts(alert),
+        "alert": verdicts(alert, _is_filled(watched.rows, charts.is_reference)),
         "smoothed": smoothed,
-        "sustained": verdicts(sustained),
+        "sustained": verdicts(sustained, is_last_filled),
     }
-    slice_ids, window = np.indices(rows.shape).reshape(2, -1)
+    slice_ids, window = np.indices(smoothed.shape).reshape(2, -1)
     return wide_table(
         slice_ids,
         windows.name.gather(window),
-        pl.repeat(charts.metric.name, rows.size, eager=True).alias("metric"),
+        pl.repeat(charts.metric.name, smoothed.size, eager=True).alias("metric"),
         *(nullable(name, values.ravel()) for name, values in columns.items()),
     ).cast({"alert": pl.Boolean, "sustained": pl.Boolean})
+
+
+def _is_filled(rows: Array, is_reference: Array) -> Array:
+    usual = np.where(is_reference & (rows > 0), rows, np.inf)
+    is_filled: Array = rows >= _STUB * usual.min(axis=1, keepdims=True, initial=np.inf)
+    return is_filled
 
 
 def _grains(cells: pl.DataFrame) -> pl.Series:

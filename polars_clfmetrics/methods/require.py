@@ -30,7 +30,8 @@ _MOST_LISTED = 20
 SIGNALS = ("alert", "sustained")
 _NO_VERDICT = (
     "A null there is a window with too few rows, or too little reference, to be checked. If it is "
-    "still filling or lies in the future, end before it with monitor's `until` (--until)"
+    "still filling or lies in the future, end before it with monitor's `until` (--until). If "
+    "windows are often so small, watch longer ones, or fewer slices and metrics"
 )
 _SKIP_NULLS = (pl.min_horizontal, pl.max_horizontal, pl.sum_horizontal, pl.mean_horizontal)
 

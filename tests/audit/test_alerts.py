@@ -98,12 +98,10 @@ def test_what_came_before_the_reference_is_not_held_against_what_follows():
     assert not table["sustained"][20:].any()
 
 
-def test_a_rolling_window_whose_last_step_is_empty_is_still_smoothed():
-    table = accuracy(counted([0.9] * 35, rows=2000).filter(pl.col("t") != 28), period="3i")
-    assert table.filter(window=26).select("smoothed", "sustained").row(0) == (
-        table["expected"][0],
-        False,
-    )
+def test_a_rolling_window_whose_last_step_is_empty_has_no_verdict_on_a_lasting_change():
+    table = accuracy(counted([0.9] * 28, rows=2000), period="7i", until=30)
+    last = table.select("smoothed", "alert", "sustained").row(-1)
+    assert last == (table["expected"][0], False, None)
 
 
 def dated(df, step):
