@@ -77,9 +77,9 @@ def labelled(errors, rows, effects, reference, options, rng, trials):
 
 
 def false_alerts(kind, found, most):
-    """In the first 30 days or the last, whichever has more."""
+    """In the last 30 days, when the smoothed value has long left its start."""
     for signal, raised in found.items():
-        share = max(part.any(axis=1).mean() for part in (raised[:, :HORIZON], raised[:, -HORIZON:]))
+        share = raised[:, -HORIZON:].any(axis=1).mean()
         yield f"{kind}, false {signal}", share, {"most": most} if signal in SIGNALS else {}
 
 
@@ -123,6 +123,10 @@ def alerts():
         others = {
             "day effects of 0.3": (0.065, 0.1, 2000, {"spread": 0.3}, ACCURACY),
             "50 rows, 2% errors": (0.065, 0.02, 50, {}, ACCURACY),
+            "10 rows, 20% errors": (0.065, 0.2, 10, {}, ACCURACY),
+            "20 rows, 70% errors": (0.065, 0.7, 20, {}, ACCURACY),
+            "500 rows, 0.1% errors": (0.065, 0.001, 500, {}, ACCURACY),
+            "500 rows, 99% errors": (0.065, 0.99, 500, {}, ACCURACY),
             "weekends a little harder": (0.065, weekly(days, 0.1, 0.115), 2000, {}, ACCURACY),
             "weekends twice as hard": (0.065, weekly(days, 0.1, 0.2), 2000, {}, ACCURACY),
             "hours in place of days": (0.065, hourly(days), 2000, {}, ACCURACY | {"every": "1h"}),

@@ -12,7 +12,7 @@ import numpy as np
 
 from polars_clfmetrics.arrays import ROUNDING, Array, relative
 from polars_clfmetrics.errors import notes, plural
-from polars_clfmetrics.inference.intervals import Limits, Spread, quantile
+from polars_clfmetrics.inference.intervals import MOVE_SHARE, Limits, Spread, quantile
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.metrics import Metric
 
@@ -219,12 +219,24 @@ class Baseline:
         by_drift = _drift_reaches(self.ends, expected, drift, t)
         if self.metric.drift_bounds != self.metric.bounds:  # it may only happen to lie within them
             by_drift = np.maximum(by_drift, t * np.sqrt(drift))
-        # A window that has drifted has the noise of the value that it has drifted to.
-        variance = noise.variance + np.array([noise.down, noise.up]) * by_drift
-        rows = noise._replace(variance=variance * (t / quantile(tail)) ** 2, bias=np.zeros(1))
-        (low, _), (_, high) = rows.limits(tail)
-        below, above = np.hypot([expected - low, high - expected], by_drift)
+        by_noise = self._noise_reaches(noise, by_drift, t, quantile(tail))
+        below, above = np.hypot(by_noise, by_drift)
         return expected - noise.bias.clip(min=0) - below, expected - noise.bias.clip(max=0) + above
+
+    def _noise_reaches(self, noise: Spread, drifted: Array, t: Array, z: Array) -> Array:
+        """Below and above, for a window whose true value has already drifted so far that way.
+
+        At a distance d from the expected value, its variance is larger by move × d − bend × d².
+        """
+        moves, bend = np.array([noise.down, noise.up]), np.zeros(1)
+        if self.metric.as_proportion is not None:  # p (1 − p) / n rises only towards a half
+            moves, bend = (moves - moves[::-1]).clip(min=0), moves.sum(axis=0)
+        variance = noise.variance + (moves * drifted - bend * drifted**2).clip(min=0)
+        # The reach d has d² = t² variance + z² × the growth in variance at a share of d.
+        square, half = 1 + bend * (z * MOVE_SHARE) ** 2, z**2 * MOVE_SHARE * moves / 2
+        reach = (half + np.sqrt(half**2 + square * t**2 * variance)) / square
+        # Where nothing could be seen to move the value, nothing is known of its range.
+        return np.where(reach.sum(axis=0) < ROUNDING, np.inf, reach)
 
 
 class _Pattern(NamedTuple):

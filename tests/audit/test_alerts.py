@@ -137,6 +137,11 @@ def test_a_slice_that_starts_late_expects_what_it_would_alone(metric):
     assert_same(*(table.select("window", "value", "expected") for table in (sliced, alone)))
 
 
+def test_a_collapse_among_few_rows_raises_an_alert():
+    table = accuracy(counted([0.8] * 40 + [0], rows=13), horizon=150)
+    assert table["alert"].to_list() == [False] * 40 + [True]
+
+
 def test_a_range_that_no_value_could_pass_gives_no_verdict():
     table = accuracy(counted([0.5, 0.6, 0.4, 0.5, 0.5], rows=6), reference_period=(0, 4))
     assert table.select("expected_low", "alert", "sustained").row(-1) == (0, None, None)
