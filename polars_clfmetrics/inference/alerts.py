@@ -67,9 +67,16 @@ class Signal(NamedTuple):
         return cls(*np.any([sides[side] for side in metric.alerting_sides], axis=0))
 
 
+class _Weight(NamedTuple):
+    """That of each step in the smoothed value, and the recent steps' mean of it."""
+
+    own: Array
+    recent: Array
+
+
 @dataclass(frozen=True)
 class Charts:
-    """One metric's. A value passes each limit with the chance `tail`."""
+    """One metric's. If nothing has changed, a value passes each limit with the chance `tail`."""
 
     metric: Metric
     timeline: Timeline
@@ -102,35 +109,44 @@ class Charts:
     def ewma(self, tail: float) -> tuple[Array, Signal]:
         """The smoothed value at each window's last step, and whether it passes its limits.
 
-        It smooths the steps' standardised residuals, so a small step counts for less. It starts
-        afresh from the level when the reference ends.
+        It starts afresh from the level when the reference ends.
         """
+        level, timeline = self.baseline.level, self.timeline
+        weight, forecast = self._of_smoothed()
+        low, high = self.baseline.limits(forecast, tail)
+
+        residuals = weight.own * (self.steps.value - self._of_steps.noise.value)
+        bounds = (_ONE_STEP * (limit - level) * weight.recent / SMOOTHING for limit in (low, high))
+        runs = np.cumsum(np.diff(timeline.is_reference, prepend=False))
+        means = _from_zero([residuals, residuals.clip(*bounds)], runs) / weight.recent
+        # The first is shown. The second, in which no step counts for too much, is tested.
+        smoothed, winsorised = level + means
+        is_raised, is_possible = Signal.beyond(self.metric, winsorised, (low, high))
+
+        last = timeline.stop - 1
+        smoothed = (smoothed[:, last] + self._offset).clip(*self.metric.bounds)
+        signal = Signal((is_raised & ~timeline.is_reference)[:, last], is_possible[:, last])
+        return np.where(np.isnan(self.windows.value), np.nan, smoothed), signal
+
+    def _of_smoothed(self) -> tuple[_Weight, Forecast]:
+        """A step weighs the inverse of its standard deviation, so a small one counts for less."""
         baseline, (noise, drift, error) = self.baseline, self._of_steps
-        drift = drift + error - baseline.level_error  # each season's mean errs in its own way
-        weight = 1 / np.sqrt(noise.variance + drift + np.maximum(noise.down, noise.up) ** 2)
-        weight = np.where(np.isfinite(weight) & ~np.isnan(self.steps.value), weight, np.nan)
-        parts = [weight, weight**2 * noise.variance, weight**2 * drift]
-        parts += [weight * part for part in (noise.down, noise.up, noise.bias)]
-        usual, noise_variance, drift, down, up, bias = _recent_means(parts)
+        # Each season's mean errs in its own way, which to a mean over the seasons is more drift.
+        drift = drift + error - baseline.level_error
+        # The move keeps the weight finite where the reference had no errors.
+        own = 1 / np.sqrt(noise.variance + drift + np.maximum(noise.down, noise.up) ** 2)
+        own = np.where(np.isfinite(own) & ~np.isnan(self.steps.value), own, np.nan)
+        linear = [own * part for part in (noise.down, noise.up, noise.bias)]
+        means = _recent_means([own, *linear, own**2 * noise.variance, own**2 * drift])
+        recent = means[0]
+        (down, up, bias), variances = means[1:4] / recent, means[4:] / recent**2
 
         # The variance of an EWMA of an AR(1) series, over that of one step (Zhang, 1998).
         memory = baseline.autocorrelation * (1 - SMOOTHING)
-        kept = SMOOTHING / (2 - SMOOTHING) * (1 + memory) / (1 - memory) / usual**2
-        moves = SMOOTHING * down / usual, SMOOTHING * up / usual
-        level = np.broadcast_to(baseline.level, usual.shape)
-        spread = Spread(level, kept * noise_variance, *moves, bias / usual, noise.df)
-        low, high = baseline.limits(Forecast(spread, kept * drift, baseline.level_error), tail)
-
-        residuals = weight * (self.steps.value - noise.value)
-        most = (_ONE_STEP / SMOOTHING * usual * (limit - level) for limit in (low, high))
-        runs = np.cumsum(np.diff(self.timeline.is_reference, prepend=False))
-        smoothed, robust = level + _from_zero([residuals, residuals.clip(*most)], runs) / usual
-        is_raised, is_possible = Signal.beyond(self.metric, robust, (low, high))
-
-        last = self.timeline.stop - 1
-        smoothed = (smoothed[:, last] + self._offset).clip(*self.metric.bounds)
-        signal = Signal((is_raised & ~self.timeline.is_reference)[:, last], is_possible[:, last])
-        return np.where(np.isnan(self.windows.value), np.nan, smoothed), signal
+        of_noise, of_drift = variances * SMOOTHING / (2 - SMOOTHING) * (1 + memory) / (1 - memory)
+        level = np.broadcast_to(baseline.level, recent.shape)
+        spread = Spread(level, of_noise, SMOOTHING * down, SMOOTHING * up, bias, noise.df)
+        return _Weight(own, recent), Forecast(spread, of_drift, baseline.level_error)
 
     @cached_property
     def _of_steps(self) -> Forecast:
