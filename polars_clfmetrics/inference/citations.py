@@ -211,7 +211,7 @@ STABILITY = Citation(
     "The population stability index",
     "`psi`",
     "Yurdakul and Naranjo (2020), Journal of Risk Model Validation 14(4):89",
-    our_own="An empty bin has half a row",
+    our_own="An empty bin has half a row, and a score that fills several deciles has its own",
 )
 
 # In the order of the manual.
