@@ -172,5 +172,7 @@ def check_group_metrics(metrics: Sequence[Metric], inputs: Inputs, method: str) 
             and metric.needs_truth
             and not metric.is_same(selection_rate)
         ):
-            fault = "{!r} needs {y_true}; without it, ask for 'selection_rate', or 'mean_score'"
-            raise refusal(fault + " of {y_score}", metric.name)
+            raise refusal(
+                "without {y_true}, the only metrics are 'selection_rate' and, for {y_score}, "
+                "'mean_score' and monitor's 'psi'"
+            )

@@ -136,7 +136,7 @@ def test_what_is_watched_follows_from_what_is_given():
 
 def test_refusals():
     df = days()
-    with pytest.raises(InputError, match="'roc_auc' needs `y_true`"):
+    with pytest.raises(InputError, match="without `y_true`, the only metrics"):
         df.clf.monitor(None, y_score="s", metrics="roc_auc", **DAILY)
     with pytest.raises(InputError, match="'psi' needs scores"):
         df.clf.monitor(None, "p", metrics="psi", **DAILY)
