@@ -127,14 +127,17 @@ def test_a_harder_season_drifts_further_as_its_odds_do():
     df = dated(counted(odds / (1 + odds), rows=10**8), timedelta(days=1))
     table = accuracy(df, every="1d", reference_period=("2024-01-01", "2024-01-29"))
     friday, saturday = (table["expected_high"] - table["expected_low"])[-3:-1]
-    assert saturday / friday == pytest.approx(0.8 * 0.2 / (0.98 * 0.02), rel=0.1)
+    # Friday's range is a little wider than that, by the error of the overall level.
+    assert saturday / friday == pytest.approx(0.8 * 0.2 / (0.98 * 0.02), rel=0.2)
 
 
 def test_a_rolling_window_expects_what_windows_of_its_size_gave():
     df = days(rows=100).with_columns(y=pl.col("s") > np.random.default_rng(1).random(3000))
     table = df.clf.monitor("y", y_score="s", metrics="ece", period="7d", **DAILY)
     usual = table.filter("is_reference")["value"].mean()
-    assert table["expected"][-1] == pytest.approx(usual, rel=0.05)
+    assert table["expected"][-1] == pytest.approx(usual, abs=0.005)
+    # Noise makes the error of a single day several times as large.
+    assert df.clf.monitor("y", y_score="s", metrics="ece", **DAILY)["expected"][-1] > 2.5 * usual
 
 
 def test_without_a_pattern_every_weekday_has_one_expected_value():
