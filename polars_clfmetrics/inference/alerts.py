@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from polars_clfmetrics.arrays import ROUNDING, Array, nullable, relative
+from polars_clfmetrics.arrays import ROUNDING, Array, relative
 from polars_clfmetrics.inference.baseline import (
     Baseline,
     Forecast,
@@ -117,8 +116,8 @@ class Charts:
 
         residuals = weight.own * (self.steps.value - self._of_steps.noise.value)
         bounds = (_ONE_STEP * (limit - level) * weight.recent / SMOOTHING for limit in (low, high))
-        runs = np.cumsum(np.diff(timeline.is_reference, prepend=False))
-        means = _from_zero([residuals, residuals.clip(*bounds)], runs) / weight.recent
+        restarts = np.diff(timeline.is_reference, prepend=False)
+        means = _ewma([residuals, residuals.clip(*bounds)], restarts) / weight.recent
         # The first is shown. The second, in which no step counts for too much, is tested.
         smoothed, winsorised = level + means
         is_raised, is_possible = Signal.beyond(self.metric, winsorised, (low, high))
@@ -137,7 +136,10 @@ class Charts:
         own = 1 / np.sqrt(noise.variance + drift + np.maximum(noise.down, noise.up) ** 2)
         own = np.where(np.isfinite(own) & ~np.isnan(self.steps.value), own, np.nan)
         linear = [own * part for part in (noise.down, noise.up, noise.bias)]
-        means = _recent_means([own, *linear, own**2 * noise.variance, own**2 * drift])
+        # The last is a series of ones, whose mean shows how much of the start at 0 is left.
+        series = [own, *linear, own**2 * noise.variance, own**2 * drift, own / own]
+        *sums, seen = _ewma(series, restarts=np.zeros(1, bool))
+        means = np.array(sums) / seen
         recent = means[0]
         (down, up, bias), variances = means[1:4] / recent, means[4:] / recent**2
 
@@ -197,22 +199,17 @@ class Charts:
         return mean(gaps, self.windows.shares(self._is_typical))
 
 
-def _recent_means(parts: list[Array]) -> Array:
-    """Exponentially weighted means along the steps. They pass over NaN."""
-    return _along(parts, np.zeros(1, int), pl.all().ewm_mean(alpha=SMOOTHING, ignore_nulls=True))
+def _ewma(series: list[Array], restarts: Array) -> Array:
+    """Along the steps, from 0 at the first and at each restart.
 
-
-def _from_zero(parts: list[Array], runs: Array) -> Array:
-    """The same, where each run of steps follows a long line of zeros."""
-    seen = 1 - (1 - SMOOTHING) ** pl.all().cum_count()
-    means = _along(parts, runs, pl.all().ewm_mean(alpha=SMOOTHING, ignore_nulls=True) * seen)
-    return np.where(np.isnan(means), 0, means)
-
-
-def _along(parts: list[Array], runs: Array, smooth: pl.Expr) -> Array:
-    slices, steps = parts[0].shape
-    groups = np.broadcast_to(np.arange(slices)[:, None] * steps + runs, (slices, steps))
-    table = pl.DataFrame([nullable(str(i), part.ravel()) for i, part in enumerate(parts)])
-    each = smooth.forward_fill().over(pl.lit(pl.Series(groups.ravel())))
-    smoothed = table.lazy().select(each).collect(engine="in-memory")  # see `threads`
-    return smoothed.to_numpy().T.reshape(len(parts), slices, steps)
+    It passes over a step where any series is undefined. Each round doubles the steps taken in.
+    """
+    values = np.array(series)
+    is_seen = np.isfinite(values).all(axis=0)
+    means = np.where(is_seen, SMOOTHING * values, 0)
+    carried, lag = np.where(is_seen, 1 - SMOOTHING, 1) * ~restarts, 1
+    while lag < is_seen.shape[1]:
+        means[..., lag:] += carried[:, lag:] * means[..., :-lag]
+        carried[:, lag:] = carried[:, lag:] * carried[:, :-lag]
+        lag *= 2
+    return means
