@@ -31,7 +31,6 @@ from polars_clfmetrics.kernels.class_scores import (
     within,
 )
 from polars_clfmetrics.kernels.group import distinct
-from polars_clfmetrics.metrics.score_kinds import FINITE
 from polars_clfmetrics.options import Options, Scores, as_list
 from polars_clfmetrics.reserved import OK, SHARED
 from polars_clfmetrics.values import (
@@ -175,7 +174,7 @@ class ScoreColumns(ScoredClasses):
         """That no score is missing, and with `span`, that each lies within it."""
         low, high = span or (0, 1)
         noun = "probability" if (low, high) == (0, 1) else "score"
-        fault = "an infinite score" if span == FINITE else f"a {noun} outside [{low:g}, {high:g}]"
+        fault = f"a {noun} outside [{low:g}, {high:g}]"
         usable = self._is_usable(span)
         way_out = _NO_PROBABILITIES if (low, high) == (0, 1) else "correct them"
         return Check(OK + self.role, usable, self.subject, fault, way_out, is_prediction)
@@ -203,6 +202,13 @@ class ScoreColumns(ScoredClasses):
             "divide each row by its sum, or ask for a `_macro` average",
         )
 
+    def finite_check(self, _: str) -> Check:
+        infinite = (one.score.cast(pl.Float64).is_infinite() for one in self.scored)
+        is_finite = ~pl.any_horizontal(infinite).fill_null(False)
+        return Check(
+            f"{OK}{self.role} finite", is_finite, self.subject, "an infinite score", "correct them"
+        )
+
     def check_classes(self, cells: pl.DataFrame) -> None:
         """That the classes in clean cells are those that the scores are for."""
         if self.labels.multilabel:
@@ -220,14 +226,12 @@ class ScoreColumns(ScoredClasses):
             )
 
     def _is_usable(self, span: Span | None) -> pl.Expr:
-        if len(self.scored) > _FEW_CLASSES and span != FINITE:
+        if len(self.scored) > _FEW_CLASSES:
             kernel = partial(within, *(span or (-math.inf, math.inf)))
             return by_row(kernel, self.matrix, None, len(self.scored)).fill_nan(None) > 0
 
         def flag(score: pl.Expr, dtype: pl.DataType) -> pl.Expr:
             is_present = score.is_not_nan() if dtype.is_float() else score.is_not_null()
-            if span == FINITE:
-                return pl.when(is_present).then(score.is_finite() if dtype.is_float() else True)
             return pl.when(is_present).then(True if span is None else score.is_between(*span))
 
         return pl.all_horizontal(flag(scored.score, scored.dtype) for scored in self.scored)

@@ -35,7 +35,7 @@ _COUNTS = {"n", "groups_used", "groups_left_out", "rank", "rank_low", "rank_high
 _FLAGS = {"is_reference", "is_small", "could_be_best", "alert", "sustained"}
 _FIGURES = {
     *("weight", "weight_sq", "value", "rest", "baseline", "candidate", "difference", "ratio"),
-    *("p_value", "p_adjusted", "lowest", "highest", "mean_score", "observed", "expected"),
+    *("p_value", "p_adjusted", "lowest", "highest", "observed", "expected"),
     *("share_before", "share_after", "before", "after", "mix", "within", "smoothed"),
 }
 

@@ -95,7 +95,6 @@ class MeanScore(Loss):
 
     averages = ()
     needs_probabilities = False
-    needs_finite_scores = True
     needs_truth = False
 
     @property
@@ -104,6 +103,9 @@ class MeanScore(Loss):
 
     def family(self, *, multilabel: bool) -> Family:
         return "other"
+
+    def row_rules(self, available: Available) -> list[RowRule]:
+        return [*super().row_rules(available), "finite"]
 
     def class_influence(self, one: OneVsRest) -> Influence:
         """For probabilities it has a proportion's moves, scaled by the ratio of their spreads."""

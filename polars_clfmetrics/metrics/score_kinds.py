@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from math import inf
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from polars_clfmetrics.arrays import Array, grouped
@@ -20,10 +19,8 @@ from polars_clfmetrics.kernels.sorted_keys import Chunk
 from polars_clfmetrics.metrics.metric import Available, Average, Evidence, Metric, Reads
 
 MOST_PAIRED_CLASSES = 100
-# The span of scores that may be any numbers but infinite ones.
-FINITE = -inf, inf
-# What every row has to meet: that it has one true class, or that its scores sum to 1.
-RowRule: TypeAlias = Literal["one class", "distribution"]
+# What every row has to meet: it has one true class, its scores sum to 1, or they are finite.
+RowRule: TypeAlias = Literal["one class", "distribution", "finite"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,7 +34,6 @@ class OfScores(Metric):
     averages: ClassVar[tuple[Average, ...]] = ("macro", "weighted")
     reads_scores = True
     needs_probabilities = True
-    needs_finite_scores: ClassVar[bool] = False
 
     @staticmethod
     def class_values(metrics: Sequence[Any], one: OneVsRest) -> list[Array]:
@@ -138,11 +134,9 @@ def reading_scores(metrics: Iterable[Metric]) -> list[OfScores]:
     return [metric for metric in metrics if isinstance(metric, OfScores)]
 
 
-def score_span(metrics: Sequence[Metric]) -> tuple[float, float] | None:
+def score_span(metrics: Iterable[Metric]) -> tuple[float, float] | None:
     """Where the scores have to lie for these metrics, if anywhere."""
-    if any(metric.needs_probabilities for metric in metrics):
-        return 0, 1
-    return FINITE if any(m.needs_finite_scores for m in reading_scores(metrics)) else None
+    return (0, 1) if any(metric.needs_probabilities for metric in metrics) else None
 
 
 def chunks_for(metrics: Sequence[OfOrder], rows: SortedScores) -> Iterable[Chunk]:

@@ -41,7 +41,11 @@ def for_metrics(
         checks.append(scores.check(score_span(of_scores), is_prediction=not of_scores))
         if scores.positive is not None:
             scores.index_of()  # refused if it is not scored, whether or not a metric reads it
-        rules = {"one class": scores.one_class_check, "distribution": scores.sum_check}
+        rules = {
+            "one class": scores.one_class_check,
+            "distribution": scores.sum_check,
+            "finite": scores.finite_check,
+        }
         for metric in of_scores:
             checks += [
                 rules[rule](metric.name) for rule in metric.row_rules(inputs.available(name))
