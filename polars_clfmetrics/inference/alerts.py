@@ -136,19 +136,18 @@ class Charts:
         own = 1 / np.sqrt(noise.variance + drift + np.maximum(noise.down, noise.up) ** 2)
         own = np.where(np.isfinite(own) & ~np.isnan(self.steps.value), own, np.nan)
         linear = [own * part for part in (noise.down, noise.up, noise.bias)]
-        # The last is a series of ones, whose mean shows how much of the start at 0 is left.
-        series = [own, *linear, own**2 * noise.variance, own**2 * drift, own / own]
-        *sums, seen = _ewma(series, restarts=np.zeros(1, bool))
-        means = np.array(sums) / seen
-        recent = means[0]
-        (down, up, bias), variances = means[1:4] / recent, means[4:] / recent**2
+        # Each is divided by the same mean of ones, which undoes the start at 0.
+        series = [np.ones(own.shape), own, *linear, own**2 * noise.variance, own**2 * drift]
+        sums = _ewma(series, restarts=np.zeros(1, bool))
+        recent, down, up, bias, of_noise, of_drift = sums[1:] / sums[0]
 
         # The variance of an EWMA of an AR(1) series, over that of one step (Zhang, 1998).
         memory = baseline.autocorrelation * (1 - SMOOTHING)
-        of_noise, of_drift = variances * SMOOTHING / (2 - SMOOTHING) * (1 + memory) / (1 - memory)
+        kept = SMOOTHING / (2 - SMOOTHING) * (1 + memory) / (1 - memory) / recent**2
         level = np.broadcast_to(baseline.level, recent.shape)
-        spread = Spread(level, of_noise, SMOOTHING * down, SMOOTHING * up, bias, noise.df)
-        return _Weight(own, recent), Forecast(spread, of_drift, baseline.level_error)
+        moves = SMOOTHING * down / recent, SMOOTHING * up / recent
+        spread = Spread(level, kept * of_noise, *moves, bias / recent, noise.df)
+        return _Weight(own, recent), Forecast(spread, kept * of_drift, baseline.level_error)
 
     @cached_property
     def _of_steps(self) -> Forecast:

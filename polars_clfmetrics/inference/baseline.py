@@ -12,7 +12,7 @@ import numpy as np
 
 from polars_clfmetrics.arrays import ROUNDING, Array, relative
 from polars_clfmetrics.errors import notes, plural
-from polars_clfmetrics.inference.intervals import MOVE_SHARE, Limits, Spread, quantile
+from polars_clfmetrics.inference.intervals import MOVE_SHARE, Limits, Spread, quantile, reaches
 from polars_clfmetrics.inference.statistic import Statistic
 from polars_clfmetrics.metrics import Metric
 
@@ -232,11 +232,9 @@ class Baseline:
         if self.metric.as_proportion is not None:  # p (1 − p) / n rises only towards a half
             moves, bend = (moves - moves[::-1]).clip(min=0), moves.sum(axis=0)
         variance = noise.variance + (moves * drifted - bend * drifted**2).clip(min=0)
-        # The reach d has d² = t² variance + z² × the growth in variance at a share of d.
-        square, half = 1 + bend * (z * MOVE_SHARE) ** 2, z**2 * MOVE_SHARE * moves / 2
-        reach = (half + np.sqrt(half**2 + square * t**2 * variance)) / square
-        # Where nothing could be seen to move the value, nothing is known of its range.
-        return np.where(reach.sum(axis=0) < ROUNDING, np.inf, reach)
+        # Only the variance is estimated, so only it gets t. The bend shrinks both terms alike.
+        shrunk = 1 / (1 + bend * (z * MOVE_SHARE) ** 2)
+        return reaches(zip(variance * (t / z) ** 2 * shrunk, moves * shrunk, strict=True), z)
 
 
 class _Pattern(NamedTuple):

@@ -1,7 +1,8 @@
 """The formulas of the intervals, each over whole arrays. `z` is a critical value, as 1.96 is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
+from itertools import starmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -75,16 +76,8 @@ class Spread(NamedTuple):
 
     def limits(self, tail: Tail) -> Limits:
         """They span the interval both around the value, and around the value less its bias."""
-        z = quantile(tail, self.df)
-
-        def reach(move: Array) -> Array:
-            half = z**2 * MOVE_SHARE * move / 2
-            distance: Array = half + np.sqrt(half**2 + z**2 * self.variance)
-            return distance
-
-        below, above = reach(self.down), reach(self.up)
-        # Where nothing could be seen to move the value, nothing is known of its range.
-        below, above = np.where(below + above < ROUNDING, np.inf, [below, above])
+        sides = (self.variance, self.down), (self.variance, self.up)
+        below, above = reaches(sides, quantile(tail, self.df))
         low, high = self.value - np.maximum(self.bias, 0), self.value - np.minimum(self.bias, 0)
         return low - below, high + above
 
@@ -99,6 +92,19 @@ class Spread(NamedTuple):
         z = np.where(gap < ROUNDING, 0 * error, divide(gap, error))
         p: Array = 2 * stdtr(self.df, -z)
         return p
+
+
+def reaches(sides: Iterable[tuple[Array, Array]], z: Array) -> Array:
+    """How far the limits lie below and above a value, from each side's variance and move."""
+
+    def reach(variance: Array, move: Array) -> Array:
+        half = z**2 * MOVE_SHARE * move / 2
+        distance: Array = half + np.sqrt(half**2 + z**2 * variance)
+        return distance
+
+    below, above = starmap(reach, sides)
+    # Where nothing could be seen to move the value, nothing is known of its range.
+    return np.where(below + above < ROUNDING, np.inf, [below, above])
 
 
 def quantile(tail: Tail, df: Array | None = None) -> Array:
