@@ -80,6 +80,8 @@ class Calendar:
     ticks: int | None
     # The end of the time that is watched, as one edge.
     until: pl.Series | None = None
+    # The last grain that starts before it.
+    last_grain: int | None = None
 
     @classmethod
     def from_column(cls, time: Field, every: Duration, period: Duration | None) -> "Calendar":
@@ -103,29 +105,27 @@ class Calendar:
         return cls(time, every, period, grain // _FIXED[dtype.time_unit])
 
     def ending_at(self, until: object) -> "Calendar":
-        return self if until is None else replace(self, until=self._edge("until", until))
+        if until is None:
+            return self
+        edge = self._edge("until", until)
+        tick_before = (edge.to_physical() - 1).cast(edge.dtype)
+        return replace(self, until=edge, last_grain=self._grain_at(tick_before))
 
     @property
     def grain(self) -> pl.Expr:
         """Each row's grain. What it stores is the grain's number."""
         expr, dtype, _ = self.time
         grain = self._grain_of(expr, dtype)
-        if self.until is None or dtype == pl.Date or self._grain_at(0) > self.last_grain:
+        if self.until is None or self.last_grain is None or dtype == pl.Date:
+            return grain
+        if self._grain_at(self.until) > self.last_grain:
             return grain
         # `until` cuts a grain, so the rows from then on are counted in the next.
         is_late = _ticks(expr, dtype) >= self.until.to_physical().item()
         return pl.when(is_late).then(self.last_grain + 1).otherwise(grain.cast(pl.Int64))
 
-    @property
-    def last_grain(self) -> int:
-        """The last that starts before `until`."""
-        return self._grain_at(-1)
-
-    def _grain_at(self, ticks: int) -> int:
-        """The grain of the moment that is so many ticks after `until`."""
-        assert self.until is not None
-        moment = pl.lit((self.until.to_physical() + ticks).cast(self.until.dtype))
-        return int(pl.select(self._grain_of(moment, self.until.dtype).cast(pl.Int64)).item())
+    def _grain_at(self, edge: pl.Series) -> int:
+        return int(pl.select(self._grain_of(pl.lit(edge), edge.dtype).cast(pl.Int64)).item())
 
     def _grain_of(self, time: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         if self.ticks is None:
@@ -137,18 +137,16 @@ class Calendar:
 
         Unless the windows overlap, the two are the same.
         """
-        if self.until is not None and len(seen):
+        if self.last_grain is not None and len(seen):
             seen = np.append(seen, self.last_grain)
         grains = range(seen[0], seen[-1] + 1) if len(seen) else range(0)
-        if len(grains) > MOST_GRAINS:
+        if len(seen):
             way_out = self._without_strays(seen[[0, -1]], "the times run")
             check_limit(len(grains), MOST_GRAINS, "steps of time", way_out)
         steps = self._windows(grains, self.every)
         if len(gaps := np.diff(np.searchsorted(steps.stop, seen, "right")) - 1):
-            longest = gaps.argmax()
-            if gaps[longest] > MOST_EMPTY_WINDOWS:
-                way_out = self._without_strays(seen[longest : longest + 2], "there are no rows")
-                check_limit(gaps[longest], MOST_EMPTY_WINDOWS, "empty windows in a row", way_out)
+            way_out = self._without_strays(seen[gaps.argmax() :][:2], "there are no rows")
+            check_limit(gaps.max(), MOST_EMPTY_WINDOWS, "empty windows in a row", way_out)
         windows = steps if self.period == self.every else self._windows(grains, self.period)
         if windows.depth == 1:
             return windows, windows
