@@ -18,33 +18,28 @@ from polars_clfmetrics.metrics.metric import Available, Evidence, Reads
 from polars_clfmetrics.metrics.score_kinds import OfScores
 
 
+def _bins(one: OneVsRest, edges: Array, windows: int) -> PerRow:
+    """Each row's bin, numbered through all the slices. So many in a row share their edges."""
+
+    def bin_of_rows(ids: Array, score: Array) -> Array:
+        numbered: Array = ids * BINS + bisect(edges, ids // windows, score)
+        return numbered
+
+    return map_rows(bin_of_rows, one.units.slices.ids, one.score)
+
+
 class _Histogram(NamedTuple):
-    # Each row's bin, numbered through all the slices.
-    bins: PerRow
     # Shaped (slice, bin).
     shares: Array
     # The effective number of rows, shaped (slice, 1).
     rows: Array
 
     @classmethod
-    def of_scores(cls, one: OneVsRest, edges: Array) -> "_Histogram":
-        """`edges` has a row for each run of slices, which are the windows of one of the user's."""
-        units = one.units
-        windows = units.slices.size // max(len(edges), 1)
-
-        def bin_of_rows(ids: Array, score: Array) -> Array:
-            numbered: Array = ids * BINS + bisect(edges, ids // windows, score)
-            return numbered
-
-        bins = map_rows(bin_of_rows, units.slices.ids, one.score)
+    def from_bins(cls, one: OneVsRest, bins: PerRow) -> "_Histogram":
         (weights,) = one.bin_totals(bins, lambda rows, *_: [rows.weight])
         total = weights.sum(axis=1)
-        rows = effective(total, units.total(units.squares))
-        return cls(bins, divide(weights, total[:, None]), rows[:, None])
-
-    def repeat(self, windows: int) -> "_Histogram":
-        shares, rows = (part.repeat(windows, axis=0) for part in (self.shares, self.rows))
-        return self._replace(shares=shares, rows=rows)
+        rows = effective(total, one.units.total(one.units.squares))
+        return cls(divide(weights, total[:, None]), rows[:, None])
 
     def filled(self, other: Array) -> Array:
         """Its shares. An empty bin has half a row, but no more than its share of the `other`."""
@@ -83,7 +78,7 @@ class Stability(OfScores):
         starts_tie = np.diff(edges, append=np.nan) == 0
         starts_tie &= np.diff(edges, prepend=np.nan) != 0
         edges = np.where(starts_tie, np.nextafter(edges, -np.inf), edges)
-        return replace(self, reference=(edges, _Histogram.of_scores(one, edges)))
+        return replace(self, reference=(edges, _Histogram.from_bins(one, _bins(one, edges, 1))))
 
     @staticmethod
     def class_values(metrics: Sequence["Stability"], one: OneVsRest) -> list[Array]:
@@ -93,8 +88,11 @@ class Stability(OfScores):
         """The reference is taken as given. Noise alone makes it χ² over the number of rows."""
         assert self.reference is not None
         edges, reference = self.reference
-        own = _Histogram.of_scores(one, edges)
-        usual = reference.repeat(len(own.rows) // max(len(edges), 1))
+        # Each of the reference's slices is now a slice for each window.
+        windows = one.units.slices.size // max(len(edges), 1)
+        bins = _bins(one, edges, windows)
+        own = _Histogram.from_bins(one, bins)
+        usual = _Histogram(*(part.repeat(windows, axis=0) for part in reference))
         share, expected = own.filled(usual.shares), usual.filled(own.shares)
         # Tied scores leave some bins empty in both, and those add nothing.
         is_used = share != 0
@@ -103,7 +101,7 @@ class Stability(OfScores):
         value = parts.reshape(share.shape).sum(axis=1)
 
         slopes = np.log(share / expected) + 1 - expected / share
-        terms = map_rows(slopes.ravel().take, own.bins)
+        terms = map_rows(slopes.ravel().take, bins)
         centre, ends = (own.shares * slopes).sum(axis=1), (slopes.min(axis=1), slopes.max(axis=1))
         # A χ² over n has the variance 2 df / n², which grows by 4 / n times any true distance.
         df, per_row = (is_used.sum(axis=1) - 1).clip(min=1), divide(np.ones(1), own.rows.ravel())
