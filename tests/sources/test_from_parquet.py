@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 from polars_clfmetrics import Clf, ClfError, InputError
+from tests.audit.test_monitor import DAILY, days
 from tests.helpers import assert_same, cli, close
 from tests.sources.every_method import CALLS, RANKING, WITH_INTERVALS, troubled, write
 
@@ -271,3 +272,12 @@ def test_a_float32_score_is_not_set_beside_a_bound_in_another_width(kind, tmp_pa
         assert (done.code, f"Float64 in '{tmp_path}/Float64.{kind}'" in done.err) == (2, True)
     if kind == "parquet":
         assert cli(f"scores {tmp_path} --true y --score s").rows[0]["roc_auc"] == 1
+
+
+@pytest.mark.parametrize("more", [{}, {"weight": "w", "cluster": "c"}, {"period": "3d"}])
+@pytest.mark.parametrize("digits", [1, 9])
+def test_the_stability_of_spilled_scores_is_that_of_the_frame(digits, more, tmp_path):
+    df = days().with_columns(pl.col("s").round(digits))
+    df.write_parquet(tmp_path / "rows.parquet")
+    options = DAILY | more | {"y_score": "s", "by": "g", "until": "2024-03-29"}
+    assert_same(*(clf.monitor(None, **options) for clf in (Clf.from_parquet(tmp_path), df.clf)))
